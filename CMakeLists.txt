@@ -1,0 +1,59 @@
+cmake_minimum_required(VERSION 3.25)
+project(kiln VERSION 0.1.0 LANGUAGES C CXX)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+# Debian's LLVM has no assertions, so kiln keeps its own in every build type.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+
+option(KILN_BUILD_TESTS "Build the unit tests and configure lit" ON)
+option(KILN_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+set(KILN_WARNINGS -Wall -Wextra -Wno-unused-parameter)
+if(KILN_WERROR)
+  list(APPEND KILN_WARNINGS -Werror)
+endif()
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(KilnLLVM)
+include(KilnTargets)
+
+# In dependency order: a folder uses only those before it.
+foreach(folder
+    runtime
+    lib/Support
+    lib/Shape
+    lib/Weights
+    lib/Target
+    dialects/Kiln/IR
+    dialects/Sched/IR
+    lib/Interpreter
+    lib/Builder
+    dialects/Kiln/Transforms
+    dialects/Kiln/Fusion
+    dialects/Sched/Transforms
+    lib/Import/ONNX
+    lib/Conversion
+    lib/Codegen/Common
+    lib/Codegen/CPU
+    lib/Emit
+    lib/Driver
+    tools/kiln
+    tools/kiln-opt)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(KILN_BUILD_TESTS)
+  add_subdirectory(test)
+endif()

@@ -1,0 +1,43 @@
+# One folder is one library, made of all the sources in it.
+
+add_custom_target(KilnGenerated)
+
+function(kiln_glob_sources result)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
+# kiln_add_library(NAME DEPENDENCY...)
+function(kiln_add_library name)
+  kiln_glob_sources(sources)
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC KilnOptions ${ARGN})
+  add_dependencies(${name} KilnGenerated)
+endfunction()
+
+# kiln_add_executable(NAME DEPENDENCY...)
+function(kiln_add_executable name)
+  kiln_glob_sources(sources)
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE KilnOptions ${ARGN})
+  add_dependencies(${name} KilnGenerated)
+endfunction()
+
+# kiln_tablegen(INPUT.td OUTPUT FLAG...) writes OUTPUT to the folder of the
+# build tree that mirrors INPUT's.
+function(kiln_tablegen input output)
+  cmake_path(ABSOLUTE_PATH input NORMALIZE)
+  cmake_path(GET input PARENT_PATH source_folder)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${source_folder})
+  set(path ${PROJECT_BINARY_DIR}/${folder}/${output})
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+  list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+  add_custom_command(OUTPUT ${path}
+    COMMAND mlir-tblgen ${ARGN} ${includes} -I${PROJECT_SOURCE_DIR}/dialects
+      ${input} --write-if-changed -o ${path} -d ${path}.d
+    DEPENDS ${input} DEPFILE ${path}.d
+    COMMENT "Generating ${folder}/${output}")
+  string(MAKE_C_IDENTIFIER "generate/${folder}/${output}" target)
+  add_custom_target(${target} DEPENDS ${path})
+  add_dependencies(KilnGenerated ${target})
+endfunction()

@@ -1,0 +1,12 @@
+kiln_tablegen(KilnOps.td KilnDialect.h.inc -gen-dialect-decls -dialect=kiln)
+kiln_tablegen(KilnOps.td KilnDialect.cpp.inc -gen-dialect-defs -dialect=kiln)
+kiln_tablegen(KilnOps.td KilnTypes.h.inc -gen-typedef-decls -typedefs-dialect=kiln)
+kiln_tablegen(KilnOps.td KilnTypes.cpp.inc -gen-typedef-defs -typedefs-dialect=kiln)
+kiln_tablegen(KilnOps.td KilnAttrs.h.inc -gen-attrdef-decls -attrdefs-dialect=kiln)
+kiln_tablegen(KilnOps.td KilnAttrs.cpp.inc -gen-attrdef-defs -attrdefs-dialect=kiln)
+kiln_tablegen(KilnBase.td KilnEnums.h.inc -gen-enum-decls)
+kiln_tablegen(KilnBase.td KilnEnums.cpp.inc -gen-enum-defs)
+kiln_tablegen(KilnOps.td KilnOps.h.inc -gen-op-decls)
+kiln_tablegen(KilnOps.td KilnOps.cpp.inc -gen-op-defs)
+
+kiln_add_library(KilnIR KilnShape KilnWeights)

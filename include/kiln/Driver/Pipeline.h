@@ -1,0 +1,28 @@
+//===- Pipeline.h - The order of the passes -------------------------------===//
+
+#ifndef KILN_DRIVER_PIPELINE_H
+#define KILN_DRIVER_PIPELINE_H
+
+#include "kiln/Target/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace kiln {
+
+/// The points at which the module is worth looking at, in order.
+enum class Stage : uint8_t {
+  Graph,     ///< As imported.
+  Optimized, ///< Simplified, laid out and fused.
+  Schedule,  ///< A planned host program, and its kernels in linalg.
+  LLVM       ///< All in the LLVM dialect.
+};
+
+void registerDialects(mlir::DialectRegistry &registry);
+
+/// Takes an imported module to `stage`. Errors are diagnostics in its context.
+LogicalResult runPipeline(mlir::ModuleOp module, const Target &target,
+                          Stage stage);
+
+} // namespace kiln
+
+#endif // KILN_DRIVER_PIPELINE_H

@@ -1,0 +1,47 @@
+//===- ImportOptions.h - What to take from a model ------------------------===//
+
+#ifndef KILN_IMPORT_IMPORTOPTIONS_H
+#define KILN_IMPORT_IMPORTOPTIONS_H
+
+#include "kiln/Shape/Dim.h"
+#include "kiln/Weights/Tensor.h"
+
+#include <map>
+
+namespace kiln {
+
+/// The flags that decide an entry's signature, for any model format. An
+/// importer refuses a name that matches nothing, and lists those that would.
+struct ImportOptions {
+  /// `--input` and `--output`: any tensors of the graph, in flag order.
+  SmallVector<std::string> inputs, outputs;
+
+  /// `--dim`: a constant fixes an open dimension, and a symbol renames it. The
+  /// key is its name, or INPUT.AXIS.
+  std::map<std::string, Dim> dims;
+
+  /// `--max-dim`: keyed by a dimension's name after `dims` has applied.
+  std::map<std::string, int64_t> maxDims;
+
+  /// `--shape`: each size is a constant or a symbol.
+  std::map<std::string, Shape> shapes;
+
+  /// `--const`: inputs whose value is fixed. They leave the signature.
+  std::map<std::string, Tensor> constants;
+
+  /// `--weights`: replacements, under the model's own names and layouts.
+  std::map<std::string, Tensor> weights;
+
+  /// The values that `kiln run` is about to pass. Every input must have one,
+  /// that fits its declaration. They give the type and rank of a fed tensor
+  /// that declares none.
+  std::optional<std::map<std::string, Tensor>> samples;
+
+  /// Whether `samples` also fix the open dimensions, and the values of inputs
+  /// that an op needs at compile time. Such inputs stay in the signature.
+  bool specialize = false;
+};
+
+} // namespace kiln
+
+#endif // KILN_IMPORT_IMPORTOPTIONS_H

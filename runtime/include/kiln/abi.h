@@ -1,0 +1,107 @@
+/*===- abi.h - What compiled objects and the runtime agree on -----*- C -*-===*\
+|*
+|* Programs do not include this file: it describes the data that the compiler
+|* writes into an object. Objects outlive releases, so fields are only ever
+|* appended, each addition raises KILN_ABI_VERSION, and the runtime reads a
+|* field only from a model whose version has it. Arrays of records hold pointers
+|* for the same reason. Every field is 8 bytes wide.
+|*
+\*===----------------------------------------------------------------------===*/
+
+#ifndef KILN_ABI_H
+#define KILN_ABI_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define KILN_ABI_VERSION 1
+#define KILN_ABI_MAGIC INT64_C(0x4c444f4d4e4c494b) /* "KILNMODL" */
+
+/* The alignment of the workspace, in bytes. */
+#define KILN_ABI_ALIGNMENT 64
+
+/* The largest value that an open dimension may take. */
+#define KILN_ABI_MAX_DIM (INT64_C(1) << 40)
+
+struct kiln_model;
+struct kiln_abi_services;
+
+/* The start of every instance: a kiln_instance pointer points to one. */
+typedef struct kiln_abi_context {
+  const struct kiln_abi_services *services;
+} kiln_abi_context;
+
+/* Does the items [begin, end) of a kernel. Items are independent. */
+typedef void (*kiln_abi_task)(const void *arguments, int64_t begin,
+                              int64_t end);
+
+/* All that an object may ask of the runtime. */
+typedef struct kiln_abi_services {
+  int64_t version;
+
+  /* As kiln_call, for the typed functions in a generated header. Fails if the
+     instance is not one of `model`. */
+  int (*call)(kiln_abi_context *context, const struct kiln_model *model,
+              int64_t entry, const int64_t *dims, const void *const *inputs,
+              void *const *outputs);
+
+  /* Runs `task` over the items [0, count), and returns when all are done.
+     Fewer than `grain` items are not worth handing to another thread. */
+  void (*parallel_for)(kiln_abi_context *context, kiln_abi_task task,
+                       const void *arguments, int64_t count, int64_t grain);
+
+  /* Records a failed check of the source node `node` (which may be empty) and
+     returns the status to fail with. In `message`, "{N}" stands for details[N]
+     and "{{" for "{". */
+  int (*fail)(kiln_abi_context *context, const char *node, const char *message,
+              const int64_t *details, int64_t detail_count);
+} kiln_abi_services;
+
+/* An input or output. */
+typedef struct kiln_abi_tensor {
+  const char *name;
+  int64_t type; /* a kiln_type */
+  int64_t rank;
+  const int64_t *shape;          /* -1 where the size is not a constant */
+  const char *const *shape_text; /* each size as text: "384", "4*seq" */
+} kiln_abi_tensor;
+
+typedef struct kiln_abi_entry {
+  const char *name;
+  int64_t dim_count;
+  const char *const *dim_names;
+  int64_t input_count;
+  const kiln_abi_tensor *const *inputs;
+  int64_t output_count;
+  const kiln_abi_tensor *const *outputs;
+
+  /* Checks the open dimensions, each already in [0, KILN_ABI_MAX_DIM], against
+     the model. Then writes to `sizes` the bytes of workspace needed, the shape
+     of each input, and the shape of each output. Returns a status. */
+  int (*plan)(kiln_abi_context *context, const int64_t *dims, int64_t *sizes);
+
+  /* Runs with dimensions that `plan` accepted. Only the pointer of an empty
+     tensor or workspace may be null. Returns a status. */
+  int (*run)(kiln_abi_context *context, const int64_t *dims,
+             const void *const *inputs, void *const *outputs, void *workspace);
+} kiln_abi_entry;
+
+struct kiln_model {
+  int64_t magic;
+  int64_t abi_version;
+  const char *name;
+  /* The instruction set extensions that the code uses, under LLVM's names and
+     separated by commas: "avx,avx2,fma". */
+  const char *cpu_features;
+  int64_t entry_count;
+  const kiln_abi_entry *const *entries;
+};
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* KILN_ABI_H */

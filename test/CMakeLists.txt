@@ -1,0 +1,10 @@
+find_package(GTest REQUIRED)
+
+# One program for each folder of test/unit.
+file(GLOB suites CONFIGURE_DEPENDS unit/*/CMakeLists.txt)
+foreach(suite ${suites})
+  cmake_path(GET suite PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
+
+configure_file(lit/lit.site.cfg.py.in lit/lit.site.cfg.py @ONLY)

@@ -1,0 +1,1 @@
+kiln_add_executable(ShapeTests KilnShape GTest::gtest_main)

@@ -1,0 +1,14 @@
+//===- kiln-opt.cpp - Runs single passes on IR ----------------------------===//
+
+#include "Kiln/IR/KilnOps.h"
+
+#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "mlir/Transforms/Passes.h"
+
+int main(int argc, char **argv) {
+  mlir::DialectRegistry registry;
+  registry.insert<kiln::KilnDialect, mlir::func::FuncDialect>();
+  mlir::registerTransformsPasses();
+  return mlir::asMainReturnCode(
+      mlir::MlirOptMain(argc, argv, "kiln's pass driver\n", registry));
+}
