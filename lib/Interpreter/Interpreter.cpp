@@ -1,0 +1,190 @@
+//===- Interpreter.cpp - Running a function op by op ----------------------===//
+
+#include "kiln/Interpreter/Interpreter.h"
+
+#include "Evaluation.h"
+#include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Signature.h"
+#include "Wide.h"
+
+#include "llvm/ADT/SmallVectorExtras.h"
+
+using namespace kiln;
+using namespace kiln::interpreter;
+
+using Tensors = SmallVector<Tensor, 0>;
+
+int64_t interpreter::evaluateDim(Dim dim, const SymbolValues &symbols) {
+  return dim.evaluate([&](StringRef symbol) { return symbols.lookup(symbol); });
+}
+
+Sizes interpreter::evaluateDims(ArrayRef<Dim> dims,
+                                const SymbolValues &symbols) {
+  return llvm::map_to_vector(
+      dims, [&](Dim dim) { return evaluateDim(dim, symbols); });
+}
+
+static Error makeNodeError(Operation *op, const Twine &message) {
+  StringRef node = getNodeName(op->getLoc());
+  return node.empty() ? makeError(message)
+                      : makeError("node '" + node + "': " + message);
+}
+
+/// Fills in the "{N}" and "{{" of a check's message.
+static std::string formatMessage(StringRef message, ArrayRef<int64_t> details) {
+  std::string text;
+  while (!message.empty()) {
+    StringRef rest = message;
+    size_t index = 0;
+    if (rest.consume_front("{") && !rest.consumeInteger(10, index) &&
+        rest.consume_front("}") && index < details.size()) {
+      text += std::to_string(details[index]);
+      message = rest;
+    } else {
+      text += message.front();
+      message = message.drop_front(message.starts_with("{{") ? 2 : 1);
+    }
+  }
+  return text;
+}
+
+static Error runRequire(RequireOp op, const SymbolValues &symbols) {
+  if (compare(op.getPredicate(), evaluateDim(op.getLhs(), symbols),
+              evaluateDim(op.getRhs(), symbols)))
+    return Error::success();
+  return makeNodeError(
+      op,
+      formatMessage(op.getMessage(), evaluateDims(op.getDetails(), symbols)));
+}
+
+static Error runCheck(CheckOp op, ArrayRef<Tensor> operands) {
+  if (operands[0].getAsInteger(0))
+    return Error::success();
+  Sizes details;
+  for (const Tensor &detail : operands.drop_front())
+    details.push_back(detail.getAsInteger(0));
+  return makeNodeError(op, formatMessage(op.getMessage(), details));
+}
+
+/// Whether what the verifier cannot prove of symbolic sizes holds of these. It
+/// does unless the graph lacks a `require`.
+static bool hasValidSizes(Operation *op, const SymbolValues &symbols) {
+  auto shapeOf = [&](Value value) {
+    return evaluateDims(getShape(value), symbols);
+  };
+  Sizes shape = shapeOf(op->getResult(0));
+  if (!getCheckedByteSize(getDType(op->getResult(0)), shape))
+    return false;
+  if (auto reshape = dyn_cast<ReshapeOp>(op))
+    return count(shape) == count(shapeOf(reshape.getInput()));
+  if (auto pad = dyn_cast<PadOp>(op))
+    return llvm::all_of(llvm::concat<const Dim>(pad.getLow(), pad.getHigh()),
+                        [&](Dim d) { return evaluateDim(d, symbols) >= 0; });
+  auto slice = dyn_cast<SliceOp>(op);
+  if (!slice || count(shape) == 0)
+    return true;
+  Sizes starts = evaluateDims(slice.getStarts(), symbols);
+  Sizes extents = shapeOf(slice.getInput());
+  for (auto [first, step, size, extent] :
+       llvm::zip(starts, slice.getSteps(), shape, extents)) {
+    __int128_t last = first + __int128_t(size - 1) * step;
+    if (first < 0 || last < 0 || first >= extent || last >= extent)
+      return false;
+  }
+  return true;
+}
+
+static Expected<Tensors> runBlock(mlir::Block &block, ArrayRef<Tensor> inputs,
+                                  const SymbolValues &symbols) {
+  struct LiveValue {
+    Tensor tensor;
+    unsigned usesLeft = 0;
+  };
+  DenseMap<Value, LiveValue> live;
+  auto define = [&](Value value, Tensor tensor) {
+    if (!value.use_empty())
+      live[value] = {std::move(tensor), value.getNumUses()};
+  };
+  auto takeOperands = [&](Operation &op) {
+    Tensors operands;
+    for (Value operand : op.getOperands()) {
+      LiveValue &value = live[operand];
+      operands.push_back(value.tensor);
+      if (--value.usesLeft == 0)
+        live.erase(operand);
+    }
+    return operands;
+  };
+
+  for (auto [argument, input] : llvm::zip_equal(block.getArguments(), inputs))
+    define(argument, input);
+  for (Operation &op : block.without_terminator()) {
+    Tensors operands = takeOperands(op);
+    if (auto check = dyn_cast<CheckOp>(op))
+      if (Error error = runCheck(check, operands))
+        return error;
+    if (isa<CheckOp, RequireOp>(op))
+      continue;
+    if (!llvm::isa_and_present<KilnDialect>(op.getDialect()))
+      return makeNodeError(&op,
+                           "cannot interpret " + op.getName().getStringRef());
+    if (auto weight = dyn_cast<WeightOp>(op);
+        weight && !getConstantValue(weight))
+      return makeNodeError(&op,
+                           "weight '" + weight.getKey() + "' has no value");
+    if (!hasValidSizes(&op, symbols))
+      return makeNodeError(&op, op.getName().getStringRef() +
+                                    " is not valid for these input sizes");
+    define(op.getResult(0), evaluate(&op, operands, symbols));
+  }
+  return takeOperands(block.back());
+}
+
+Tensor kiln::evaluate(Operation *op, ArrayRef<Tensor> operands,
+                      const SymbolValues &symbols) {
+  TensorType type = getTensorType(op->getResult(0));
+  Evaluation e = {op, operands, symbols, type.getDType(),
+                  evaluateDims(type.getShape(), symbols)};
+  if (llvm::is_contained(e.shape, 0))
+    return Tensor(e.type, e.shape);
+  if (auto fusion = dyn_cast<FusionOp>(op))
+    return llvm::cantFail(runBlock(*fusion.getBody(), operands, symbols))[0];
+  for (auto *family : {evaluateElementwise, evaluateDataOp, evaluateReduction,
+                       evaluateComposite})
+    if (std::optional<Tensor> result = family(e))
+      return std::move(*result);
+  llvm_unreachable("an op has no meaning in the interpreter");
+}
+
+/// Takes the open dimensions that `input` is the first to give.
+static Error bindInput(const TensorSpec &spec, const Tensor &input,
+                       SymbolValues &symbols) {
+  for (auto [dim, size] : llvm::zip(spec.shape, input.getShape()))
+    if (std::optional<StringRef> symbol = dim.asSymbol())
+      symbols.try_emplace(*symbol, size);
+  Sizes expected = evaluateDims(spec.shape, symbols);
+  if (input.getDType() == spec.type && input.getShape() == ArrayRef(expected))
+    return Error::success();
+  std::string needed = getName(spec.type).str() + toString(spec.shape);
+  if (!asConstants(spec.shape) && std::ssize(expected) == input.getRank())
+    needed += ", which here is " + describeTensor(spec.type, expected);
+  return makeError("input '" + spec.name + "' is " +
+                   describeTensor(input.getDType(), input.getShape()) +
+                   ", but the model needs " + needed);
+}
+
+Expected<Tensors> kiln::interpret(mlir::func::FuncOp entry,
+                                  ArrayRef<Tensor> inputs) {
+  Signature signature = getSignature(entry);
+  if (inputs.size() != signature.inputs.size())
+    return makeError("the model takes " + Twine(signature.inputs.size()) +
+                     " inputs, but was given " + Twine(inputs.size()));
+  SymbolValues symbols;
+  for (auto [spec, input] : llvm::zip(signature.inputs, inputs))
+    if (Error error = bindInput(spec, input, symbols))
+      return error;
+  for (RequireOp op : entry.getOps<RequireOp>())
+    if (Error error = runRequire(op, symbols))
+      return error;
+  return runBlock(entry.front(), inputs, symbols);
+}

@@ -1,0 +1,1 @@
+kiln_add_executable(InterpreterTests KilnInterpreter GTest::gtest_main)
