@@ -1,0 +1,17 @@
+//===- error.h - Each thread's last error ---------------------------------===//
+
+#ifndef KILN_RUNTIME_CORE_ERROR_H
+#define KILN_RUNTIME_CORE_ERROR_H
+
+#include <stdint.h>
+
+/// Sets this thread's error and returns `status`.
+__attribute__((cold, format(printf, 2, 3))) int
+kiln_fail(int status, const char *format, ...);
+
+/// Sets this thread's error as `kiln_abi_services.fail` describes, and returns
+/// KILN_CHECK_FAILED.
+int kiln_fail_check(const char *node, const char *message,
+                    const int64_t *details, int64_t detail_count);
+
+#endif // KILN_RUNTIME_CORE_ERROR_H

@@ -1,0 +1,89 @@
+//===- instance.c - Making and freeing instances --------------------------===//
+
+#include "instance.h"
+
+#include "../cpu/machine.h"
+#include "error.h"
+#include "model.h"
+#include "options.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static int check_features(const kiln_model *model) {
+  for (const char *name = model->cpu_features; name && *name;) {
+    size_t length = strcspn(name, ",");
+    if (!kiln_cpu_has(name, length))
+      return kiln_fail(KILN_UNSUPPORTED,
+                       "model '%s' needs the CPU feature %.*s, which this "
+                       "machine lacks; compile it with a --cpu that fits",
+                       model->name, (int)length, name);
+    name += length + (name[length] == ',');
+  }
+  return KILN_OK;
+}
+
+static bool init_entry(kiln_entry_state *state, const kiln_abi_entry *entry) {
+  state->outputs = (void **)calloc(entry->output_count + 1, sizeof(void *));
+  return state->outputs && kiln_plan_init(&state->call_plan, entry) &&
+         kiln_plan_init(&state->query_plan, entry);
+}
+
+/// Returns null if there is no memory.
+static kiln_instance *allocate(const kiln_model *model) {
+  kiln_instance *instance = calloc(
+      1, sizeof *instance + model->entry_count * sizeof(kiln_entry_state));
+  if (!instance)
+    return NULL;
+  instance->context.services = &kiln_services;
+  instance->model = model;
+  for (int64_t i = 0; i < model->entry_count; ++i) {
+    if (!init_entry(&instance->entries[i], model->entries[i])) {
+      kiln_destroy(instance);
+      return NULL;
+    }
+  }
+  return instance;
+}
+
+int kiln_create(const kiln_model *model, const kiln_options *options,
+                kiln_instance **instance) {
+  if (!instance)
+    return kiln_fail(KILN_INVALID_ARGUMENT,
+                     "kiln_create needs a place for the instance");
+  *instance = NULL;
+  int cpus = kiln_count_cpus();
+  int threads = 0;
+  int status = kiln_check_model(model);
+  if (status == KILN_OK)
+    status = check_features(model);
+  if (status == KILN_OK)
+    status = kiln_choose_threads(options, cpus, &threads);
+  if (status != KILN_OK)
+    return status;
+
+  *instance = allocate(model);
+  if (!*instance)
+    return kiln_fail(KILN_OUT_OF_MEMORY, "out of memory for an instance");
+  kiln_team_init(&(*instance)->team, threads, cpus);
+  return KILN_OK;
+}
+
+void kiln_destroy(kiln_instance *instance) {
+  if (!instance)
+    return;
+  kiln_team_free(&instance->team);
+  for (int64_t i = 0; i < instance->model->entry_count; ++i) {
+    kiln_plan_free(&instance->entries[i].call_plan);
+    kiln_plan_free(&instance->entries[i].query_plan);
+    free((void *)instance->entries[i].outputs);
+  }
+  kiln_buffer_free(&instance->workspace);
+  kiln_buffer_free(&instance->kept);
+  kiln_buffer_free(&instance->spare);
+  free(instance);
+}
+
+int kiln_thread_count(const kiln_instance *instance) {
+  return instance ? instance->team.threads : -1;
+}

@@ -1,0 +1,52 @@
+//===- options.c - Settings for an instance -------------------------------===//
+
+#include "options.h"
+
+#include "error.h"
+
+#include <stdlib.h>
+
+enum { MAX_THREADS = 4096 };
+
+struct kiln_options {
+  int threads;
+};
+
+int kiln_options_create(kiln_options **options) {
+  if (!options)
+    return kiln_fail(KILN_INVALID_ARGUMENT,
+                     "kiln_options_create needs a place for the options");
+  *options = calloc(1, sizeof **options);
+  return *options ? KILN_OK
+                  : kiln_fail(KILN_OUT_OF_MEMORY, "out of memory for options");
+}
+
+void kiln_options_destroy(kiln_options *options) { free(options); }
+
+int kiln_options_set_threads(kiln_options *options, int threads) {
+  if (!options)
+    return kiln_fail(KILN_INVALID_ARGUMENT, "the options are NULL");
+  if (threads < 0 || threads > MAX_THREADS)
+    return kiln_fail(
+        KILN_INVALID_ARGUMENT,
+        "cannot use %d threads; give 1 to %d, or 0 for the default", threads,
+        MAX_THREADS);
+  options->threads = threads;
+  return KILN_OK;
+}
+
+int kiln_choose_threads(const kiln_options *options, int cpus, int *threads) {
+  long chosen = options ? options->threads : 0;
+  const char *text = getenv("KILN_THREADS");
+  if (chosen == 0 && text) {
+    char *end = NULL;
+    chosen = strtol(text, &end, 10);
+    if (*end || chosen < 0 || chosen > MAX_THREADS)
+      return kiln_fail(KILN_INVALID_ARGUMENT,
+                       "KILN_THREADS is '%s'; set it to a number from 1 to %d, "
+                       "or unset it",
+                       text, MAX_THREADS);
+  }
+  *threads = chosen ? (int)chosen : cpus;
+  return KILN_OK;
+}

@@ -1,0 +1,174 @@
+//===- runtime.h - The C interface to compiled models ---------------------===//
+//
+// Valid C99 and C++. Functions and enumerators are added here but never changed
+// or removed. A function that returns `int` returns a status unless it says
+// otherwise. Nothing here prints, aborts or throws.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KILN_RUNTIME_H
+#define KILN_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define KILN_API __attribute__((visibility("default")))
+#else
+#define KILN_API
+#endif
+
+/// A compiled model: `NAME_model` in the header that `kiln compile` writes.
+typedef struct kiln_model kiln_model;
+
+/// A model's working memory. It serves one call at a time; different instances
+/// run side by side on different threads.
+typedef struct kiln_instance kiln_instance;
+
+/// Settings for kiln_create.
+typedef struct kiln_options kiln_options;
+
+/// The description of an input or output. It lives as long as its model.
+typedef struct kiln_tensor_info kiln_tensor_info;
+
+/// Statuses. Treat any value but KILN_OK as a failure, since more may be added.
+enum {
+  KILN_OK = 0,
+  /// A null pointer, an index or dimension out of range, or the wrong instance.
+  KILN_INVALID_ARGUMENT = 1,
+  /// The dimensions or the data broke a rule of the model.
+  KILN_CHECK_FAILED = 2,
+  KILN_OUT_OF_MEMORY = 3,
+  /// The model needs a newer runtime, or something that this machine lacks.
+  KILN_UNSUPPORTED = 4,
+  /// The instance is in a call on another thread.
+  KILN_BUSY = 5
+};
+
+/// Element types. A bool is a uint8_t that is 0 or 1; 16-bit floats are passed
+/// as uint16_t.
+typedef enum kiln_type {
+  KILN_NO_TYPE = 0,
+  KILN_BOOL = 1,
+  KILN_INT8 = 2,
+  KILN_INT16 = 3,
+  KILN_INT32 = 4,
+  KILN_INT64 = 5,
+  KILN_UINT8 = 6,
+  KILN_UINT16 = 7,
+  KILN_UINT32 = 8,
+  KILN_UINT64 = 9,
+  KILN_FLOAT16 = 10,
+  KILN_BFLOAT16 = 11,
+  KILN_FLOAT32 = 12,
+  KILN_FLOAT64 = 13
+} kiln_type;
+
+/// This thread's last error, or "". The thread's next error overwrites it.
+KILN_API const char *kiln_error(void);
+
+//===----------------------------------------------------------------------===//
+// Instances
+//===----------------------------------------------------------------------===//
+
+KILN_API int kiln_options_create(kiln_options **options);
+KILN_API void kiln_options_destroy(kiln_options *options);
+
+/// Sets how many threads, the caller's included, may work on a call. The
+/// default, 0, means KILN_THREADS, or else the CPUs that the process may use.
+KILN_API int kiln_options_set_threads(kiln_options *options, int threads);
+
+/// Makes an instance of `model`, or sets `*instance` to NULL and fails.
+/// `options` may be NULL, and is not needed afterwards.
+KILN_API int kiln_create(const kiln_model *model, const kiln_options *options,
+                         kiln_instance **instance);
+
+/// Frees an instance, which may be NULL. No thread of the runtime outlives the
+/// last instance.
+KILN_API void kiln_destroy(kiln_instance *instance);
+
+/// Returns how many threads may work on a call of `instance`.
+KILN_API int kiln_thread_count(const kiln_instance *instance);
+
+//===----------------------------------------------------------------------===//
+// Calls
+//
+// `entry` is an index into the model's entries, and `dims` holds a value for
+// each of that entry's open dimensions. An array of no items may be NULL.
+//===----------------------------------------------------------------------===//
+
+/// Calls an entry, as its function in the generated header does. Tensors are
+/// dense, row-major and aligned to their element; outputs overlap nothing. An
+/// empty input may be NULL. An output that is NULL is kept for kiln_output, and
+/// if `outputs` itself is NULL they all are. After a failure the outputs are
+/// unspecified and the instance is still usable.
+KILN_API int kiln_call(kiln_instance *instance, int entry, const int64_t *dims,
+                       const void *const *inputs, void *const *outputs);
+
+/// Gives an output that the last call, which must have succeeded, kept in the
+/// instance. `*shape` has as many sizes as the output's rank. Both stay valid
+/// until the next call, which may still take `*data` as an input. Pass NULL for
+/// whichever is not wanted.
+KILN_API int kiln_output(kiln_instance *instance, int output, const void **data,
+                         const int64_t **shape);
+
+/// Write the shape that an input or output has in a call with `dims`. `shape`
+/// has room for the tensor's rank. A size that depends on data is given as -1.
+KILN_API int kiln_input_shape(kiln_instance *instance, int entry,
+                              const int64_t *dims, int input, int64_t *shape);
+KILN_API int kiln_output_shape(kiln_instance *instance, int entry,
+                               const int64_t *dims, int output, int64_t *shape);
+
+/// Gives the bytes of workspace that a call with `dims` needs, not counting
+/// kept outputs or tensors whose size depends on data.
+KILN_API int kiln_workspace_size(kiln_instance *instance, int entry,
+                                 const int64_t *dims, int64_t *bytes);
+
+//===----------------------------------------------------------------------===//
+// What a model holds
+//
+// These return no status. Given a bad argument they set kiln_error and return
+// -1, NULL or KILN_NO_TYPE. Names are the model's own, in UTF-8.
+//===----------------------------------------------------------------------===//
+
+KILN_API const char *kiln_model_name(const kiln_model *model);
+KILN_API int kiln_entry_count(const kiln_model *model);
+KILN_API const char *kiln_entry_name(const kiln_model *model, int entry);
+
+/// Returns the index of the entry called `name`.
+KILN_API int kiln_find_entry(const kiln_model *model, const char *name);
+
+/// An entry's open dimensions, inputs and outputs, in the order of a call.
+KILN_API int kiln_dim_count(const kiln_model *model, int entry);
+KILN_API const char *kiln_dim_name(const kiln_model *model, int entry, int dim);
+KILN_API int kiln_input_count(const kiln_model *model, int entry);
+KILN_API const kiln_tensor_info *kiln_input_info(const kiln_model *model,
+                                                 int entry, int input);
+KILN_API int kiln_output_count(const kiln_model *model, int entry);
+KILN_API const kiln_tensor_info *kiln_output_info(const kiln_model *model,
+                                                  int entry, int output);
+
+KILN_API const char *kiln_tensor_name(const kiln_tensor_info *tensor);
+KILN_API kiln_type kiln_tensor_type(const kiln_tensor_info *tensor);
+KILN_API int kiln_tensor_rank(const kiln_tensor_info *tensor);
+
+/// The size along `axis`, or -1 if it is not a constant.
+KILN_API int64_t kiln_tensor_size(const kiln_tensor_info *tensor, int axis);
+
+/// The size along `axis` for people to read: "384", "4*seq".
+KILN_API const char *kiln_tensor_size_text(const kiln_tensor_info *tensor,
+                                           int axis);
+
+/// The name that NumPy uses ("float32"), and the bytes of one element.
+KILN_API const char *kiln_type_name(kiln_type type);
+KILN_API int kiln_type_size(kiln_type type);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // KILN_RUNTIME_H
