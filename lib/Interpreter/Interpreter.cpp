@@ -48,7 +48,7 @@ static std::string formatMessage(StringRef message, ArrayRef<int64_t> details) {
   return text;
 }
 
-static Error runRequire(RequireOp op, const SymbolValues &symbols) {
+Error kiln::runRequire(RequireOp op, const SymbolValues &symbols) {
   if (compare(op.getPredicate(), evaluateDim(op.getLhs(), symbols),
               evaluateDim(op.getRhs(), symbols)))
     return Error::success();

@@ -1,1 +1,2 @@
-kiln_add_library(KilnWeights KilnSupport)
+find_package(ZLIB REQUIRED)
+kiln_add_library(KilnWeights KilnSupport ZLIB::ZLIB)

@@ -24,6 +24,9 @@ using SymbolValues = llvm::StringMap<int64_t>;
 Tensor evaluate(Operation *op, ArrayRef<Tensor> operands,
                 const SymbolValues &symbols);
 
+/// The error that `op` fails a call with, if it does.
+Error runRequire(RequireOp op, const SymbolValues &symbols);
+
 /// Runs an entry, taking its open dimensions from the shapes of `inputs`. An
 /// error is a failed check, or an input that does not fit the signature.
 Expected<SmallVector<Tensor, 0>> interpret(mlir::func::FuncOp entry,

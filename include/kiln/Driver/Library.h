@@ -1,0 +1,61 @@
+//===- Library.h - A compiled model, loaded into this process -------------===//
+
+#ifndef KILN_DRIVER_LIBRARY_H
+#define KILN_DRIVER_LIBRARY_H
+
+#include "kiln/Driver/Arguments.h"
+#include "kiln/runtime.h"
+
+#include <memory>
+
+namespace kiln {
+
+/// One instance of the model in a shared library, called through the library's
+/// own copy of the runtime, as any other program would call it.
+class Library {
+public:
+  /// Loads the model `name`, or the only one if that is empty. Zero `threads`
+  /// leaves their number to the runtime.
+  static Expected<std::unique_ptr<Library>> open(StringRef path, StringRef name,
+                                                 int threads);
+  Library(const Library &) = delete;
+  Library &operator=(const Library &) = delete;
+  ~Library();
+
+  /// An output's size that is not constant is a symbol named by its formula.
+  const Signature &getSignature() const { return signature; }
+
+  int getThreadCount() const;
+  Expected<int64_t> getWorkspaceSize(ArrayRef<int64_t> dims);
+
+  /// Sets the arguments of the calls to come, and makes their outputs.
+  Error prepare(Arguments given);
+  Error call();
+  ArrayRef<Tensor> getOutputs() const { return outputs; }
+
+private:
+  struct Runtime;
+
+  Library();
+  Error load(StringRef path, StringRef name);
+  Error createInstance(int threads);
+  Error readSignature();
+  TensorSpec describe(const kiln_tensor_info *tensor) const;
+  Error check(int status) const;
+
+  void *handle = nullptr;
+  std::unique_ptr<Runtime> runtime;
+  const kiln_model *model = nullptr;
+  kiln_instance *instance = nullptr;
+  int entry = 0;
+  Signature signature;
+
+  Arguments arguments;
+  SmallVector<Tensor, 0> outputs;
+  SmallVector<const void *> inputData;
+  SmallVector<void *> outputData;
+};
+
+} // namespace kiln
+
+#endif // KILN_DRIVER_LIBRARY_H

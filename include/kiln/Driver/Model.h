@@ -1,0 +1,69 @@
+//===- Model.h - A model, from its file to its code -----------------------===//
+
+#ifndef KILN_DRIVER_MODEL_H
+#define KILN_DRIVER_MODEL_H
+
+#include "Kiln/IR/Signature.h"
+#include "kiln/Driver/Pipeline.h"
+#include "kiln/Emit/MachineCode.h"
+#include "kiln/Import/ImportOptions.h"
+#include "kiln/Support/OutputFiles.h"
+
+#include "mlir/IR/OwningOpRef.h"
+
+namespace kiln {
+
+/// What a MODEL on the command line is.
+enum class ModelKind : uint8_t { ONNX, Graph, Library };
+
+/// Decides by the name, then by the first bytes. It refuses a missing file, and
+/// formats that kiln cannot import.
+Expected<ModelKind> identifyModel(StringRef path);
+
+/// Where a graph in kiln IR keeps its weights.
+std::string getWeightsPath(StringRef graphPath);
+
+/// An imported model and its weights. Each `write` function lowers it in place,
+/// so only one of them may be called.
+class Model {
+public:
+  static Expected<std::unique_ptr<Model>> load(StringRef path,
+                                               const ImportOptions &options);
+
+  /// The signature as imported, which lowering never changes.
+  const Signature &getSignature() const { return signature; }
+
+  Expected<SmallVector<Tensor, 0>> interpret(ArrayRef<Tensor> inputs);
+
+  /// Writes the weights that the graph names as safetensors, and lowers
+  /// nothing.
+  Error writeWeights(OutputFile &file);
+
+  /// Writes the IR at `stage`. Without `kernels`, they are only declared.
+  Error writeIR(const Target &target, Stage stage, bool kernels,
+                OutputFile &file);
+
+  /// Writes code whose C symbols start with `name`.
+  Error writeCode(const Target &target, StringRef name, CodeFormat format,
+                  OutputFile &file);
+
+  /// Writes a shared library that includes the runtime, straight to `path`.
+  Error writeLibrary(const Target &target, StringRef name, StringRef path);
+
+private:
+  Model();
+
+  Error lower(const Target &target, Stage stage);
+
+  /// The first error that MLIR has reported, as a message.
+  Error takeDiagnostic();
+
+  MLIRContext context;
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  Signature signature;
+  std::string diagnostic;
+};
+
+} // namespace kiln
+
+#endif // KILN_DRIVER_MODEL_H

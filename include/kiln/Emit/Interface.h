@@ -1,0 +1,38 @@
+//===- Interface.h - The C interface of a compiled model ------------------===//
+//
+// A model called NAME is reached through the descriptor NAME_model, and a typed
+// function NAME_E for each entry E. The header declares what the object
+// defines.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KILN_EMIT_INTERFACE_H
+#define KILN_EMIT_INTERFACE_H
+
+#include "Kiln/IR/Signature.h"
+#include "kiln/Target/Target.h"
+
+#include "llvm/IR/Module.h"
+
+namespace kiln {
+
+inline constexpr llvm::StringLiteral kDescriptorSuffix = "_model";
+
+/// The default NAME for the output file `path`: its stem, as a C identifier.
+std::string getDefaultModelName(StringRef path);
+
+/// Refuses a NAME that is no C identifier, or that the runtime's symbols use.
+Error checkModelName(StringRef name);
+
+/// Adds the descriptor and typed functions to the result of `translateToLLVM`,
+/// and gives everything else internal linkage.
+void addInterface(llvm::Module &module, StringRef name,
+                  ArrayRef<Signature> entries, const Target &target);
+
+/// Writes the header, which is valid C99 and C++ whatever the tensors' names.
+void writeHeader(StringRef name, ArrayRef<Signature> entries,
+                 const Target &target, raw_ostream &os);
+
+} // namespace kiln
+
+#endif // KILN_EMIT_INTERFACE_H

@@ -1,0 +1,16 @@
+//===- Link.h - From an object file to a shared library -------------------===//
+
+#ifndef KILN_EMIT_LINK_H
+#define KILN_EMIT_LINK_H
+
+#include "kiln/Support/LLVM.h"
+
+namespace kiln {
+
+/// Links `object`, which is for this machine's architecture, with the runtime
+/// that was built or installed beside this program. It runs no other program.
+Error linkSharedLibrary(StringRef object, StringRef output);
+
+} // namespace kiln
+
+#endif // KILN_EMIT_LINK_H

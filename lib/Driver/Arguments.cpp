@@ -1,0 +1,127 @@
+//===- Arguments.cpp - Fitting a user's tensors to a signature ------------===//
+
+#include "kiln/Driver/Arguments.h"
+
+#include "kiln/Support/InputFile.h"
+#include "kiln/Support/Text.h"
+#include "kiln/Weights/Coerce.h"
+
+#include "llvm/ADT/SmallVectorExtras.h"
+
+#include <random>
+
+using namespace kiln;
+
+Expected<size_t> kiln::findTensor(ArrayRef<TensorSpec> tensors, StringRef name,
+                                  StringRef role) {
+  auto names = llvm::map_to_vector(
+      tensors, [](const TensorSpec &tensor) { return tensor.name; });
+  if (auto *found = llvm::find(names, name); found != names.end())
+    return found - names.begin();
+  return makeError("the model has no " + role + " " + quote(name) + "; its " +
+                   role + "s are " + quoteAll(names));
+}
+
+Expected<std::string> kiln::findDim(const Signature &signature, StringRef key,
+                                    StringRef flag) {
+  if (llvm::is_contained(signature.dims, key))
+    return key.str();
+  auto [name, number] = key.rsplit('.');
+  if (size_t axis = 0; !number.getAsInteger(10, axis))
+    for (const TensorSpec &input : signature.inputs)
+      if (input.name == name && axis < input.shape.size())
+        if (std::optional<StringRef> symbol = input.shape[axis].asSymbol())
+          return symbol->str();
+  return makeError(flag + ": the model has no open dimension " + quote(key) +
+                   "; its open dimensions are " + quoteAll(signature.dims));
+}
+
+Expected<Tensor> DimBinder::bind(const TensorSpec &input, const Tensor &value) {
+  std::string subject = "input " + quote(input.name);
+  auto wrongShape = [&](const Twine &detail) {
+    return makeError(subject + " has shape " +
+                     toString(Shape(value.getShape())) +
+                     ", but the model needs " + toString(input.shape) + detail);
+  };
+  if (value.getShape().size() != input.shape.size())
+    return wrongShape(", of rank " + Twine(input.shape.size()));
+  for (auto [axis, wanted, size] :
+       llvm::enumerate(input.shape, value.getShape())) {
+    std::optional<StringRef> symbol = wanted.asSymbol();
+    if (!symbol) {
+      if (wanted != size)
+        return wrongShape("; they differ along axis " + Twine(axis));
+      continue;
+    }
+    std::string source =
+        ("axis " + Twine(axis) + " of input " + quote(input.name)).str();
+    Dim known = sizes.try_emplace(symbol->str(), size).first->second;
+    StringRef first = sources.try_emplace(symbol->str(), source).first->second;
+    if (known != size)
+      return makeError("the inputs disagree on dimension " + quote(*symbol) +
+                       ": " + first + " has size " + known.str() + ", and " +
+                       source + " has size " + Twine(size));
+  }
+  Expected<Tensor> coerced = coerce(value, input.type);
+  if (!coerced)
+    return withSubject(subject, coerced.takeError());
+  return coerced;
+}
+
+Expected<Arguments> kiln::bindArguments(const Signature &signature,
+                                        const NamedTensors &given) {
+  for (const auto &[name, value] : given)
+    if (Error error = findTensor(signature.inputs, name, "input").takeError())
+      return error;
+
+  Arguments arguments;
+  DimBinder binder;
+  for (const TensorSpec &input : signature.inputs) {
+    auto value = given.find(input.name);
+    if (value == given.end())
+      return makeError("input " + quote(input.name) + ", " +
+                       getName(input.type) + toString(input.shape) +
+                       ", is missing; give it with --input NAME=FILE.npy");
+    if (Error error = binder.bind(input, value->second)
+                          .moveInto(arguments.inputs.emplace_back()))
+      return error;
+  }
+  for (const std::string &dim : signature.dims)
+    arguments.dims.push_back(binder.getSizes().at(dim).getConstantTerm());
+  return arguments;
+}
+
+Expected<Arguments>
+kiln::makeUpArguments(const Signature &signature,
+                      const std::map<std::string, Dim> &sizes) {
+  std::map<std::string, int64_t> values;
+  for (const auto &[key, size] : sizes) {
+    Expected<std::string> dim = findDim(signature, key, "--dim");
+    if (!dim)
+      return dim.takeError();
+    if (size.isConstant())
+      values[*dim] = size.getConstantTerm();
+  }
+  std::string remedy;
+  for (const std::string &dim : signature.dims)
+    if (!values.contains(dim))
+      remedy += " --dim " + escapeUnprintable(dim) + "=N";
+  if (!remedy.empty())
+    return makeError("inputs cannot be made up while a dimension is open; add" +
+                     remedy + ", or give inputs with --input");
+
+  std::minstd_rand random;
+  // Positive numbers keep logarithms, roots and quotients finite.
+  std::uniform_real_distribution<double> fraction(0.01, 1);
+  NamedTensors tensors;
+  for (const TensorSpec &input : signature.inputs) {
+    auto shape = llvm::map_to_vector(input.shape, [&](Dim size) {
+      return size.evaluate([&](StringRef dim) { return values.at(dim.str()); });
+    });
+    Tensor &tensor = tensors[input.name] = Tensor(input.type, shape);
+    for (int64_t i = 0; i < tensor.getNumElements(); ++i)
+      tensor.setFromDouble(i, isFloat(input.type) ? fraction(random)
+                                                  : fraction(random) < 0.5);
+  }
+  return bindArguments(signature, tensors);
+}

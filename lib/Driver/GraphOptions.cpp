@@ -1,0 +1,245 @@
+//===- GraphOptions.cpp - Applying flags to a graph in kiln IR ------------===//
+//
+// A graph has no names for the tensors inside it and no unknown shapes, so the
+// flags can only narrow its signature.
+//
+//===----------------------------------------------------------------------===//
+
+#include "GraphFile.h"
+#include "Kiln/IR/Constants.h"
+#include "kiln/Driver/Arguments.h"
+#include "kiln/Interpreter/Interpreter.h"
+#include "kiln/Support/InputFile.h"
+#include "kiln/Support/Text.h"
+#include "kiln/Weights/Coerce.h"
+
+#include "mlir/IR/AttrTypeSubElements.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/SmallVectorExtras.h"
+
+using namespace kiln;
+using mlir::func::FuncOp;
+using Sizes = std::map<std::string, Dim>;
+
+static Error replaceWeights(FuncOp entry, const NamedTensors &weights) {
+  std::map<std::string, TensorType> types;
+  for (WeightOp op : entry.getOps<WeightOp>())
+    types[op.getKey().str()] = op.getType();
+  for (const auto &[key, value] : weights) {
+    auto found = types.find(key);
+    if (found == types.end())
+      return makeError("--weights: the model has no weight " + quote(key) +
+                       "; its weights are " +
+                       quoteAll(llvm::to_vector_of<std::string>(
+                           llvm::make_first_range(types))));
+    TensorType type = found->second;
+    Expected<Tensor> coerced = coerce(value, type.getDType());
+    if (!coerced)
+      return withSubject("--weights: " + quote(key), coerced.takeError());
+    if (Shape shape(value.getShape()); ArrayRef(shape) != type.getShape())
+      return makeError("--weights: " + quote(key) + " has shape " +
+                       toString(shape) + ", but the model needs " +
+                       toString(type.getShape()));
+    getWeights(entry.getContext()).set(key, std::move(*coerced));
+  }
+  return Error::success();
+}
+
+/// Replaces symbols throughout `entry`, unless that breaks a `require`.
+static Error substitute(FuncOp entry, const Sizes &sizes) {
+  if (sizes.empty())
+    return Error::success();
+  auto replace = [&](Dim size) {
+    return size.replace([&](Dim atom) -> std::optional<Dim> {
+      std::optional<StringRef> symbol = atom.asSymbol();
+      auto found = symbol ? sizes.find(symbol->str()) : sizes.end();
+      return found == sizes.end() ? std::nullopt : std::optional(found->second);
+    });
+  };
+  MLIRContext *context = entry.getContext();
+  mlir::AttrTypeReplacer replacer;
+  replacer.addReplacement([&](DimAttr attr) -> mlir::Attribute {
+    return DimAttr::get(context, replace(attr.getValue()));
+  });
+  replacer.addReplacement([&](DimsAttr attr) -> mlir::Attribute {
+    return DimsAttr::get(context,
+                         llvm::map_to_vector(attr.getValue(), replace));
+  });
+
+  // The model's own checks go first, since they explain a bad size best.
+  replacer.recursivelyReplaceElementsIn(entry);
+  for (RequireOp op : llvm::make_early_inc_range(entry.getOps<RequireOp>())) {
+    if (!asConstants({op.getLhs(), op.getRhs()}) ||
+        !asConstants(op.getDetails()))
+      continue;
+    if (Error error = runRequire(op, {}))
+      return error;
+    op.erase();
+  }
+
+  std::optional<TensorType> invalid;
+  mlir::AttrTypeReplacer typeReplacer;
+  typeReplacer.addReplacement([&](TensorType type) -> mlir::Type {
+    auto shape = llvm::map_to_vector(type.getShape(), replace);
+    if (llvm::none_of(
+            shape, [](Dim size) { return size.asConstant().value_or(0) < 0; }))
+      return type.withShape(shape);
+    invalid = type;
+    return type;
+  });
+  typeReplacer.recursivelyReplaceElementsIn(entry, /*replaceAttrs=*/true,
+                                            /*replaceLocs=*/false,
+                                            /*replaceTypes=*/true);
+  if (invalid)
+    return makeError("the dimensions given make a size in " +
+                     toString(invalid->getShape()) + " negative");
+  return Error::success();
+}
+
+static Error applyDims(FuncOp entry, const Sizes &dims) {
+  // Names apply before values, so that `--dim x.0=n --dim n=8` works.
+  for (bool constants : {false, true}) {
+    Signature signature = getSignature(entry);
+    Sizes sizes;
+    for (const auto &[key, size] : dims) {
+      if (size.isConstant() != constants)
+        continue;
+      Expected<std::string> dim = findDim(signature, key, "--dim");
+      if (!dim)
+        return dim.takeError();
+      if (sizes.try_emplace(*dim, size).first->second != size)
+        return makeError("--dim gives the dimension " + quote(*dim) +
+                         " two values");
+    }
+    if (Error error = substitute(entry, sizes))
+      return error;
+  }
+  return Error::success();
+}
+
+static Error applyMaxDims(FuncOp entry,
+                          const std::map<std::string, int64_t> &bounds) {
+  Signature signature = getSignature(entry);
+  auto builder = OpBuilder::atBlockBegin(&entry.front());
+  for (const auto &[key, bound] : bounds) {
+    Expected<std::string> dim = findDim(signature, key, "--max-dim");
+    if (!dim)
+      return dim.takeError();
+    std::string message = "dimension ";
+    for (char c : quote(*dim))
+      message.append(c == '{' ? 2 : 1, c);
+    message += " is {0}, but --max-dim allows " + std::to_string(bound);
+    Dim size = Dim::symbol(*dim);
+    RequireOp::create(builder, builder.getUnknownLoc(), size, Predicate::LE,
+                      Dim(bound), message, ArrayRef(size));
+  }
+  return Error::success();
+}
+
+static Error applyConstants(FuncOp entry, const NamedTensors &constants) {
+  Signature signature = getSignature(entry);
+  DimBinder binder;
+  std::map<size_t, Tensor> values;
+  for (const auto &[name, value] : constants) {
+    Expected<size_t> index = findTensor(signature.inputs, name, "input");
+    if (!index)
+      return withSubject("--const:", index.takeError());
+    if (Error error = binder.bind(signature.inputs[*index], value)
+                          .moveInto(values[*index]))
+      return withSubject("--const:", std::move(error));
+  }
+  if (Error error = substitute(entry, binder.getSizes()))
+    return error;
+  auto builder = OpBuilder::atBlockBegin(&entry.front());
+  for (auto &[index, value] : llvm::reverse(values)) {
+    Value argument = entry.getArgument(index);
+    argument.replaceAllUsesWith(
+        createConstant(builder, argument.getLoc(), value));
+    std::ignore = entry.eraseArgument(index);
+  }
+  return Error::success();
+}
+
+/// Writes down the default names, which would change with a tensor's position.
+static void pinNames(FuncOp entry) {
+  mlir::Builder builder(entry);
+  Signature signature = getSignature(entry);
+  for (auto [i, input] : llvm::enumerate(signature.inputs))
+    entry.setArgAttr(i, kNameAttr, builder.getStringAttr(input.name));
+  for (auto [i, output] : llvm::enumerate(signature.outputs))
+    entry.setResultAttr(i, kNameAttr, builder.getStringAttr(output.name));
+}
+
+/// Moves the inputs `names` to the front, in that order.
+static Error orderInputs(FuncOp entry, ArrayRef<std::string> names) {
+  for (auto [position, name] : llvm::enumerate(names)) {
+    Expected<size_t> index =
+        findTensor(getSignature(entry).inputs, name, "input");
+    if (!index)
+      return index.takeError();
+    mlir::BlockArgument old = entry.getArgument(*index);
+    std::ignore = entry.insertArgument(
+        position, old.getType(), entry.getArgAttrDict(*index), old.getLoc());
+    old.replaceAllUsesWith(entry.getArgument(position));
+    std::ignore = entry.eraseArgument(old.getArgNumber());
+  }
+  return Error::success();
+}
+
+static Error selectOutputs(FuncOp entry, ArrayRef<std::string> names) {
+  if (names.empty())
+    return Error::success();
+  Signature signature = getSignature(entry);
+  Operation *terminator = entry.front().getTerminator();
+  SmallVector<Value> values;
+  SmallVector<mlir::DictionaryAttr> attributes;
+  for (const std::string &name : names) {
+    Expected<size_t> index = findTensor(signature.outputs, name, "output");
+    if (!index)
+      return index.takeError();
+    values.push_back(terminator->getOperand(*index));
+    attributes.push_back(entry.getResultAttrDict(*index));
+  }
+  terminator->setOperands(values);
+  entry.setType(mlir::FunctionType::get(entry.getContext(),
+                                        entry.getArgumentTypes(),
+                                        terminator->getOperandTypes()));
+  entry.setAllResultAttrs(attributes);
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(entry.front())))
+    if (mlir::isOpTriviallyDead(&op))
+      op.erase();
+  return Error::success();
+}
+
+static Error specialize(FuncOp entry, const NamedTensors &samples) {
+  Signature signature = getSignature(entry);
+  Expected<Arguments> arguments = bindArguments(signature, samples);
+  if (!arguments)
+    return arguments.takeError();
+  Sizes sizes;
+  for (auto [dim, size] : llvm::zip_equal(signature.dims, arguments->dims))
+    sizes[dim] = size;
+  return substitute(entry, sizes);
+}
+
+Error kiln::applyOptions(FuncOp entry, const ImportOptions &options) {
+  if (!options.shapes.empty())
+    return makeError("--shape does not apply to kiln IR, where every input has "
+                     "a shape; fix an open dimension with --dim");
+  pinNames(entry);
+  if (Error error = replaceWeights(entry, options.weights))
+    return error;
+  if (Error error = applyDims(entry, options.dims))
+    return error;
+  if (Error error = applyMaxDims(entry, options.maxDims))
+    return error;
+  if (Error error = applyConstants(entry, options.constants))
+    return error;
+  if (Error error = orderInputs(entry, options.inputs))
+    return error;
+  if (Error error = selectOutputs(entry, options.outputs))
+    return error;
+  if (options.samples && options.specialize)
+    return specialize(entry, *options.samples);
+  return Error::success();
+}

@@ -1,0 +1,212 @@
+//===- Library.cpp - A compiled model, loaded into this process -----------===//
+
+#include "kiln/Driver/Library.h"
+
+#include "GraphFile.h"
+#include "kiln/Emit/Interface.h"
+#include "kiln/Support/InputFile.h"
+#include "kiln/Support/Text.h"
+
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Object/ELFObjectFile.h"
+
+#include <dlfcn.h>
+
+using namespace kiln;
+
+/// The functions of the C interface that are used here.
+struct Library::Runtime {
+  explicit Runtime(void *handle) : handle(handle) {}
+
+  void *find(const char *name) {
+    void *address = dlsym(handle, name);
+    if (!address)
+      missing = name;
+    return address;
+  }
+
+  void *handle;
+  const char *missing = nullptr;
+
+#define KILN_FUNCTION(NAME)                                                    \
+  decltype(&::NAME) NAME = reinterpret_cast<decltype(&::NAME)>(find(#NAME))
+  KILN_FUNCTION(kiln_error);
+  KILN_FUNCTION(kiln_options_create);
+  KILN_FUNCTION(kiln_options_destroy);
+  KILN_FUNCTION(kiln_options_set_threads);
+  KILN_FUNCTION(kiln_create);
+  KILN_FUNCTION(kiln_destroy);
+  KILN_FUNCTION(kiln_thread_count);
+  KILN_FUNCTION(kiln_call);
+  KILN_FUNCTION(kiln_output_shape);
+  KILN_FUNCTION(kiln_workspace_size);
+  KILN_FUNCTION(kiln_find_entry);
+  KILN_FUNCTION(kiln_dim_count);
+  KILN_FUNCTION(kiln_dim_name);
+  KILN_FUNCTION(kiln_input_count);
+  KILN_FUNCTION(kiln_input_info);
+  KILN_FUNCTION(kiln_output_count);
+  KILN_FUNCTION(kiln_output_info);
+  KILN_FUNCTION(kiln_tensor_name);
+  KILN_FUNCTION(kiln_tensor_type);
+  KILN_FUNCTION(kiln_tensor_rank);
+  KILN_FUNCTION(kiln_tensor_size);
+  KILN_FUNCTION(kiln_tensor_size_text);
+#undef KILN_FUNCTION
+};
+
+/// Lists the models in a library without loading it, since the loader would run
+/// a stranger's constructors, and crashes on a file that is cut short.
+static Expected<SmallVector<std::string>> listModels(StringRef path) {
+  auto file = readFile(path);
+  if (!file)
+    return file.takeError();
+  auto object = llvm::expectedToOptional(
+      llvm::object::ObjectFile::createELFObjectFile(**file));
+  if (!object)
+    return makeError(quote(path) + " is cut short, or is no shared library");
+
+  SmallVector<std::string> names;
+  for (llvm::object::ELFSymbolRef symbol :
+       cast<llvm::object::ELFObjectFileBase>(**object)
+           .getDynamicSymbolIterators()) {
+    StringRef name = llvm::expectedToOptional(symbol.getName()).value_or("");
+    if (symbol.getELFType() == llvm::ELF::STT_OBJECT && symbol.getSize() > 0 &&
+        name.consume_back(kDescriptorSuffix))
+      names.push_back(name.str());
+  }
+  if (names.empty())
+    return makeError(quote(path) + " holds no model that kiln compiled");
+  return names;
+}
+
+Library::Library() = default;
+
+Library::~Library() {
+  if (instance)
+    runtime->kiln_destroy(instance);
+  if (handle)
+    dlclose(handle);
+}
+
+Error Library::check(int status) const {
+  return status == KILN_OK
+             ? Error::success()
+             : makeError(escapeUnprintable(runtime->kiln_error()));
+}
+
+Error Library::load(StringRef path, StringRef name) {
+  Expected<SmallVector<std::string>> names = listModels(path);
+  if (!names)
+    return names.takeError();
+  if (name.empty() && names->size() == 1)
+    name = names->front();
+  if (!llvm::is_contained(*names, name))
+    return makeError("choose a model of " + quote(path) +
+                     " with --name; it holds " + quoteAll(*names));
+
+  // A name with no slash would be looked for among the system's libraries.
+  handle = dlopen(((path.contains('/') ? "" : "./") + path).str().c_str(),
+                  RTLD_NOW | RTLD_LOCAL);
+  if (!handle)
+    return makeError("cannot load the compiled model: " +
+                     escapeUnprintable(dlerror()));
+  runtime = std::make_unique<Runtime>(handle);
+  model = static_cast<const kiln_model *>(
+      dlsym(handle, (name + kDescriptorSuffix).str().c_str()));
+  if (runtime->missing)
+    return makeError(quote(path) + " lacks the runtime's " + runtime->missing +
+                     "; make it with `kiln compile MODEL -o NAME.so`");
+  return Error::success();
+}
+
+Error Library::createInstance(int threads) {
+  kiln_options *options = nullptr;
+  if (Error error = check(runtime->kiln_options_create(&options)))
+    return error;
+  llvm::scope_exit release([&] { runtime->kiln_options_destroy(options); });
+  if (Error error = check(runtime->kiln_options_set_threads(options, threads)))
+    return error;
+  return check(runtime->kiln_create(model, options, &instance));
+}
+
+TensorSpec Library::describe(const kiln_tensor_info *tensor) const {
+  Shape shape;
+  for (int axis = 0; axis < runtime->kiln_tensor_rank(tensor); ++axis) {
+    int64_t size = runtime->kiln_tensor_size(tensor, axis);
+    shape.push_back(
+        size >= 0 ? Dim(size)
+                  : Dim::symbol(runtime->kiln_tensor_size_text(tensor, axis)));
+  }
+  return {runtime->kiln_tensor_name(tensor),
+          static_cast<DType>(runtime->kiln_tensor_type(tensor)), shape};
+}
+
+Error Library::readSignature() {
+  signature.name = kEntryName;
+  entry = runtime->kiln_find_entry(model, signature.name.c_str());
+  if (entry < 0)
+    return check(KILN_INVALID_ARGUMENT);
+  for (int i = 0; i < runtime->kiln_dim_count(model, entry); ++i)
+    signature.dims.emplace_back(runtime->kiln_dim_name(model, entry, i));
+  for (int i = 0; i < runtime->kiln_input_count(model, entry); ++i)
+    signature.inputs.push_back(
+        describe(runtime->kiln_input_info(model, entry, i)));
+  for (int i = 0; i < runtime->kiln_output_count(model, entry); ++i)
+    signature.outputs.push_back(
+        describe(runtime->kiln_output_info(model, entry, i)));
+  for (const TensorSpec &tensor :
+       llvm::concat<const TensorSpec>(signature.inputs, signature.outputs))
+    if (tensor.type < DType::Bool || tensor.type > DType::F64)
+      return makeError(quote(tensor.name) + " has a type that this kiln does "
+                                            "not know; upgrade kiln");
+  return Error::success();
+}
+
+Expected<std::unique_ptr<Library>> Library::open(StringRef path, StringRef name,
+                                                 int threads) {
+  std::unique_ptr<Library> library(new Library);
+  if (Error error = library->load(path, name))
+    return error;
+  if (Error error = library->createInstance(threads))
+    return error;
+  if (Error error = library->readSignature())
+    return error;
+  return library;
+}
+
+int Library::getThreadCount() const {
+  return runtime->kiln_thread_count(instance);
+}
+
+Expected<int64_t> Library::getWorkspaceSize(ArrayRef<int64_t> dims) {
+  int64_t bytes = 0;
+  if (Error error = check(
+          runtime->kiln_workspace_size(instance, entry, dims.data(), &bytes)))
+    return error;
+  return bytes;
+}
+
+Error Library::prepare(Arguments given) {
+  arguments = std::move(given);
+  inputData.clear();
+  outputs.clear();
+  outputData.clear();
+  for (const Tensor &input : arguments.inputs)
+    inputData.push_back(input.getBytes().data());
+  for (auto [i, output] : llvm::enumerate(signature.outputs)) {
+    SmallVector<int64_t> shape(output.shape.size());
+    if (Error error = check(
+            runtime->kiln_output_shape(instance, entry, arguments.dims.data(),
+                                       static_cast<int>(i), shape.data())))
+      return error;
+    outputData.push_back(
+        outputs.emplace_back(output.type, shape).getMutableBytes().data());
+  }
+  return Error::success();
+}
+
+Error Library::call() {
+  return check(runtime->kiln_call(instance, entry, arguments.dims.data(),
+                                  inputData.data(), outputData.data()));
+}

@@ -1,0 +1,3 @@
+find_package(LLD REQUIRED CONFIG HINTS ${MLIR_DIR}/../lld)
+kiln_add_library(KilnEmit KilnIR KilnTarget lldELF)
+target_include_directories(KilnEmit PUBLIC ${PROJECT_SOURCE_DIR}/runtime/include)

@@ -1,0 +1,185 @@
+//===- Descriptor.cpp - What the runtime reads from an object -------------===//
+//
+// The records are those of kiln/abi.h. Every field there is 8 bytes wide, so a
+// record is just its fields in order.
+//
+//===----------------------------------------------------------------------===//
+
+#include "kiln/Emit/Interface.h"
+#include "kiln/abi.h"
+#include "kiln/runtime.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/IR/IRBuilder.h"
+
+#include <cstddef>
+
+using namespace kiln;
+using llvm::Constant;
+using llvm::GlobalValue;
+
+namespace {
+class DescriptorBuilder {
+public:
+  explicit DescriptorBuilder(llvm::Module &module)
+      : module(module), builder(module.getContext()) {}
+
+  llvm::GlobalVariable *describeModel(StringRef name,
+                                      ArrayRef<Signature> entries,
+                                      const Target &target);
+
+private:
+  Constant *describeEntry(const Signature &entry);
+  Constant *describeTensor(const TensorSpec &tensor);
+
+  Constant *number(int64_t value) { return builder.getInt64(value); }
+  Constant *count(size_t value) { return builder.getInt64(value); }
+  Constant *text(StringRef value) {
+    return builder.CreateGlobalString(value, "text", 0, &module);
+  }
+
+  /// The address of a record or array with these fields.
+  llvm::GlobalVariable *record(ArrayRef<Constant *> fields) {
+    Constant *value =
+        llvm::ConstantStruct::getAnon(module.getContext(), fields);
+    auto *global = new llvm::GlobalVariable(
+        module, value->getType(), /*isConstant=*/true,
+        GlobalValue::PrivateLinkage, value, "descriptor");
+    global->setAlignment(llvm::Align(sizeof(int64_t)));
+    return global;
+  }
+
+  template <typename Range, typename Function>
+  Constant *array(const Range &items, Function describe) {
+    SmallVector<Constant *> fields;
+    for (const auto &item : items)
+      fields.push_back(describe(item));
+    return record(fields);
+  }
+
+  llvm::Module &module;
+  llvm::IRBuilder<> builder;
+};
+} // namespace
+
+Constant *DescriptorBuilder::describeTensor(const TensorSpec &tensor) {
+  auto size = [&](Dim dim) { return number(dim.asConstant().value_or(-1)); };
+  // A lone symbol is not quoted, so that it equals one of `dim_names`.
+  auto sizeText = [&](Dim dim) {
+    return text(dim.asSymbol().value_or(dim.str()));
+  };
+  return record({text(tensor.name), number(static_cast<int64_t>(tensor.type)),
+                 count(tensor.shape.size()), array(tensor.shape, size),
+                 array(tensor.shape, sizeText)});
+}
+
+Constant *DescriptorBuilder::describeEntry(const Signature &entry) {
+  auto tensor = [&](const TensorSpec &spec) { return describeTensor(spec); };
+  llvm::Function *plan = module.getFunction(entry.name + ".plan");
+  llvm::Function *run = module.getFunction(entry.name + ".run");
+  assert(plan && run && "the entry was not translated");
+  return record({text(entry.name), count(entry.dims.size()),
+                 array(entry.dims, [&](StringRef dim) { return text(dim); }),
+                 count(entry.inputs.size()), array(entry.inputs, tensor),
+                 count(entry.outputs.size()), array(entry.outputs, tensor),
+                 plan, run});
+}
+
+llvm::GlobalVariable *
+DescriptorBuilder::describeModel(StringRef name, ArrayRef<Signature> entries,
+                                 const Target &target) {
+  auto entry = [&](const Signature &entry) { return describeEntry(entry); };
+  return record({number(KILN_ABI_MAGIC), number(KILN_ABI_VERSION), text(name),
+                 text(llvm::join(target.features, ",")), count(entries.size()),
+                 array(entries, entry)});
+}
+
+/// Makes `global` the public symbol `name`.
+static void publish(GlobalValue &global, const std::string &name) {
+  if (GlobalValue *other = global.getParent()->getNamedValue(name))
+    other->setName(name + ".internal");
+  global.setName(name);
+  global.setLinkage(GlobalValue::ExternalLinkage);
+  global.setDSOLocal(false);
+}
+
+static llvm::Value *packArray(llvm::IRBuilder<> &builder, llvm::Type *type,
+                              MutableArrayRef<llvm::Argument> values) {
+  llvm::Value *array = builder.CreateAlloca(
+      llvm::ArrayType::get(type, std::max<size_t>(values.size(), 1)));
+  for (auto [i, value] : llvm::enumerate(values))
+    builder.CreateStore(&value, builder.CreateConstGEP1_64(type, array, i));
+  return array;
+}
+
+/// Makes the function that passes its arguments, in arrays, to the runtime.
+static llvm::Function *createTypedFunction(llvm::GlobalVariable &model,
+                                           const Signature &entry,
+                                           uint64_t index,
+                                           const Target &target) {
+  llvm::LLVMContext &context = model.getContext();
+  llvm::IRBuilder<> builder(context);
+  llvm::Type *pointer = builder.getPtrTy(), *size = builder.getInt64Ty(),
+             *status = builder.getInt32Ty();
+  SmallVector<llvm::Type *> types = {pointer};
+  types.append(entry.dims.size(), size);
+  types.append(entry.inputs.size() + entry.outputs.size(), pointer);
+  auto *function = llvm::Function::Create(
+      llvm::FunctionType::get(status, types, /*isVarArg=*/false),
+      GlobalValue::InternalLinkage, "", model.getParent());
+  function->setDoesNotThrow();
+  function->setUWTableKind(llvm::UWTableKind::Default);
+  // It may be called after `kiln_create` has refused this CPU.
+  function->addFnAttr("target-cpu", target.getBaselineCPU());
+  function->addFnAttr("target-features", "");
+
+  auto *start = llvm::BasicBlock::Create(context, "start", function);
+  auto *refuse = llvm::BasicBlock::Create(context, "refuse", function);
+  auto *forward = llvm::BasicBlock::Create(context, "forward", function);
+  builder.SetInsertPoint(start);
+  llvm::Value *instance = function->getArg(0);
+  MutableArrayRef<llvm::Argument> rest(function->arg_begin() + 1,
+                                       function->arg_end());
+  llvm::Value *dims =
+      packArray(builder, size, rest.take_front(entry.dims.size()));
+  llvm::Value *inputs = packArray(
+      builder, pointer, rest.slice(entry.dims.size(), entry.inputs.size()));
+  llvm::Value *outputs =
+      packArray(builder, pointer, rest.take_back(entry.outputs.size()));
+  builder.CreateCondBr(builder.CreateIsNull(instance), refuse, forward);
+
+  builder.SetInsertPoint(refuse);
+  builder.CreateRet(builder.getInt32(KILN_INVALID_ARGUMENT));
+
+  builder.SetInsertPoint(forward);
+  auto loadField = [&](llvm::Value *record, size_t offset) {
+    return builder.CreateLoad(
+        pointer, builder.CreatePtrAdd(record, builder.getInt64(offset)));
+  };
+  llvm::Value *services =
+      loadField(instance, offsetof(kiln_abi_context, services));
+  auto *callType = llvm::FunctionType::get(
+      status, {pointer, pointer, size, pointer, pointer, pointer},
+      /*isVarArg=*/false);
+  builder.CreateRet(builder.CreateCall(
+      callType, loadField(services, offsetof(kiln_abi_services, call)),
+      {instance, &model, builder.getInt64(index), dims, inputs, outputs}));
+  return function;
+}
+
+void kiln::addInterface(llvm::Module &module, StringRef name,
+                        ArrayRef<Signature> entries, const Target &target) {
+  module.setModuleIdentifier(name);
+  module.setSourceFileName(name);
+  module.setPICLevel(llvm::PICLevel::BigPIC);
+  for (GlobalValue &global : module.global_values())
+    if (!global.isDeclaration() && !global.hasLocalLinkage())
+      global.setLinkage(GlobalValue::InternalLinkage);
+
+  llvm::GlobalVariable *model =
+      DescriptorBuilder(module).describeModel(name, entries, target);
+  publish(*model, (name + kDescriptorSuffix).str());
+  for (auto [index, entry] : llvm::enumerate(entries))
+    publish(*createTypedFunction(*model, entry, index, target),
+            (name + "_" + entry.name).str());
+}

@@ -1,0 +1,80 @@
+//===- Link.cpp - From an object file to a shared library -----------------===//
+
+#include "kiln/Emit/Link.h"
+
+#include "kiln/Support/Text.h"
+
+#include "lld/Common/Driver.h"
+#include "llvm/ADT/SmallString.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/raw_ostream.h"
+
+#include <link.h>
+#include <string>
+
+LLD_HAS_DRIVER(elf)
+
+using namespace kiln;
+
+static Expected<std::string> findRuntime() {
+  llvm::SmallString<128> path(llvm::sys::fs::getMainExecutable(
+      "kiln", reinterpret_cast<void *>(&findRuntime)));
+  llvm::sys::path::append(path, "../../lib/libkiln_runtime.a");
+  llvm::sys::path::remove_dots(path, /*remove_dot_dot=*/true);
+  if (!llvm::sys::fs::exists(path))
+    return makeError("the runtime " + quote(path) +
+                     " is missing; keep kiln's bin and lib folders together");
+  return path.str().str();
+}
+
+/// The parts of the C library that this process has loaded. They are there even
+/// where no development files are, and they give each symbol its version.
+static SmallVector<std::string> findSystemLibraries() {
+  SmallVector<std::string> paths;
+  auto visit = [](dl_phdr_info *library, size_t, void *found) {
+    StringRef name = llvm::sys::path::filename(library->dlpi_name);
+    for (StringRef prefix :
+         {"libc.so", "libm.so", "libpthread.so", "libdl.so", "ld-"})
+      if (name.starts_with(prefix))
+        static_cast<decltype(paths) *>(found)->emplace_back(library->dlpi_name);
+    return 0;
+  };
+  dl_iterate_phdr(visit, &paths);
+  return paths;
+}
+
+Error kiln::linkSharedLibrary(StringRef object, StringRef output) {
+  Expected<std::string> runtime = findRuntime();
+  if (!runtime)
+    return runtime.takeError();
+
+  // -Bsymbolic binds each library to its own copy of the runtime.
+  SmallVector<std::string> words = {"ld.lld",
+                                    "-shared",
+                                    "-Bsymbolic",
+                                    "--no-undefined",
+                                    "--eh-frame-hdr",
+                                    "--gc-sections",
+                                    "--threads=1",
+                                    "-znoexecstack",
+                                    "-znow",
+                                    "-o",
+                                    output.str(),
+                                    object.str(),
+                                    "--whole-archive",
+                                    *runtime,
+                                    "--no-whole-archive",
+                                    "--as-needed"};
+  llvm::append_range(words, findSystemLibraries());
+  SmallVector<const char *> arguments;
+  for (const std::string &word : words)
+    arguments.push_back(word.c_str());
+
+  std::string log;
+  llvm::raw_string_ostream os(log);
+  if (lld::lldMain(arguments, os, os, {{lld::Gnu, &lld::elf::link}}).retCode)
+    return makeError("cannot link the shared library: " +
+                     StringRef(log).rtrim());
+  return Error::success();
+}

@@ -1,0 +1,100 @@
+//===- MachineCode.cpp - From LLVM IR to an object file -------------------===//
+
+#include "kiln/Emit/MachineCode.h"
+
+#include "llvm/Analysis/TargetLibraryInfo.h"
+#include "llvm/IR/Constants.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Target/TargetMachine.h"
+
+using namespace kiln;
+
+/// The generators have vectorised and unrolled already, so this only cleans up
+/// address arithmetic. LLVM's own vectorisers and unroller would cost time and
+/// undo their choices.
+static constexpr llvm::StringLiteral kPipeline =
+    "always-inline,globaldce,function("
+    "sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "loop-mssa(loop-rotate,licm),gvn,instcombine<no-verify-fixpoint>,"
+    "adce,simplifycfg)";
+
+/// Code reaches weights by 32-bit offsets. This leaves room for a program.
+static constexpr uint64_t kMaxDataBytes = uint64_t(2000) << 20;
+
+/// The most bytes of one constant that the text formats spell out.
+static constexpr uint64_t kMaxPrintedBytes = 1024;
+
+static uint64_t getSize(const llvm::GlobalVariable &global) {
+  return global.getDataLayout().getTypeAllocSize(global.getValueType());
+}
+
+Error kiln::optimize(llvm::Module &module, const Target &target) {
+  std::unique_ptr<llvm::TargetMachine> machine = target.createMachine();
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+
+  std::string complaint;
+  if (llvm::raw_string_ostream os(complaint); llvm::verifyModule(module, &os))
+    return makeError("kiln generated invalid code, which is a bug in kiln: " +
+                     StringRef(complaint).rtrim());
+
+  uint64_t dataBytes = 0;
+  for (const llvm::GlobalVariable &global : module.globals())
+    dataBytes += getSize(global);
+  if (dataBytes > kMaxDataBytes)
+    return makeError("the weights take " + Twine(dataBytes >> 20) +
+                     " MiB, and an object can hold " +
+                     Twine(kMaxDataBytes >> 20) +
+                     "; compile the model in parts with --input and --output");
+
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager callGraphs;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(machine.get());
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(callGraphs);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, callGraphs, modules);
+  llvm::ModulePassManager passes;
+  if (Error error = builder.parsePassPipeline(passes, kPipeline))
+    return error;
+  passes.run(module, modules);
+  return Error::success();
+}
+
+/// Makes weights declarations, so that the text cannot link without them.
+static void elideWeights(llvm::Module &module) {
+  for (llvm::GlobalVariable &global : module.globals()) {
+    if (!global.hasInitializer() || getSize(global) <= kMaxPrintedBytes ||
+        !isa<llvm::ConstantDataSequential>(global.getInitializer()))
+      continue;
+    global.setInitializer(nullptr);
+    global.setLinkage(llvm::GlobalValue::ExternalLinkage);
+    global.setVisibility(llvm::GlobalValue::HiddenVisibility);
+  }
+}
+
+void kiln::writeCode(llvm::Module &module, const Target &target,
+                     CodeFormat format, llvm::raw_pwrite_stream &os) {
+  if (format != CodeFormat::Object)
+    elideWeights(module);
+  if (format == CodeFormat::LLVM) {
+    module.print(os, /*AAW=*/nullptr);
+    return;
+  }
+
+  std::unique_ptr<llvm::TargetMachine> machine = target.createMachine();
+  llvm::legacy::PassManager passes;
+  passes.add(
+      new llvm::TargetLibraryInfoWrapperPass(machine->getTargetTriple()));
+  [[maybe_unused]] bool refused = machine->addPassesToEmitFile(
+      passes, os, /*DwoOut=*/nullptr,
+      format == CodeFormat::Object ? llvm::CodeGenFileType::ObjectFile
+                                   : llvm::CodeGenFileType::AssemblyFile);
+  assert(!refused && "every supported target has an assembler");
+  passes.run(module);
+}

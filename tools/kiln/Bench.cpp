@@ -1,0 +1,88 @@
+//===- Bench.cpp - kiln bench ---------------------------------------------===//
+
+#include "Commands.h"
+#include "Launcher.h"
+#include "Options.h"
+#include "kiln/Support/Text.h"
+
+#include "llvm/Support/Format.h"
+
+#include <chrono>
+#include <cmath>
+
+using namespace kiln;
+
+/// Calls until there have been `calls` calls and `seconds` have passed, and
+/// gives the seconds that each took.
+static Expected<std::vector<double>> timeCalls(Library &library, size_t calls,
+                                               double seconds) {
+  using Clock = std::chrono::steady_clock;
+  std::vector<double> times;
+  for (double total = 0; times.size() < calls || total < seconds;) {
+    Clock::time_point start = Clock::now();
+    if (Error error = library.call())
+      return error;
+    total += times.emplace_back(
+        std::chrono::duration<double>(Clock::now() - start).count());
+  }
+  return times;
+}
+
+/// Always milliseconds, for scripts, to at least three significant digits.
+static void printTime(StringRef label, double seconds) {
+  double milliseconds = seconds * 1e3;
+  int decimals = 2 - static_cast<int>(
+                         std::floor(std::log10(std::max(milliseconds, 1e-6))));
+  llvm::outs() << label
+               << llvm::format("%.*f", std::max(decimals, 2), milliseconds)
+               << " ms per call\n";
+}
+
+Error kiln::benchCommand(const CommandLine &line) {
+  constexpr size_t kWarmUpCalls = 2, kFewestCalls = 10;
+  constexpr double kWarmUpSeconds = 0.2, kSeconds = 1;
+
+  Expected<int> steps = getCount(line, Flag::Steps);
+  if (!steps)
+    return steps.takeError();
+  Expected<SmallVector<std::string>> outputs = getNames(line, Flag::Output);
+  if (!outputs)
+    return outputs.takeError();
+  Expected<Launcher> launcher = Launcher::create(line);
+  if (!launcher)
+    return launcher.takeError();
+  if (Error error = launcher->fetch(*outputs))
+    return error;
+  Expected<Arguments> arguments = launcher->getArguments();
+  if (!arguments)
+    return arguments.takeError();
+  Expected<Library &> library = launcher->getLibrary();
+  if (!library)
+    return library.takeError();
+  if (Error error = library->prepare(*arguments))
+    return error;
+  Expected<int64_t> workspace = library->getWorkspaceSize(arguments->dims);
+  if (!workspace)
+    return workspace.takeError();
+
+  if (Error error =
+          timeCalls(*library, kWarmUpCalls, kWarmUpSeconds).takeError())
+    return error;
+  auto times = *steps ? timeCalls(*library, *steps, 0)
+                      : timeCalls(*library, kFewestCalls, kSeconds);
+  if (!times)
+    return times.takeError();
+  llvm::sort(*times);
+
+  raw_ostream &os = llvm::outs();
+  for (auto [spec, input] :
+       llvm::zip_equal(library->getSignature().inputs, arguments->inputs))
+    os << "input:     " << escapeUnprintable(spec.name) << ' '
+       << describeTensor(input.getDType(), input.getShape()) << '\n';
+  os << "threads:   " << library->getThreadCount() << '\n'
+     << "workspace: " << *workspace << " bytes\n"
+     << "calls:     " << times->size() << '\n';
+  printTime("median:    ", (*times)[times->size() / 2]);
+  printTime("min:       ", times->front());
+  return Error::success();
+}

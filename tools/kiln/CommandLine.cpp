@@ -1,0 +1,290 @@
+//===- CommandLine.cpp - Commands and flags -------------------------------===//
+
+#include "CommandLine.h"
+
+#include "kiln/Support/Text.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Format.h"
+#include "llvm/Support/raw_ostream.h"
+
+using namespace kiln;
+
+namespace {
+struct CommandInfo {
+  Command command;
+  StringRef name, summary, usage;
+};
+
+struct FlagInfo {
+  Flag flag;
+  /// A set of `bit(command)`.
+  unsigned commands;
+  /// `value` is empty for a switch.
+  StringRef spelling, value, help;
+  bool repeats = false;
+};
+} // namespace
+
+static constexpr CommandInfo kCommands[] = {
+    {Command::Compile, "compile",
+     "Write an object file or shared library, and its C header",
+     R"(Usage: kiln compile MODEL -o FILE [flags]
+
+Compiles MODEL, an .onnx file or kiln IR (.mlir), and writes a C header beside
+the result. Open dimensions become arguments unless --dim fixes them.
+
+  kiln compile net.onnx -o net.o        # also writes net.h
+  cc host.c net.o -Iruntime/include build/lib/libkiln_runtime.a -lm -pthread -ldl
+
+  kiln compile net.onnx -o net.so --dim batch=1   # includes the runtime
+  kiln compile net.onnx --emit optimized          # shows what was fused
+)"},
+    {Command::Run, "run", "Run a model on inputs from NumPy files",
+     R"(Usage: kiln run MODEL --input NAME=F.npy ... [--output NAME=F.npy ...] [flags]
+
+Compiles MODEL, an .onnx file or kiln IR (.mlir), for the inputs given and runs
+it. MODEL may also be an .so from `kiln compile`. Without --output, every output
+is printed.
+
+  kiln run net.onnx --input image=cat.npy --output logits=logits.npy
+  kiln run net.so --inputs batch.npz
+)"},
+    {Command::Bench, "bench", "Time a model",
+     R"(Usage: kiln bench MODEL [flags]
+
+Compiles MODEL as `kiln run` does, or loads an .so, and times calls after a
+warm-up. If no inputs are given they are made up, and then --dim must give each
+open dimension a size.
+
+  kiln bench net.onnx --dim batch=1 --threads 2
+  kiln bench net.so --inputs batch.npz
+)"},
+    {Command::Ops, "ops", "List the ONNX ops that kiln imports",
+     "Usage: kiln ops\n\nLists the ONNX ops that kiln imports, in "
+     "Markdown.\n"}};
+
+static constexpr unsigned bit(Command command) {
+  return 1U << static_cast<unsigned>(command);
+}
+static constexpr unsigned kCompile = bit(Command::Compile),
+                          kRun = bit(Command::Run),
+                          kBench = bit(Command::Bench), kCalls = kRun | kBench,
+                          kModels = kCompile | kCalls, kAll = ~0U;
+
+/// In the order of the help. A flag has a row for each meaning.
+static constexpr FlagInfo kFlags[] = {
+    {Flag::OutputFile, kCompile, "-o", "FILE",
+     "Write an object (.o) or a shared library (.so). With --emit, write the "
+     "text here instead of to standard output."},
+    {Flag::Name, kCompile, "--name", "NAME",
+     "Prefix of the C symbols: NAME_model and NAME_run. Default: the stem of "
+     "FILE."},
+    {Flag::Emit, kCompile, "--emit", "STAGE",
+     "Write a stage as text: graph, optimized, schedule, linalg, llvm or asm. "
+     "Only graph can be read back as a MODEL; -o g.mlir puts its weights in "
+     "g.safetensors."},
+    {Flag::Input, kCompile, "--input", "NAME",
+     "Make this tensor of the graph the next input argument.", true},
+    {Flag::Input, kCalls, "--input", "NAME=F.npy",
+     "Feed an input, or any other tensor of the graph.", true},
+    {Flag::Inputs, kCalls, "--inputs", "F.npz",
+     "Feed each array of an archive to the input of its name."},
+    {Flag::Output, kCompile | kBench, "--output", "NAME",
+     "Compute this tensor of the graph instead of the model's outputs.", true},
+    {Flag::Output, kRun, "--output", "NAME[=F.npy]",
+     "Save an output, or any other tensor of the graph. With no file, print "
+     "it.",
+     true},
+    {Flag::Dim, kModels, "--dim", "NAME=SIZE",
+     "Fix an open dimension. One without a name is called INPUT.AXIS, and "
+     "--dim x.0=batch names it.",
+     true},
+    {Flag::MaxDim, kModels, "--max-dim", "NAME=SIZE",
+     "Bound an open dimension.", true},
+    {Flag::Shape, kModels, "--shape", "NAME=SIZES",
+     "Give the shape of an input that declares none: x=batch,3.", true},
+    {Flag::Const, kModels, "--const", "NAME=F.npy",
+     "Fix the value of an input, which stops being one.", true},
+    {Flag::Weights, kModels, "--weights", "F.safetensors",
+     "Replace weights, under the model's own names and layouts."},
+    {Flag::KeepDims, kRun, "--keep-dims", "",
+     "Leave dimensions open, as compile does, instead of fixing them from the "
+     "inputs."},
+    {Flag::KeepDims, kBench, "--keep-dims", "",
+     "Time the code for open dimensions. --dim then only sizes the made-up "
+     "inputs."},
+    {Flag::Interpret, kRun, "--interpret", "",
+     "Evaluate op by op in the slow reference interpreter."},
+    {Flag::Steps, kRun, "--steps", "N",
+     "Call N times on one instance, and keep the last outputs."},
+    {Flag::Steps, kBench, "--steps", "N",
+     "Time N calls. Default: as many as take about a second."},
+    {Flag::Threads, kCalls, "--threads", "N",
+     "Default: KILN_THREADS, or else the CPUs that this process may use."},
+    {Flag::Name, kCalls, "--name", "NAME",
+     "Choose the model, in an .so that holds several."},
+    {Flag::CPU, kModels, "--cpu", "NAME",
+     "The CPU to compile for, such as x86-64-v3 (AVX2) or neoverse-n1. "
+     "Default: this machine's."},
+    {Flag::Triple, kModels, "--triple", "TRIPLE",
+     "x86_64-linux-gnu or aarch64-linux-gnu. Default: this machine's."},
+    {Flag::Target, kModels, "--target", "cpu", "The kind of device."},
+    {Flag::Precision, kModels, "--precision", "f32",
+     "Compute in the model's own types."},
+    {Flag::Help, kAll, "--help", "", "Print this help.", true},
+    {Flag::Version, bit(Command::None), "--version", "", "Print the version."}};
+
+/// Words that have a meaning in kiln's design, but no implementation.
+static constexpr StringRef kPlannedCommands[] = {"train", "show"};
+static constexpr StringRef kPlannedFlags[] = {
+    "--batch",  "--calibrate",   "--data",      "--emulate", "--entry",
+    "--epochs", "--gpu",         "--grad",      "--init",    "--labels",
+    "--loss",   "--loss-on",     "--lr",        "--mutable", "--optimizer",
+    "--run",    "--no-winograd", "--signature", "--seed",    "--wrt"};
+
+StringRef kiln::getSpelling(Flag flag) {
+  return llvm::find_if(kFlags,
+                       [&](const FlagInfo &info) { return info.flag == flag; })
+      ->spelling;
+}
+
+static const CommandInfo &getInfo(Command command) {
+  return *llvm::find_if(kCommands, [&](const CommandInfo &info) {
+    return info.command == command;
+  });
+}
+
+static auto getFlags(Command command) {
+  return llvm::make_filter_range(kFlags, [command](const FlagInfo &info) {
+    return info.commands & bit(command);
+  });
+}
+
+static std::string seeHelp(Command command) {
+  return command == Command::None
+             ? "see `kiln --help`"
+             : ("see `kiln " + getInfo(command).name + " --help`").str();
+}
+
+static Error unknown(StringRef kind, StringRef word,
+                     ArrayRef<std::string> known, Command command) {
+  StringRef guess = findClosest(word, known);
+  return makeError("unknown " + kind + " " + quote(word) + "; " +
+                   (guess.empty() ? seeHelp(command)
+                                  : "did you mean " + quote(guess) + "?"));
+}
+
+static Expected<Command> findCommand(StringRef word) {
+  SmallVector<std::string> known;
+  for (const CommandInfo &info : kCommands) {
+    if (info.name == word)
+      return info.command;
+    known.push_back(info.name.str());
+  }
+  if (llvm::is_contained(kPlannedCommands, word))
+    return makeError("`kiln " + word + "` is not supported yet");
+  return unknown("command", word, known, Command::None);
+}
+
+static Expected<const FlagInfo &> findFlag(StringRef spelling,
+                                           Command command) {
+  SmallVector<std::string> known;
+  for (const FlagInfo &info : getFlags(command)) {
+    if (info.spelling == spelling)
+      return info;
+    known.push_back(info.spelling.str());
+  }
+  if (llvm::is_contained(kPlannedFlags, spelling))
+    return makeError(spelling + " is not supported yet");
+  for (const CommandInfo &other : kCommands)
+    for (const FlagInfo &info : getFlags(other.command))
+      if (info.spelling == spelling)
+        return makeError(spelling + " goes after `kiln " + other.name + "`; " +
+                         seeHelp(command));
+  return unknown("flag", spelling, known, command);
+}
+
+Error CommandLine::parseFlag(StringRef word, ArrayRef<StringRef> &rest) {
+  auto [spelling, value] = word.split('=');
+  Expected<const FlagInfo &> info =
+      findFlag(spelling == "-h" ? "--help" : spelling, command);
+  if (!info)
+    return info.takeError();
+  if (info->value.empty()) {
+    if (word.contains('='))
+      return makeError(spelling + " takes no value");
+  } else {
+    if (!word.contains('=') && !rest.empty() && !rest[0].starts_with("--"))
+      value = rest.consume_front();
+    if (value.empty())
+      return makeError(spelling + " needs a value: " + spelling + " " +
+                       info->value);
+  }
+  if (has(info->flag) && !info->repeats && get(info->flag) != value)
+    return makeError(spelling + " is given twice, with different values");
+  values[info->flag].push_back(value);
+  return Error::success();
+}
+
+Expected<CommandLine> CommandLine::parse(ArrayRef<StringRef> words) {
+  CommandLine line;
+  bool flagsEnded = false;
+  while (!words.empty()) {
+    StringRef word = words.consume_front();
+    if (!flagsEnded && word == "--") {
+      flagsEnded = true;
+    } else if (!flagsEnded && word.starts_with("-")) {
+      if (Error error = line.parseFlag(word, words))
+        return error;
+    } else if (line.command == Command::None && word == "help") {
+      line.values[Flag::Help].emplace_back();
+    } else if (line.command == Command::None) {
+      if (Error error = findCommand(word).moveInto(line.command))
+        return error;
+    } else if (line.model.empty() && (bit(line.command) & kModels)) {
+      line.model = word;
+    } else {
+      return makeError("unexpected argument " + quote(word) +
+                       "; each value needs its own flag, " +
+                       seeHelp(line.command));
+    }
+  }
+  if ((bit(line.command) & kModels) && line.model.empty() &&
+      !line.has(Flag::Help))
+    return makeError("no MODEL is given; " + seeHelp(line.command));
+  return line;
+}
+
+static void printRow(StringRef term, StringRef text, raw_ostream &os) {
+  constexpr size_t kTermWidth = 24, kTextWidth = 53;
+  os << "  " << llvm::left_justify(term, kTermWidth);
+  size_t used = 0;
+  for (StringRef word : llvm::split(text, ' ')) {
+    if (used + word.size() > kTextWidth) {
+      (os << '\n').indent(kTermWidth + 2);
+      used = 0;
+    }
+    os << ' ' << word;
+    used += word.size() + 1;
+  }
+  os << '\n';
+}
+
+void kiln::printHelp(Command command, raw_ostream &os) {
+  if (command == Command::None) {
+    os << "kiln compiles a tensor graph ahead of time, for a C program to "
+          "call.\n\nUsage: kiln COMMAND [MODEL] [flags]\n\nCommands:\n";
+    for (const CommandInfo &info : kCommands)
+      printRow(info.name, info.summary, os);
+    os << "\n`kiln COMMAND --help` has each one's flags, and examples.\n";
+  } else {
+    os << getInfo(command).usage;
+  }
+  os << "\nFlags:\n";
+  for (const FlagInfo &info : getFlags(command))
+    printRow((info.spelling + " " + info.value).str(),
+             info.help.str() +
+                 (info.repeats && !info.value.empty() ? " Repeatable." : ""),
+             os);
+}

@@ -1,0 +1,77 @@
+//===- CommandLine.h - Commands and flags ---------------------------------===//
+//
+// LLVM's own parser is not used: its options are global, so hundreds that the
+// libraries register would be accepted and suggested beside kiln's.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KILN_TOOLS_KILN_COMMANDLINE_H
+#define KILN_TOOLS_KILN_COMMANDLINE_H
+
+#include "kiln/Support/LLVM.h"
+
+#include <map>
+#include <string>
+
+namespace kiln {
+
+enum class Command : uint8_t { None, Compile, Run, Bench, Ops };
+
+enum class Flag : uint8_t {
+  OutputFile,
+  Emit,
+  Name,
+  Input,
+  Inputs,
+  Output,
+  Dim,
+  MaxDim,
+  Shape,
+  Const,
+  Weights,
+  KeepDims,
+  Interpret,
+  Steps,
+  Threads,
+  Target,
+  CPU,
+  Triple,
+  Precision,
+  Help,
+  Version
+};
+
+/// "--max-dim".
+StringRef getSpelling(Flag flag);
+
+/// The words of a command line, sorted by flag but not yet interpreted.
+class CommandLine {
+public:
+  static Expected<CommandLine> parse(ArrayRef<StringRef> words);
+
+  Command getCommand() const { return command; }
+  StringRef getModel() const { return model; }
+
+  bool has(Flag flag) const { return values.contains(flag); }
+
+  /// The value of a flag that may be given once, or "".
+  StringRef get(Flag flag) const { return has(flag) ? getAll(flag)[0] : ""; }
+
+  ArrayRef<StringRef> getAll(Flag flag) const {
+    return has(flag) ? ArrayRef(values.at(flag)) : ArrayRef<StringRef>();
+  }
+
+private:
+  Error parseFlag(StringRef word, ArrayRef<StringRef> &rest);
+
+  Command command = Command::None;
+  StringRef model;
+  std::map<Flag, SmallVector<StringRef>> values;
+};
+
+/// Describes `command` and its flags, or with None lists the commands.
+void printHelp(Command command, raw_ostream &os);
+
+} // namespace kiln
+
+#endif // KILN_TOOLS_KILN_COMMANDLINE_H

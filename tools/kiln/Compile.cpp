@@ -1,0 +1,174 @@
+//===- Compile.cpp - kiln compile -----------------------------------------===//
+
+#include "Commands.h"
+#include "Options.h"
+#include "kiln/Driver/Model.h"
+#include "kiln/Emit/Interface.h"
+#include "kiln/Support/Text.h"
+
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+
+using namespace kiln;
+
+namespace {
+/// What is written. Those from LLVM on have C symbols.
+enum class Product : uint8_t {
+  Graph,
+  Optimized,
+  Schedule,
+  Linalg,
+  LLVM,
+  Assembly,
+  Object,
+  Library
+};
+} // namespace
+
+static Expected<Product> getStageProduct(StringRef stage) {
+  auto product = llvm::StringSwitch<std::optional<Product>>(stage)
+                     .Case("graph", Product::Graph)
+                     .Case("optimized", Product::Optimized)
+                     .Case("schedule", Product::Schedule)
+                     .Case("linalg", Product::Linalg)
+                     .Case("llvm", Product::LLVM)
+                     .Case("asm", Product::Assembly)
+                     .Default(std::nullopt);
+  if (product)
+    return *product;
+  return badValue(
+      Flag::Emit, stage,
+      Twine(stage == "ptx" ? "not supported yet" : "unknown stage") +
+          "; choose graph, optimized, schedule, linalg, llvm or asm");
+}
+
+static Expected<Product> getProduct(const CommandLine &line,
+                                    const Target &target, bool isStream) {
+  StringRef path = line.get(Flag::OutputFile);
+  bool isObject = path.ends_with(".o"), isLibrary = path.ends_with(".so");
+  if (line.has(Flag::Emit)) {
+    if (isObject || isLibrary)
+      return badValue(Flag::OutputFile, path,
+                      "--emit writes text, so give the file another extension");
+    return getStageProduct(line.get(Flag::Emit));
+  }
+  if (!line.has(Flag::OutputFile))
+    return makeError(
+        "say what to write: -o NAME.o, -o NAME.so or --emit STAGE");
+  if (isLibrary && !target.isHostArchitecture())
+    return makeError(
+        "an .so includes the runtime, which kiln has only for this "
+        "machine; for --triple " +
+        line.get(Flag::Triple) +
+        ", write an .o and link it with a runtime built for that "
+        "architecture");
+  if (!isObject && !isLibrary && !isStream)
+    return badValue(Flag::OutputFile, path,
+                    "the name must end in .o or .so, unless --emit is given");
+  return isLibrary ? Product::Library : Product::Object;
+}
+
+/// Adds an output, unless it would replace a file that the model comes from.
+static Expected<OutputFile &> addOutput(OutputFiles &files, StringRef path,
+                                        const CommandLine &line) {
+  SmallVector<std::string> sources = {line.getModel().str(),
+                                      line.get(Flag::Weights).str()};
+  if (line.getModel().ends_with(".mlir"))
+    sources.push_back(getWeightsPath(line.getModel()));
+  for (const std::string &source : sources)
+    if (llvm::sys::fs::is_regular_file(source) &&
+        llvm::sys::fs::equivalent(source, path))
+      return makeError("writing " + quote(path) +
+                       " would replace a file that the model is read from; "
+                       "give -o another name");
+  return files.add(path);
+}
+
+/// The header or weights that go beside `path`, or "".
+static std::string getCompanionPath(Product product, StringRef path) {
+  if (product == Product::Graph)
+    return getWeightsPath(path);
+  if (product < Product::Object)
+    return "";
+  llvm::SmallString<128> header(path);
+  llvm::sys::path::replace_extension(header, "h");
+  return header.str().str();
+}
+
+static Expected<std::unique_ptr<Model>> loadModel(const CommandLine &line) {
+  Expected<ImportOptions> options = getImportOptions(line);
+  if (!options)
+    return options.takeError();
+  if (Error error = getNames(line, Flag::Input).moveInto(options->inputs))
+    return error;
+  if (Error error = getNames(line, Flag::Output).moveInto(options->outputs))
+    return error;
+  return Model::load(line.getModel(), *options);
+}
+
+static Error writeProduct(Model &model, Product product, const Target &target,
+                          StringRef name, OutputFile &file) {
+  switch (product) {
+  case Product::Graph:
+    return model.writeIR(target, Stage::Graph, /*kernels=*/true, file);
+  case Product::Optimized:
+    return model.writeIR(target, Stage::Optimized, /*kernels=*/true, file);
+  case Product::Schedule:
+  case Product::Linalg:
+    return model.writeIR(target, Stage::Schedule, product == Product::Linalg,
+                         file);
+  case Product::LLVM:
+    return model.writeCode(target, name, CodeFormat::LLVM, file);
+  case Product::Assembly:
+    return model.writeCode(target, name, CodeFormat::Assembly, file);
+  case Product::Object:
+    return model.writeCode(target, name, CodeFormat::Object, file);
+  case Product::Library:
+    return model.writeLibrary(target, name, file.getDraftPath());
+  }
+  llvm_unreachable("unknown product");
+}
+
+Error kiln::compileCommand(const CommandLine &line) {
+  Expected<Target> target = getTarget(line);
+  if (!target)
+    return target.takeError();
+  OutputFiles files;
+  StringRef path =
+      line.has(Flag::OutputFile) ? line.get(Flag::OutputFile) : "-";
+  Expected<OutputFile &> file = addOutput(files, path, line);
+  if (!file)
+    return file.takeError();
+  Expected<Product> product = getProduct(line, *target, file->isStream());
+  if (!product)
+    return product.takeError();
+
+  std::string name =
+      line.has(Flag::Name)
+          ? line.get(Flag::Name).str()
+          : getDefaultModelName(file->isStream() ? line.getModel() : path);
+  if (line.has(Flag::Name) || *product >= Product::LLVM)
+    if (Error error = checkModelName(name))
+      return error;
+
+  Expected<std::unique_ptr<Model>> model = loadModel(line);
+  if (!model)
+    return model.takeError();
+  if (std::string beside = getCompanionPath(*product, path);
+      !beside.empty() && !file->isStream()) {
+    Expected<OutputFile &> companion = addOutput(files, beside, line);
+    if (!companion)
+      return companion.takeError();
+    auto header = [&](raw_ostream &os) {
+      writeHeader(name, (*model)->getSignature(), *target, os);
+    };
+    if (Error error = *product == Product::Graph
+                          ? (*model)->writeWeights(*companion)
+                          : companion->write(header))
+      return error;
+  }
+  if (Error error = writeProduct(**model, *product, *target, name, *file))
+    return error;
+  return files.commit();
+}

@@ -1,0 +1,102 @@
+//===- Launcher.cpp - Getting a model ready to call -----------------------===//
+
+#include "Launcher.h"
+
+#include "Options.h"
+#include "kiln/Support/Text.h"
+
+using namespace kiln;
+
+Error Launcher::readFlags() {
+  if (Error error = getTarget(line).moveInto(target))
+    return error;
+  if (!target.isHostArchitecture())
+    return badValue(Flag::Triple, line.get(Flag::Triple),
+                    "this machine cannot run that code; write an .o with "
+                    "`kiln compile`");
+  if (Error error = getCount(line, Flag::Threads).moveInto(threads))
+    return error;
+  if (Error error = getImportOptions(line).moveInto(options))
+    return error;
+  if (line.getCommand() == Command::Bench && !line.has(Flag::Input) &&
+      !line.has(Flag::Inputs))
+    return Error::success();
+
+  if (Error error = getFeeds(line).moveInto(options.samples))
+    return error;
+  options.specialize = !line.has(Flag::KeepDims);
+  // The names are sorted, so the order of the flags cannot matter.
+  for (const auto &[name, value] : *options.samples) {
+    if (options.constants.contains(name))
+      return badValue(Flag::Const, name, "it is also fed as an input");
+    options.inputs.push_back(name);
+  }
+  return Error::success();
+}
+
+Error Launcher::openCompiled() {
+  SmallVector<Flag> refused = {Flag::MaxDim,   Flag::Shape, Flag::Const,
+                               Flag::Weights,  Flag::CPU,   Flag::Triple,
+                               Flag::Interpret};
+  if (options.samples)
+    refused.push_back(Flag::Dim);
+  for (Flag flag : refused)
+    if (line.has(flag))
+      return makeError(getSpelling(flag) + " does not apply to " +
+                       quote(line.getModel()) + ", which is compiled already");
+  sizes = options.dims;
+  return Library::open(line.getModel(), line.get(Flag::Name), threads)
+      .moveInto(library);
+}
+
+Expected<Launcher> Launcher::create(const CommandLine &line) {
+  Expected<ModelKind> kind = identifyModel(line.getModel());
+  if (!kind)
+    return kind.takeError();
+  Launcher launcher(line);
+  if (Error error = launcher.readFlags())
+    return error;
+  if (*kind == ModelKind::Library) {
+    if (Error error = launcher.openCompiled())
+      return error;
+  } else if (!launcher.options.samples && line.has(Flag::KeepDims)) {
+    std::map<std::string, Dim> &dims = launcher.options.dims;
+    for (const auto &[key, size] : llvm::make_early_inc_range(dims))
+      if (size.isConstant())
+        launcher.sizes.insert(dims.extract(key));
+  }
+  return launcher;
+}
+
+Error Launcher::fetch(ArrayRef<std::string> outputs) {
+  if (!library) {
+    options.outputs.assign(outputs.begin(), outputs.end());
+    model = nullptr;
+    return Model::load(line.getModel(), options).moveInto(model);
+  }
+  for (const std::string &name : outputs)
+    if (Error error =
+            findTensor(getSignature().outputs, name, "output").takeError())
+      return error;
+  return Error::success();
+}
+
+Expected<Arguments> Launcher::getArguments() const {
+  return options.samples ? bindArguments(getSignature(), *options.samples)
+                         : makeUpArguments(getSignature(), sizes);
+}
+
+Expected<Library &> Launcher::getLibrary() {
+  if (library)
+    return *library;
+  Expected<TemporaryFile> file = TemporaryFile::create();
+  if (!file)
+    return file.takeError();
+  if (Error error = model->writeLibrary(target, "model", file->getPath()))
+    return error;
+  model = nullptr;
+  if (Error error =
+          Library::open(file->getPath(), "", threads).moveInto(library))
+    return error;
+  return *library;
+}
