@@ -1,0 +1,6 @@
+# Not kiln_add_executable: the runtime must work without LLVM.
+kiln_glob_sources(sources)
+add_executable(RuntimeTests ${sources})
+target_include_directories(RuntimeTests PRIVATE ${PROJECT_SOURCE_DIR}/runtime)
+target_compile_options(RuntimeTests PRIVATE ${KILN_WARNINGS})
+target_link_libraries(RuntimeTests PRIVATE kiln_runtime GTest::gmock_main)
