@@ -1,0 +1,94 @@
+"""Runs clang-tidy on the given sources, skipping those that have passed before.
+
+A pass is remembered under a hash of the source, the project's headers that it
+reaches, its flags and the checks. The checkout's path is left out of the hash,
+so other checkouts share the results. Run it from the root, after a build.
+"""
+
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+TIDY = "clang-tidy-22"
+ROOT = Path.cwd()
+PASSES = Path(os.environ.get("KILN_CACHE", Path.home() / ".cache/kiln")) / "tidy"
+CONFIG = ROOT / ".clang-tidy"
+C_CONFIG = ROOT / "runtime/.clang-tidy"
+
+# For the examples and test programs, which CMake does not build.
+PROGRAM_FLAGS = ["-Wall", f"-I{ROOT}/runtime/include", f"-isystem{ROOT}/build/lint"]
+
+
+def read_build_flags() -> dict[Path, list[str]]:
+    flags = {}
+    for entry in json.loads((ROOT / "build/compile_commands.json").read_text()):
+        words = shlex.split(entry["command"])
+        flags[Path(entry["file"])] = words[1 : words.index("-o")]
+    return flags
+
+
+@cache
+def read_includes(path: Path) -> list[str]:
+    return re.findall(r'^\s*#\s*include\s*["<](.+?)[">]', path.read_text(), re.M)
+
+
+def find_inputs(source: Path, flags: list[str]) -> list[Path]:
+    """Returns `source` and every file of the checkout that it may include."""
+    words = (re.sub("^-(I|isystem)", "", flag) for flag in flags)
+    folders = [Path(word) for word in words if Path(word).is_relative_to(ROOT)]
+    found = [source]
+    for path in found:
+        for name in read_includes(path):
+            for folder in (path.parent, *folders):
+                header = (folder / name).resolve()
+                if header not in found and header.is_file():
+                    found.append(header)
+    return found
+
+
+def check(source: Path, flags: list[str], version: str) -> bool:
+    command = [TIDY, "--quiet", str(source), "--", *flags]
+    if source.suffix == ".c":
+        command.insert(1, f"--config-file={C_CONFIG}")
+    texts = [path.read_text() for path in (CONFIG, C_CONFIG)]
+    texts += [path.read_text() for path in find_inputs(source, flags)]
+    key = json.dumps([version, command, texts]).replace(str(ROOT), "")
+    stamp = PASSES / hashlib.sha256(key.encode()).hexdigest()
+    if stamp.exists():
+        return True
+
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode != 0:
+        print(result.stdout + result.stderr, flush=True)
+        return False
+    print(f"{source.relative_to(ROOT)}: ok", flush=True)
+    stamp.touch()
+    return True
+
+
+def main() -> int:
+    PASSES.mkdir(parents=True, exist_ok=True)
+    # The rest of the output names this machine's CPU.
+    version = subprocess.check_output([TIDY, "--version"], text=True).split("\n")[0]
+    flags = read_build_flags()
+    # Headers are checked through the sources that include them.
+    sources = [ROOT / name for name in sys.argv[1:] if not name.endswith(".h")]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        runs = [
+            pool.submit(check, source, flags.get(source, PROGRAM_FLAGS), version)
+            for source in sources
+        ]
+    passed = sum(run.result() for run in runs)
+    print(f"clang-tidy: {passed} of {len(runs)} files pass")
+    return 0 if passed == len(runs) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
