@@ -1,0 +1,114 @@
+"""Checks pretrained models against ONNX Runtime, and kiln's costs against limits."""
+
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnxruntime
+from engines import KILN, ROOT, Kiln, OnnxRuntime, compile_library
+from models import MODELS
+
+SENTENCE_SHAPES = (1, 1), (3, 37), (8, 256), (2, 7), (1, 128), (17, 33), (1, 512)
+LIBC = re.compile(r"lib(c|m|dl|pthread)\.so|ld-linux|linux-vdso")
+
+# A child's peak memory counts its parent's at the time of the fork, so a small
+# process starts the compiler.
+MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
+print(time.perf_counter() - start, peak)
+"""
+
+
+class Measure(NamedTuple):
+    title: str
+    value: float
+    limit: float
+
+
+def run(*command: str | Path, stdin: str | None = None) -> str:
+    return subprocess.check_output(command, input=stdin, text=True)
+
+
+def link_example(source: str, model: Path, output: Path) -> Path:
+    """Compiles `model` to the object `output`, and links an example with it."""
+    run(KILN, "compile", model, "-o", output)
+    program = output.with_suffix("")
+    includes = f"-I{output.parent}", f"-I{ROOT}/runtime/include"
+    libraries = ROOT / "build/lib/libkiln_runtime.a", "-lm", "-pthread", "-ldl"
+    run("cc", ROOT / "examples" / source, output, *includes, *libraries, "-o", program)
+    return program
+
+
+def check_minilm(folder: Path) -> Iterator[Measure]:
+    model = MODELS["minilm"]
+    program = link_example("embeddings/embed.c", model.fetch(), folder / "encoder.o")
+    session = onnxruntime.InferenceSession(model.fetch())
+    for batch, length in SENTENCE_SHAPES:
+        inputs = model.inputs(batch, length)
+        used = inputs["attention_mask"] == 1
+        rows = [inputs["input_ids"][i, used[i]] for i in range(batch)]
+        text = "".join(" ".join(map(str, row)) + "\n" for row in rows)
+        hidden = session.run(None, inputs)[0]
+        means = hidden.mean(axis=1, where=used[..., None])
+        for title, flags, expected in (
+            ("token vectors", ["--tokens"], hidden[used]),
+            ("embeddings", [], means),
+        ):
+            actual = np.loadtxt(run(program, *flags, stdin=text).splitlines(), ndmin=2)
+            error = np.abs(actual.reshape(expected.shape) - expected).max()
+            yield Measure(f"MiniLM {batch}x{length}: error of {title}", error, 1e-4)
+
+
+def check_resnet(folder: Path) -> Iterator[Measure]:
+    model = MODELS["resnet50"]
+    command = KILN, "compile", model.fetch(), "-o", folder / "resnet.o"
+    seconds, peak = map(float, run(sys.executable, "-c", MEASURE, *command).split())
+    yield Measure("ResNet-50: compile time, s", seconds, 10)
+    yield Measure("ResNet-50: compiler's peak memory, MB", peak / 1e6, 700)
+
+    inputs = model.inputs()
+    library = compile_library(model.fetch(), {"batch": 1}, folder)
+    expected = OnnxRuntime(model.fetch(), inputs, threads=2).outputs[0]
+    with closing(Kiln(library, inputs, threads=2)) as kiln:
+        kiln.run()
+        error = np.abs(kiln.outputs[0] - expected).max()
+        workspace = kiln.get_workspace_size()
+    yield Measure("ResNet-50: error of logits", error, 1e-4)
+    yield Measure("ResNet-50: workspace at batch 1, MB", workspace / 1e6, 16)
+
+
+def check_mlp(folder: Path) -> Iterator[Measure]:
+    program = link_example("minimal/main.c", MODELS["mlp"].fetch(), folder / "mlp.o")
+    run("strip", program)
+    run(program)
+    yield Measure("MLP: stripped executable, KB", program.stat().st_size / 1e3, 200)
+    names = [Path(line.split()[0]).name for line in run("ldd", program).splitlines()]
+    others = sum(not LIBC.match(name) for name in names)
+    yield Measure(f"MLP: libraries beyond libc's, of {', '.join(names)}", others, 0)
+
+
+def main() -> int:
+    for name in "minilm", "resnet50", "mlp":
+        MODELS[name].fetch()
+    print("| Measure | Value | Limit | Result |\n| --- | ---: | ---: | --- |")
+    failures = 0
+    with tempfile.TemporaryDirectory() as folder:
+        for check in check_minilm, check_resnet, check_mlp:
+            for title, value, limit in check(Path(folder)):
+                result = "ok" if value <= limit else "FAILED"
+                failures += result != "ok"
+                print(f"| {title} | {value:.3g} | {limit:g} | {result} |", flush=True)
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

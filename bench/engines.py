@@ -1,0 +1,136 @@
+"""kiln and ONNX Runtime, each set up to repeat one call on fixed buffers."""
+
+import ctypes
+import subprocess
+from ctypes import byref, c_char_p, c_double, c_int64, c_void_p
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from models import Tensors
+from numpy.typing import NDArray
+
+ROOT = Path(__file__).resolve().parents[1]
+KILN = ROOT / "build/bin/kiln"
+
+
+def find_dims(model: Path, inputs: Tensors) -> dict[str, int]:
+    """The value that `inputs` give to each of the model's open dimensions."""
+    return {
+        dim.dim_param: size
+        for value in onnx.load(model).graph.input
+        for dim, size in zip(
+            value.type.tensor_type.shape.dim, inputs[value.name].shape, strict=True
+        )
+        if dim.dim_param
+    }
+
+
+def compile_library(model: Path, dims: dict[str, int], folder: Path) -> Path:
+    """Compiles a shared library with `dims` fixed."""
+    library = folder / f"{model.stem}.so"
+    flags = [word for item in dims.items() for word in ("--dim", "{}={}".format(*item))]
+    subprocess.run([KILN, "compile", model, "-o", library, *flags], check=True)
+    return library
+
+
+class NativeLoops:
+    """The timing loops of native.c."""
+
+    def __init__(self, folder: Path) -> None:
+        library = folder / "native.so"
+        flags = "-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"
+        source = ROOT / "bench/native.c"
+        include = f"-I{ROOT}/runtime/include"
+        subprocess.run(["clang-22", *flags, include, source, "-o", library], check=True)
+        loaded = ctypes.CDLL(str(library))
+        self.measure_fma_peak = loaded.measure_fma_peak
+        self.time_calls = loaded.time_calls
+        self.measure_fma_peak.restype = self.time_calls.restype = c_double
+
+
+def point_to(arrays: list[NDArray[Any]]) -> ctypes.Array[c_void_p]:
+    return (c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
+
+
+class Kiln:
+    """An instance of a compiled library that has no open dimensions."""
+
+    def __init__(self, library: Path, inputs: Tensors, threads: int) -> None:
+        self.api = api = ctypes.CDLL(str(library))
+        api.kiln_input_info.restype = api.kiln_output_info.restype = c_void_p
+        api.kiln_error.restype = api.kiln_tensor_name.restype = c_char_p
+        api.kiln_type_name.restype = c_char_p
+        api.kiln_tensor_size.restype = c_int64
+        model = byref(ctypes.c_char.in_dll(api, f"{library.stem}_model"))
+
+        self.instance, options = c_void_p(), c_void_p()
+        self.check(api.kiln_options_create(byref(options)))
+        self.check(api.kiln_options_set_threads(options, threads))
+        self.check(api.kiln_create(model, options, byref(self.instance)))
+        api.kiln_options_destroy(options)
+
+        self.inputs, self.outputs = [], []
+        for i in range(api.kiln_input_count(model, 0)):
+            tensor = c_void_p(api.kiln_input_info(model, 0, i))
+            self.inputs.append(self.allocate(tensor))
+            self.inputs[i][...] = inputs[api.kiln_tensor_name(tensor).decode()]
+        for i in range(api.kiln_output_count(model, 0)):
+            tensor = c_void_p(api.kiln_output_info(model, 0, i))
+            self.outputs.append(self.allocate(tensor))
+        self.buffers = point_to(self.inputs), point_to(self.outputs)
+
+    def allocate(self, tensor: c_void_p) -> NDArray[Any]:
+        axes = range(self.api.kiln_tensor_rank(tensor))
+        shape = [self.api.kiln_tensor_size(tensor, axis) for axis in axes]
+        type_name = self.api.kiln_type_name(self.api.kiln_tensor_type(tensor))
+        return np.zeros(shape, type_name.decode())
+
+    def check(self, status: int) -> None:
+        if status != 0:
+            raise RuntimeError(self.api.kiln_error().decode())
+
+    def run(self) -> None:
+        self.check(self.api.kiln_call(self.instance, 0, None, *self.buffers))
+
+    def time_from_c(self, loops: NativeLoops, calls: int) -> float:
+        """The mean seconds of a call, without Python's overhead."""
+        call = self.api.kiln_call
+        return float(loops.time_calls(call, self.instance, *self.buffers, calls))
+
+    def get_workspace_size(self) -> int:
+        size = c_int64()
+        self.check(self.api.kiln_workspace_size(self.instance, 0, None, byref(size)))
+        return size.value
+
+    def close(self) -> None:
+        self.api.kiln_destroy(self.instance)
+
+
+class OnnxRuntime:
+    """A session with every optimisation on, which knows the shapes as kiln does."""
+
+    def __init__(self, model: Path, inputs: Tensors, threads: int) -> None:
+        options = onnxruntime.SessionOptions()
+        level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+        options.graph_optimization_level = level
+        options.intra_op_num_threads = threads
+        for name, size in find_dims(model, inputs).items():
+            options.add_free_dimension_override_by_name(name, size)
+        self.session = onnxruntime.InferenceSession(
+            model, options, providers=["CPUExecutionProvider"]
+        )
+        self.outputs: list[NDArray[Any]] = self.session.run(None, inputs)
+
+        self.binding = self.session.io_binding()
+        for name, array in inputs.items():
+            self.binding.bind_cpu_input(name, array)
+        for output, array in zip(self.session.get_outputs(), self.outputs, strict=True):
+            self.binding.bind_output(
+                output.name, "cpu", 0, array.dtype, array.shape, array.ctypes.data
+            )
+
+    def run(self) -> None:
+        self.session.run_with_iobinding(self.binding)
