@@ -51,10 +51,13 @@ std::string kiln::quoteAll(ArrayRef<std::string> names) {
 
 StringRef kiln::findClosest(StringRef name, ArrayRef<std::string> candidates) {
   StringRef best;
-  size_t limit = name.size() / 4 + 2;
+  // Of two equally distant candidates, one of the same length is the likelier.
+  std::pair<size_t, bool> limit = {name.size() / 4 + 2, false};
   for (StringRef candidate : candidates) {
-    if (size_t distance = name.edit_distance_insensitive(candidate);
-        distance < limit) {
+    std::pair<size_t, bool> distance = {
+        name.edit_distance_insensitive(candidate),
+        candidate.size() != name.size()};
+    if (distance < limit) {
       best = candidate;
       limit = distance;
     }

@@ -1,0 +1,1 @@
+kiln_add_executable(SupportTests KilnSupport GTest::gtest_main)

@@ -1,0 +1,1 @@
+kiln_add_executable(WeightsTests KilnWeights GTest::gtest_main)
