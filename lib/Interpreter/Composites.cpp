@@ -93,6 +93,10 @@ static Tensor attention(AttentionOp op, const Evaluation &e) {
       weights[j] +=
           scale * std::inner_product(q, q + depth,
                                      key.data() + (firstKey + j) * depth, 0.0);
+    // A mask such as -1e9 is meant to swallow the score, as it does in f32.
+    if (e.type != DType::F64)
+      for (double &score : weights)
+        score = float(score);
     softmax(weights);
     for (int64_t j = 0; j < n; ++j) {
       double weight =

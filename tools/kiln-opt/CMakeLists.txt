@@ -1,1 +1,1 @@
-kiln_add_executable(kiln-opt KilnIR)
+kiln_add_executable(kiln-opt KilnTransforms)

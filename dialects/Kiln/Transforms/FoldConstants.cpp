@@ -1,0 +1,208 @@
+//===- FoldConstants.cpp - Evaluating ops on constants --------------------===//
+
+#include "Kiln/IR/Constants.h"
+#include "Kiln/Transforms/Passes.h"
+#include "Kiln/Transforms/Rewriting.h"
+#include "kiln/Interpreter/Interpreter.h"
+
+#include "llvm/ADT/SetVector.h"
+
+namespace kiln {
+#define GEN_PASS_DEF_FOLDCONSTANTSPASS
+#include "Kiln/Transforms/Passes.h.inc"
+} // namespace kiln
+
+using namespace kiln;
+
+/// A tensor may have this many elements, however few it is computed from.
+static constexpr double kMaxGrownElements = 1 << 18;
+/// The most multiplications to fold in one op: a fraction of a second.
+static constexpr double kMaxProducts = 1 << 28;
+
+/// The elements in a static shape, as a double so that nothing overflows.
+static double countElements(ArrayRef<Dim> shape) {
+  double count = 1;
+  for (Dim size : shape)
+    count *= double(size.getConstantTerm());
+  return count;
+}
+
+static bool hasStaticShape(Value value) {
+  return llvm::all_of(getShape(value), [](Dim size) {
+    return size.isConstant() && size.getConstantTerm() >= 0;
+  });
+}
+
+static Value skipBroadcast(Value value) {
+  auto broadcast = value.getDefiningOp<BroadcastOp>();
+  return broadcast ? broadcast.getInput() : value;
+}
+
+/// If `value` is known, the number of elements that are stored for it.
+static std::optional<double> countStoredElements(Value value) {
+  Value source = skipBroadcast(value);
+  Operation *op = source.getDefiningOp();
+  if (!op || !hasStaticShape(value))
+    return std::nullopt;
+  if (isa<IotaOp>(op) || getSplatValue(source))
+    return 1;
+  if (isa<ConstantOp>(op) || (isa<WeightOp>(op) && getConstantValue(source)))
+    return countElements(getShape(source));
+  return std::nullopt;
+}
+
+/// Evaluates the op that defines `value`, whose operands are known.
+static Tensor compute(Value value) {
+  Operation *op = value.getDefiningOp();
+  SmallVector<Tensor, 0> operands;
+  for (Value operand : op->getOperands())
+    operands.push_back(compute(operand));
+  return evaluate(op, operands, {});
+}
+
+/// The steps that go into each element of `op`'s result, roughly.
+static double getDepth(Operation *op) {
+  if (auto dot = dyn_cast<DotOp>(op))
+    return countElements(getShape(dot.getLhs()).take_back());
+  if (auto conv = dyn_cast<ConvOp>(op))
+    return countElements(getShape(conv.getFilter()).drop_front().drop_back());
+  if (auto pool = dyn_cast<PoolOp>(op))
+    return countElements(Shape(pool.getSizes()));
+  if (auto attention = dyn_cast<AttentionOp>(op))
+    return 2 * countElements(getShape(attention.getKey()).drop_back().back());
+  return 1;
+}
+
+/// Whether `op`'s result is repeated along an axis. Storing it would hide that,
+/// where kiln-simplify moves the broadcast below the op instead.
+static bool repeatsItsResult(Operation *op) {
+  if (!isElementwise(op) && !isView(op))
+    return false;
+  ArrayRef<Dim> shape = getShape(op->getOperand(0));
+  if (product(takeAxes(shape, getCommonRepeatedAxes(op))) == 1)
+    return false;
+  // That cannot be done for every reshape.
+  auto broadcast = op->getOperand(0).getDefiningOp<BroadcastOp>();
+  return !isa<ReshapeOp>(op) || !broadcast ||
+         getReshapedBroadcastAxes(broadcast, getShape(op->getResult(0)));
+}
+
+static bool hasSymbolicAttribute(Operation *op) {
+  return llvm::any_of(op->getAttrs(), [](mlir::NamedAttribute attribute) {
+    auto dims = dyn_cast<DimsAttr>(attribute.getValue());
+    return dims && !asConstants(dims.getValue());
+  });
+}
+
+static bool isWorthFolding(Operation *op) {
+  Value result = op->getResult(0);
+  if (isa<BroadcastOp, UnpackOp, FusionOp>(op) || !hasStaticShape(result))
+    return false;
+  double stored = 0, largest = countElements(getShape(result));
+  for (Value operand : op->getOperands()) {
+    std::optional<double> count = countStoredElements(operand);
+    if (!count)
+      return false;
+    stored += *count;
+    largest = std::max(largest, countElements(getShape(operand)));
+  }
+  // What is not packed now would be packed into the workspace on every call.
+  if (isa<PackOp>(op))
+    return true;
+  return !hasSymbolicAttribute(op) && !repeatsItsResult(op) &&
+         largest <= std::max(2 * stored, kMaxGrownElements) &&
+         (getDepth(op) == 1 ||
+          countElements(getShape(result)) * getDepth(op) <= kMaxProducts);
+}
+
+/// Folds an elementwise op on splats of any shape by way of its scalar twin.
+static Value foldSplats(OpBuilder &builder, Operation *op) {
+  SmallVector<Tensor, 0> scalars;
+  for (Value operand : op->getOperands()) {
+    std::optional<Tensor> scalar = getSplatValue(operand);
+    if (!scalar)
+      return {};
+    scalars.push_back(*scalar);
+  }
+  Operation *twin =
+      cloneWith(builder, op, op->getOperands(), {}).getDefiningOp();
+  Tensor scalar = evaluate(twin, scalars, {});
+  twin->erase();
+  return createSplat(builder, op->getLoc(), getShape(op->getResult(0)), scalar);
+}
+
+static Value fold(Operation *op) {
+  if (op->getNumResults() != 1 || isa<ConstantOp>(op) ||
+      !llvm::isa_and_present<KilnDialect>(op->getDialect()))
+    return {};
+  OpBuilder builder(op);
+  Value result = op->getResult(0);
+  auto store = [&] {
+    return createConstant(builder, op->getLoc(), compute(result));
+  };
+  if (isa<WeightOp>(op)) {
+    std::optional<Tensor> value = getConstantValue(result);
+    bool isSmall = value && (value->getNumElements() <= kMaxInlineElements ||
+                             value->isSplat());
+    return isSmall ? store() : Value();
+  }
+  if (auto size = dyn_cast<SizeOp>(op))
+    return size.getValue().isConstant() ? store() : Value();
+  if (op->getNumOperands() == 0)
+    return {};
+  if (std::optional<Tensor> scalar = getSplatValue(op->getOperand(0));
+      scalar && isView(op))
+    return createSplat(builder, op->getLoc(), getShape(result), *scalar);
+  if (Value splat = isElementwise(op) ? foldSplats(builder, op) : Value())
+    return splat;
+  return isWorthFolding(op) ? store() : Value();
+}
+
+namespace {
+/// Erases folded ops, and frees each weight with the last op that names it.
+class Eraser {
+public:
+  explicit Eraser(mlir::ModuleOp module) {
+    module.walk([&](WeightOp op) { add(op); });
+  }
+
+  void add(WeightOp op) { ++namers[op.getKeyAttr()]; }
+
+  /// Erases `op`, and then what only it used. That is at most two ops deep.
+  void erase(Operation *op) {
+    llvm::SmallSetVector<Operation *, 4> producers;
+    for (Value operand : op->getOperands())
+      producers.insert(operand.getDefiningOp());
+    if (auto weight = dyn_cast<WeightOp>(op))
+      if (--namers[weight.getKeyAttr()] == 0)
+        getWeights(op->getContext()).erase(weight.getKey());
+    op->erase();
+    // Select first: erasing one producer may erase another.
+    producers.remove_if([](Operation *op) { return !op->use_empty(); });
+    for (Operation *producer : producers)
+      erase(producer);
+  }
+
+private:
+  DenseMap<mlir::StringAttr, int64_t> namers;
+};
+
+struct FoldConstantsPass : impl::FoldConstantsPassBase<FoldConstantsPass> {
+  void runOnOperation() override { foldConstants(getOperation()); }
+};
+} // namespace
+
+void kiln::foldConstants(mlir::ModuleOp module) {
+  llvm::for_each(module.getOps<mlir::func::FuncOp>(), eraseDeadOps);
+  Eraser eraser(module);
+  for (auto function : module.getOps<mlir::func::FuncOp>())
+    for (Operation &op : llvm::make_early_inc_range(function.getOps())) {
+      Value constant = fold(&op);
+      if (!constant)
+        continue;
+      if (auto weight = constant.getDefiningOp<WeightOp>())
+        eraser.add(weight);
+      op.getResult(0).replaceAllUsesWith(constant);
+      eraser.erase(&op);
+    }
+}

@@ -1,0 +1,114 @@
+//===- Passes.td - Graph optimisation passes ------------------------------===//
+//
+// Rewrites keep NaN, infinity, signed zero and deliberate rounding, and take
+// time linear in the size of the graph. The passes run on the module, since its
+// functions share one weight store.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KILN_DIALECTS_KILN_TRANSFORMS_PASSES_TD
+#define KILN_DIALECTS_KILN_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class Kiln_Pass<string name> : Pass<"kiln-" # name, "::mlir::ModuleOp">;
+
+def PrunePass : Kiln_Pass<"prune"> {
+  let summary = "Removes what cannot affect a call";
+  let description = [{
+    Erases unused ops and the `check`s and `require`s that always hold, and
+    frees the stored weights that no op names any more.
+  }];
+}
+
+def DeduplicatePass : Kiln_Pass<"cse"> {
+  let summary = "Computes each value and tests each condition once";
+  let description = [{
+    Upstream's CSE, and also small weights with equal contents, and a `check` or
+    `require` whose condition an earlier one has.
+  }];
+}
+
+def FoldConstantsPass : Kiln_Pass<"fold-constants"> {
+  let summary = "Evaluates ops on constants in the interpreter";
+  let description = [{
+    A `broadcast`, `iota` or splat costs nothing in a kernel, so it is not
+    stored, though the ops that read it fold. An op stays if its result would be
+    large and much larger than the constants it comes from, or if it would take
+    long to evaluate. `pack` always folds, and `unpack` never. A weight is freed
+    as soon as its last user has folded.
+  }];
+}
+
+def SimplifyPass : Kiln_Pass<"simplify"> {
+  let summary = "Applies the folders and algebraic rewrites";
+  let description = [{
+    Merges chains of views, computes before broadcasting, replaces ops on empty
+    tensors, and picks cheaper ops: a `slice` for a `gather`, products for a
+    `pow`, a `conv`'s own padding for a `pad`.
+  }];
+}
+
+def ChooseLayoutsPass : Kiln_Pass<"choose-layouts"> {
+  let summary = "Moves transposes and reshapes down the graph until they cancel";
+  let description = [{
+    Importers wrap each `conv` and `pool` in transposes. This runs the ops
+    between them with channels last too, wherever that moves less data. Views
+    that do not cancel still sink below elementwise ops, which can then fuse
+    with the op that made their operand:
+
+    ```
+    dot -> reshape -> transpose -> mul    becomes
+    dot -> mul -> reshape -> transpose
+    ```
+  }];
+}
+
+def RaiseCompositesPass : Kiln_Pass<"raise-composites"> {
+  let summary = "Recognises spelled-out softmax, norms, GELU and attention";
+  let description = [{
+    Only where nothing else reads the intermediate values. Expects simplified IR
+    with common subexpressions merged and the reshapes of "keep dimensions"
+    cancelled by kiln-choose-layouts.
+  }];
+}
+
+def FoldBatchNormPass : Kiln_Pass<"fold-batch-norm"> {
+  let summary = "Folds constant scales after a conv or dot into its weights";
+  let description = [{
+    A chain of `batch_norm`s and constant scales and shifts, each one value or
+    one per channel, becomes scaled weights and at most one `add`. Runs after
+    kiln-choose-layouts, and leaves the product of weights and scales to
+    kiln-fold-constants. Weights of f16 and bf16 have too little range to scale.
+  }];
+}
+
+def WidenNarrowFloatsPass : Kiln_Pass<"widen-narrow-floats"> {
+  let summary = "Computes on f16 and bf16 in f32";
+  let description = [{
+    Afterwards narrow floats are only moved, selected, and converted to and from
+    f32. Each op's result is still rounded to its type.
+  }];
+}
+
+def DecomposeCompositesPass : Kiln_Pass<"decompose-composites"> {
+  let summary = "Spells out composites in primitives";
+  let description = [{
+    A norm becomes reductions, elementwise ops on the reduced shape and
+    broadcasts, with no reshape. Runs after kiln-widen-narrow-floats, so that
+    intermediate values are not rounded to a narrow type.
+  }];
+}
+
+def SplitReductionsPass : Kiln_Pass<"split-reductions"> {
+  let summary = "Reduces long runs of elements in stages";
+  let description = [{
+    One task computes one element of a result, so a long reduction with few
+    results is serial, and a long sum loses accuracy. This first reduces chunks
+    of about a thousand elements. The chunks follow from the shape alone, so
+    results do not depend on the number of threads. A reduction that is
+    broadcast back, as in a norm, stays whole to fuse with its readers.
+  }];
+}
+
+#endif // KILN_DIALECTS_KILN_TRANSFORMS_PASSES_TD

@@ -1,0 +1,394 @@
+//===- RaiseComposites.cpp - Recognising spelled-out composites -----------===//
+
+#include "Kiln/Transforms/Passes.h"
+#include "Kiln/Transforms/Rewriting.h"
+
+#include "llvm/ADT/SmallPtrSet.h"
+
+#include <array>
+#include <cmath>
+#include <numbers>
+
+namespace kiln {
+#define GEN_PASS_DEF_RAISECOMPOSITESPASS
+#include "Kiln/Transforms/Passes.h.inc"
+} // namespace kiln
+
+using namespace kiln;
+
+//===----------------------------------------------------------------------===//
+// Matching. Each function takes a null value, and gives null for no match.
+//===----------------------------------------------------------------------===//
+
+using ValuePair = std::pair<Value, Value>;
+
+template <typename Op>
+static Op match(Value value) {
+  return value ? value.getDefiningOp<Op>() : Op();
+}
+
+template <typename Op>
+static Value inputOf(Value value) {
+  auto op = match<Op>(value);
+  return op ? op.getInput() : Value();
+}
+
+/// The operands of a binary op, in each order that means the same.
+template <typename Op>
+static SmallVector<ValuePair, 2> operandsOf(Value value) {
+  SmallVector<ValuePair, 2> orders;
+  if (auto op = match<Op>(value)) {
+    orders.emplace_back(op.getLhs(), op.getRhs());
+    if (Op::template hasTrait<mlir::OpTrait::IsCommutative>())
+      orders.emplace_back(op.getRhs(), op.getLhs());
+  }
+  return orders;
+}
+
+/// Whether a constant of `like`'s type is `exact`, but for a few roundings.
+static bool isAbout(double constant, double exact, Value like) {
+  DType type = getDType(like);
+  double tolerance = type == DType::BF16  ? 0x1p-7
+                     : type == DType::F16 ? 0x1p-10
+                     : type == DType::F32 ? 0x1p-22
+                                          : 0x1p-50;
+  return std::fabs(constant - exact) <= tolerance * std::fabs(exact);
+}
+
+/// `value` as an operand times a splat, or over one.
+static std::pair<Value, double> matchScale(Value value) {
+  for (auto [x, factor] : operandsOf<MulOp>(value))
+    if (std::optional<double> number = getSplatNumber(factor))
+      return {x, *number};
+  for (auto [x, divisor] : operandsOf<DivOp>(value))
+    if (std::optional<double> number = getSplatNumber(divisor))
+      return {x, 1 / *number};
+  return {};
+}
+
+static Value matchBroadcast(Value value, ArrayRef<int64_t> axes) {
+  auto op = match<BroadcastOp>(value);
+  return op && op.getAxes() == axes ? op.getInput() : Value();
+}
+
+static Value matchReduce(Value value, Combiner combiner,
+                         ArrayRef<int64_t> axes) {
+  auto op = match<ReduceOp>(value);
+  bool matches = op && op.getCombiner() == combiner && op.getAxes() == axes;
+  return matches ? op.getInput() : Value();
+}
+
+/// The tensor that `value` is the mean of.
+static Value matchMean(Value value, ArrayRef<int64_t> axes) {
+  auto getCount = [&](Value x) { return product(takeAxes(getShape(x), axes)); };
+  auto [scaled, factor] = matchScale(value);
+  if (Value x = matchReduce(scaled, Combiner::Add, axes)) {
+    std::optional<int64_t> count = getCount(x).asConstant();
+    return count && isAbout(factor * double(*count), 1, x) ? x : Value();
+  }
+  for (auto [sum, divisor] : operandsOf<DivOp>(value)) {
+    Value x = matchReduce(sum, Combiner::Add, axes);
+    Value scalar = inputOf<BroadcastOp>(divisor);
+    auto size = match<SizeOp>(inputOf<ConvertOp>(scalar ? scalar : divisor));
+    if (x && size && size.getValue() == getCount(x))
+      return x;
+  }
+  return {};
+}
+
+namespace {
+/// `dividend / broadcast(divisor)`, however the division is spelled.
+struct Quotient {
+  Value dividend, divisor;
+  ArrayRef<int64_t> axes;
+};
+} // namespace
+
+static Quotient matchQuotient(Value value) {
+  for (auto [dividend, divisor] : operandsOf<DivOp>(value))
+    if (auto broadcast = match<BroadcastOp>(divisor))
+      return {dividend, broadcast.getInput(), broadcast.getAxes()};
+  for (auto [dividend, factor] : operandsOf<MulOp>(value))
+    for (auto [one, divisor] : operandsOf<DivOp>(inputOf<BroadcastOp>(factor)))
+      if (getSplatNumber(one) == 1.0)
+        return {dividend, divisor, match<BroadcastOp>(factor).getAxes()};
+  return {};
+}
+
+/// `value` as `sqrt(variance + epsilon)`.
+static std::pair<Value, double> matchDeviation(Value value) {
+  for (auto [variance, addend] : operandsOf<AddOp>(inputOf<SqrtOp>(value)))
+    if (std::optional<double> epsilon = getSplatNumber(addend))
+      return {variance, *epsilon};
+  return {};
+}
+
+/// Adds to `ops` those between `inputs` and `value`; false if there is no path.
+static bool collectOps(Value value, ArrayRef<Value> inputs,
+                       llvm::SmallPtrSetImpl<Operation *> &ops) {
+  Operation *op = value.getDefiningOp();
+  if (llvm::is_contained(inputs, value) || ops.contains(op))
+    return true;
+  bool dependsOnInputs = false;
+  for (Value operand : op->getOperands())
+    dependsOnInputs |= collectOps(operand, inputs, ops);
+  if (dependsOnInputs)
+    ops.insert(op);
+  return dependsOnInputs;
+}
+
+/// Whether only `result` needs the values between a match's `inputs` and it.
+static bool isSelfContained(Value result, ArrayRef<Value> inputs) {
+  llvm::SmallPtrSet<Operation *, 16> ops;
+  collectOps(result, inputs, ops);
+  return llvm::all_of(ops, [&](Operation *op) {
+    return op == result.getDefiningOp() ||
+           llvm::all_of(op->getUsers(),
+                        [&](Operation *user) { return ops.contains(user); });
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Norms
+//===----------------------------------------------------------------------===//
+
+/// The x of `x - max(x)`. Without that shift exp overflows where a softmax does
+/// not, so such a graph is not raised.
+static Value matchShift(Value value, ArrayRef<int64_t> axes) {
+  for (auto [x, largest] : operandsOf<SubOp>(value))
+    if (matchReduce(matchBroadcast(largest, axes), Combiner::Max, axes) == x)
+      return x;
+  return {};
+}
+
+static Value raiseSoftmax(OpBuilder &builder, Value result) {
+  auto [powers, sum, axes] = matchQuotient(result);
+  Value x = matchShift(inputOf<ExpOp>(powers), axes);
+  if (!x || matchReduce(sum, Combiner::Add, axes) != powers ||
+      !isSelfContained(result, x))
+    return {};
+  return SoftmaxOp::create(builder, result.getLoc(), x, axes);
+}
+
+static Value raiseLogSoftmax(OpBuilder &builder, Value result) {
+  auto op = match<SubOp>(result);
+  auto logSum = op ? match<BroadcastOp>(op.getRhs()) : BroadcastOp();
+  if (!logSum)
+    return {};
+  ArrayRef<int64_t> axes = logSum.getAxes();
+  Value x = matchShift(op.getLhs(), axes);
+  Value powers =
+      matchReduce(inputOf<LogOp>(logSum.getInput()), Combiner::Add, axes);
+  if (!x || inputOf<ExpOp>(powers) != op.getLhs() ||
+      !isSelfContained(result, x))
+    return {};
+  return LogSoftmaxOp::create(builder, result.getLoc(), x, axes);
+}
+
+static Value raiseLayerNorm(OpBuilder &builder, Value result) {
+  auto [centred, deviation, axes] = matchQuotient(result);
+  auto [variance, epsilon] = matchDeviation(deviation);
+  auto squares = match<MulOp>(matchMean(variance, axes));
+  auto difference = match<SubOp>(centred);
+  if (!squares || !difference || squares.getLhs() != centred ||
+      squares.getRhs() != centred)
+    return {};
+  Value x = difference.getLhs();
+  if (matchMean(matchBroadcast(difference.getRhs(), axes), axes) != x ||
+      !isSelfContained(result, x))
+    return {};
+  return LayerNormOp::create(builder, result.getLoc(), x, axes,
+                             llvm::APFloat(epsilon));
+}
+
+/// Constant statistics have folded out of this form, and kiln-fold-batch-norm
+/// takes them as they then are.
+static Value raiseBatchNorm(OpBuilder &builder, Value result) {
+  for (auto [scaled, wideBias] : operandsOf<AddOp>(result))
+    for (auto [normalized, wideScale] : operandsOf<MulOp>(scaled)) {
+      auto [centred, deviation, axes] = matchQuotient(normalized);
+      auto [variance, epsilon] = matchDeviation(deviation);
+      auto difference = match<SubOp>(centred);
+      if (!variance || !difference || getRank(variance) != 1)
+        continue;
+      Value x = difference.getLhs();
+      Value mean = matchBroadcast(difference.getRhs(), axes);
+      Value scale = matchBroadcast(wideScale, axes);
+      Value bias = matchBroadcast(wideBias, axes);
+      if (mean && scale && bias &&
+          isSelfContained(result, {x, wideScale, wideBias, mean, variance}))
+        return BatchNormOp::create(
+            builder, result.getLoc(), x, scale, bias, mean, variance,
+            getOtherAxes(axes, getRank(x)).front(), llvm::APFloat(epsilon));
+    }
+  return {};
+}
+
+//===----------------------------------------------------------------------===//
+// GELU. Frameworks group its sums and products in many ways, so the matcher
+// multiplies them out and compares coefficients.
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// The coefficients of x^i * t^j, at [i + 4 * j].
+using Polynomial = std::array<double, 8>;
+
+struct Variables {
+  Value x, t;
+};
+} // namespace
+
+static constexpr int kMaxGeluDepth = 5;
+
+static std::optional<Polynomial> multiply(const Polynomial &a,
+                                          const Polynomial &b) {
+  Polynomial product = {};
+  for (size_t i = 0; i < a.size(); ++i)
+    for (size_t j = 0; j < b.size(); ++j) {
+      if (a[i] == 0 || b[j] == 0)
+        continue;
+      if (i % 4 + j % 4 >= 4 || i + j >= product.size())
+        return std::nullopt;
+      product[i + j] += a[i] * b[j];
+    }
+  return product;
+}
+
+/// Takes only positive constants, so that no terms cancel.
+static std::optional<Polynomial> expand(Value value, Variables variables,
+                                        int depth = kMaxGeluDepth) {
+  if (value == variables.x)
+    return Polynomial{0, 1};
+  if (value == variables.t)
+    return Polynomial{0, 0, 0, 0, 1};
+  if (std::optional<double> number = getSplatNumber(value))
+    return *number > 0 ? std::optional(Polynomial{*number}) : std::nullopt;
+  Operation *op = value.getDefiningOp();
+  if (depth == 0 || !llvm::isa_and_present<AddOp, MulOp, DivOp, PowOp>(op))
+    return std::nullopt;
+  std::optional<Polynomial> a = expand(op->getOperand(0), variables, depth - 1);
+  std::optional<Polynomial> b = expand(op->getOperand(1), variables, depth - 1);
+  if (!a || !b)
+    return std::nullopt;
+  if (isa<MulOp>(op))
+    return multiply(*a, *b);
+  if (isa<AddOp>(op)) {
+    llvm::transform(llvm::seq(a->size()), a->begin(),
+                    [&](size_t i) { return (*a)[i] + (*b)[i]; });
+    return a;
+  }
+  std::optional<double> number = getSplatNumber(op->getOperand(1));
+  if (isa<DivOp>(op))
+    return number ? multiply(*a, {1 / *number}) : std::nullopt;
+  std::optional<Polynomial> square = multiply(*a, *a);
+  return number == 3.0 && square ? multiply(*square, *a) : std::nullopt;
+}
+
+static bool expandsTo(Value value, Variables variables,
+                      const Polynomial &expected) {
+  std::optional<Polynomial> actual = expand(value, variables);
+  return actual && llvm::equal(*actual, expected, [&](double a, double b) {
+           return isAbout(a, b, value);
+         });
+}
+
+/// The results of erf and tanh, and all other operands, in the few elementwise
+/// ops that lead to `value`.
+static void collectVariables(Value value, int depth,
+                             SmallVectorImpl<Value> &curves,
+                             SmallVectorImpl<Value> &others) {
+  Operation *op = value.getDefiningOp();
+  if (llvm::isa_and_present<ErfOp, TanhOp>(op))
+    curves.push_back(value);
+  if (!llvm::is_contained(others, value))
+    others.push_back(value);
+  if (depth > 0 && llvm::isa_and_present<AddOp, MulOp, DivOp>(op))
+    for (Value operand : op->getOperands())
+      collectVariables(operand, depth - 1, curves, others);
+}
+
+static Value raiseGelu(OpBuilder &builder, Value result) {
+  SmallVector<Value> curves, inputs;
+  collectVariables(result, 3, curves, inputs);
+  double slope = std::sqrt(2 / std::numbers::pi);
+  for (Value t : curves) {
+    Operation *curve = t.getDefiningOp();
+    bool approximate = isa<TanhOp>(curve);
+    Polynomial argument = approximate
+                              ? Polynomial{0, slope, 0, slope * 0.044715}
+                              : Polynomial{0, 1 / std::numbers::sqrt2};
+    for (Value x : inputs)
+      if (expandsTo(result, {x, t}, {0, 0.5, 0, 0, 0, 0.5}) &&
+          expandsTo(curve->getOperand(0), {x, {}}, argument) &&
+          isSelfContained(result, x))
+        return GeluOp::create(builder, result.getLoc(), x, approximate);
+  }
+  return {};
+}
+
+//===----------------------------------------------------------------------===//
+// Attention
+//===----------------------------------------------------------------------===//
+
+/// The w of `select(w != w, 0, w)`.
+static Value matchNanGuard(Value value) {
+  auto select = match<SelectOp>(value);
+  auto test = select ? match<CompareOp>(select.getCondition()) : CompareOp();
+  if (!test || test.getPredicate() != Predicate::NE ||
+      getSplatNumber(select.getOnTrue()) != 0.0)
+    return {};
+  Value weights = select.getOnFalse();
+  return test.getLhs() == weights && test.getRhs() == weights ? weights
+                                                              : Value();
+}
+
+static Value raiseAttention(OpBuilder &builder, Value result) {
+  auto mix = match<DotOp>(result);
+  int64_t rank = getRank(result);
+  if (!mix || mix.getBatchRank() != rank - 2)
+    return {};
+  Value guarded = matchNanGuard(mix.getLhs());
+  auto softmax = match<SoftmaxOp>(guarded ? guarded : mix.getLhs());
+  if (!softmax || softmax.getAxes() != ArrayRef<int64_t>{rank - 1})
+    return {};
+  SmallVector<ValuePair, 2> sums = operandsOf<AddOp>(softmax.getInput());
+  sums.emplace_back(softmax.getInput(), Value());
+  for (auto [scores, bias] : sums) {
+    auto [scaled, scale] = matchScale(scores);
+    auto product = match<DotOp>(scaled ? scaled : scores);
+    if (!product || product.getBatchRank() != rank - 2 ||
+        !isSelfContained(
+            result, {product.getLhs(), product.getRhs(), mix.getRhs(), bias}))
+      continue;
+    Axes order = getOtherAxes({}, rank);
+    std::swap(order[rank - 2], order[rank - 1]);
+    Value key = builder.createOrFold<TransposeOp>(product.getLoc(),
+                                                  product.getRhs(), order);
+    return AttentionOp::create(
+        builder, result.getLoc(), result.getType(), product.getLhs(), key,
+        mix.getRhs(), bias, llvm::APFloat(scaled ? scale : 1.0), bool(guarded));
+  }
+  return {};
+}
+
+static Value raise(OpBuilder &builder, Operation *op) {
+  Value result = op->getResult(0);
+  if (!isa<AddOp, SubOp, MulOp, DivOp, DotOp>(op) || !isFloat(getDType(result)))
+    return {};
+  for (auto *attempt : {raiseSoftmax, raiseLogSoftmax, raiseLayerNorm,
+                        raiseBatchNorm, raiseGelu, raiseAttention})
+    if (Value composite = attempt(builder, result))
+      return composite;
+  return {};
+}
+
+namespace {
+struct RaiseCompositesPass
+    : impl::RaiseCompositesPassBase<RaiseCompositesPass> {
+  void runOnOperation() override {
+    rewriteEachOp(getOperation(), [](OpBuilder &builder, Operation *op) {
+      return raise(builder, op);
+    });
+  }
+};
+} // namespace

@@ -1,0 +1,127 @@
+//===- Rewriting.cpp - Helpers that the passes share ----------------------===//
+
+#include "Kiln/Transforms/Rewriting.h"
+
+#include "Kiln/IR/Constants.h"
+
+using namespace kiln;
+
+std::optional<double> kiln::getSplatNumber(Value value) {
+  std::optional<Tensor> scalar = getSplatValue(value);
+  return scalar ? std::optional(scalar->getAsDouble(0)) : std::nullopt;
+}
+
+Axes kiln::getOtherAxes(ArrayRef<int64_t> axes, int64_t rank) {
+  Axes others;
+  for (int64_t axis : llvm::seq(rank))
+    if (!llvm::is_contained(axes, axis))
+      others.push_back(axis);
+  return others;
+}
+
+Value kiln::cloneWith(OpBuilder &builder, Operation *op, ValueRange operands,
+                      ArrayRef<Dim> shape) {
+  Operation *copy = op->clone();
+  copy->setOperands(operands);
+  Value result = copy->getResult(0);
+  result.setType(getTensorType(result).withShape(shape));
+  builder.insert(copy);
+  return result;
+}
+
+Axes kiln::getRepeatedAxes(Value value) {
+  if (auto broadcast = value.getDefiningOp<BroadcastOp>())
+    return Axes(broadcast.getAxes());
+  return getSplatValue(value) ? getOtherAxes({}, getRank(value)) : Axes();
+}
+
+Axes kiln::getCommonRepeatedAxes(Operation *op) {
+  Axes common = getRepeatedAxes(op->getOperand(0));
+  for (Value operand : op->getOperands().drop_front()) {
+    Axes axes = getRepeatedAxes(operand);
+    llvm::erase_if(
+        common, [&](int64_t axis) { return !llvm::is_contained(axes, axis); });
+  }
+  return common;
+}
+
+static Axes getNonUnitAxes(ArrayRef<Dim> shape) {
+  Axes axes;
+  for (int64_t axis : llvm::seq(std::ssize(shape)))
+    if (shape[axis] != 1)
+      axes.push_back(axis);
+  return axes;
+}
+
+std::optional<SmallVector<AxisGroup>> kiln::groupAxes(ArrayRef<Dim> from,
+                                                      ArrayRef<Dim> to) {
+  if (product(from) != product(to) || product(from) == 0)
+    return std::nullopt;
+  Axes fromAxes = getNonUnitAxes(from), toAxes = getNonUnitAxes(to);
+  ArrayRef<int64_t> fromLeft = fromAxes, toLeft = toAxes;
+  SmallVector<AxisGroup> groups;
+  while (!fromLeft.empty() || !toLeft.empty()) {
+    AxisGroup &group = groups.emplace_back();
+    Dim fromCount = 1, toCount = 1;
+    do {
+      // A side must grow unless the other divides it.
+      bool growsTo = exactDiv(fromCount, toCount).has_value();
+      ArrayRef<int64_t> &left = growsTo ? toLeft : fromLeft;
+      if (left.empty())
+        return std::nullopt;
+      int64_t axis = left.consume_front();
+      (growsTo ? group.to : group.from).push_back(axis);
+      Dim &count = growsTo ? toCount : fromCount;
+      count = count * (growsTo ? to : from)[axis];
+    } while (fromCount != toCount);
+  }
+  return groups;
+}
+
+std::optional<Axes> kiln::getReshapedBroadcastAxes(BroadcastOp op,
+                                                   ArrayRef<Dim> shape) {
+  auto groups = groupAxes(op.getType().getShape(), shape);
+  if (!groups)
+    return std::nullopt;
+  Axes kept;
+  for (const AxisGroup &group : *groups) {
+    auto isNew = [&](int64_t axis) {
+      return llvm::is_contained(op.getAxes(), axis);
+    };
+    if (llvm::none_of(group.from, isNew))
+      llvm::append_range(kept, group.to);
+    else if (!llvm::all_of(group.from, isNew))
+      return std::nullopt;
+  }
+  return getOtherAxes(kept, std::ssize(shape));
+}
+
+bool kiln::movesData(ArrayRef<Dim> shape, ArrayRef<int64_t> permutation) {
+  Axes order(permutation);
+  llvm::erase_if(order, [&](int64_t axis) { return shape[axis] == 1; });
+  return !llvm::is_sorted(order);
+}
+
+void kiln::eraseDeadOps(mlir::func::FuncOp function) {
+  for (mlir::Block &block : function)
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+      if (mlir::isOpTriviallyDead(&op))
+        op.erase();
+}
+
+void kiln::rewriteEachOp(
+    mlir::ModuleOp module,
+    function_ref<Value(OpBuilder &, Operation *)> rewrite) {
+  for (auto function : module.getOps<mlir::func::FuncOp>()) {
+    for (Operation &op : llvm::make_early_inc_range(function.getOps())) {
+      if (op.getNumResults() != 1 || op.use_empty())
+        continue;
+      OpBuilder builder(&op);
+      if (Value replacement = rewrite(builder, &op)) {
+        op.getResult(0).replaceAllUsesWith(replacement);
+        op.erase();
+      }
+    }
+    eraseDeadOps(function);
+  }
+}

@@ -1,0 +1,212 @@
+//===- SimplifyViews.cpp - Rewrites of views ------------------------------===//
+//
+// Broadcasts move down the graph, so that work is done on the smaller tensor
+// and each broadcast ends up beside the op that reads it.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Kiln/IR/Constants.h"
+#include "Kiln/Transforms/Patterns.h"
+#include "Kiln/Transforms/Rewriting.h"
+
+using namespace kiln;
+using mlir::PatternRewriter;
+
+static LogicalResult replaceWithBroadcast(PatternRewriter &rewriter,
+                                          Operation *op, Value input,
+                                          ArrayRef<int64_t> axes) {
+  rewriter.replaceOpWithNewOp<BroadcastOp>(op, input,
+                                           getShape(op->getResult(0)), axes);
+  return success();
+}
+
+static LogicalResult transposeOfUnitAxes(TransposeOp op,
+                                         PatternRewriter &rewriter) {
+  if (movesData(getShape(op.getInput()), op.getPermutation()))
+    return failure();
+  rewriter.replaceOpWithNewOp<ReshapeOp>(op, op.getType(), op.getInput());
+  return success();
+}
+
+static LogicalResult transposeOfBroadcast(TransposeOp op,
+                                          PatternRewriter &rewriter) {
+  auto broadcast = op.getInput().getDefiningOp<BroadcastOp>();
+  if (!broadcast)
+    return failure();
+  Axes kept = getOtherAxes(broadcast.getAxes(), op.getType().getRank());
+  Axes axes, permutation;
+  for (auto [axis, source] : llvm::enumerate(op.getPermutation())) {
+    if (auto *found = llvm::find(kept, source); found != kept.end())
+      permutation.push_back(found - kept.begin());
+    else
+      axes.push_back(int64_t(axis));
+  }
+  Value input = TransposeOp::create(rewriter, op.getLoc(), broadcast.getInput(),
+                                    permutation);
+  return replaceWithBroadcast(rewriter, op, input, axes);
+}
+
+static LogicalResult reshapeOfBroadcast(ReshapeOp op,
+                                        PatternRewriter &rewriter) {
+  auto broadcast = op.getInput().getDefiningOp<BroadcastOp>();
+  ArrayRef<Dim> shape = op.getType().getShape();
+  std::optional<Axes> axes =
+      broadcast ? getReshapedBroadcastAxes(broadcast, shape) : std::nullopt;
+  if (!axes)
+    return failure();
+  Value input = ReshapeOp::create(
+      rewriter, op.getLoc(), broadcast.getInput(),
+      takeAxes(shape, getOtherAxes(*axes, std::ssize(shape))));
+  return replaceWithBroadcast(rewriter, op, input, *axes);
+}
+
+static LogicalResult sliceOfBroadcast(SliceOp op, PatternRewriter &rewriter) {
+  auto broadcast = op.getInput().getDefiningOp<BroadcastOp>();
+  if (!broadcast)
+    return failure();
+  Axes kept = getOtherAxes(broadcast.getAxes(), op.getType().getRank());
+  Value input = SliceOp::create(rewriter, op.getLoc(), broadcast.getInput(),
+                                takeAxes(op.getStarts(), kept),
+                                takeAxes(op.getType().getShape(), kept),
+                                takeAxes(op.getSteps(), kept));
+  return replaceWithBroadcast(rewriter, op, input, broadcast.getAxes());
+}
+
+/// Skips a reshape that only adds or drops axes of size 1, where the broadcast
+/// can do the same.
+static LogicalResult broadcastOfReshape(BroadcastOp op,
+                                        PatternRewriter &rewriter) {
+  auto reshape = op.getInput().getDefiningOp<ReshapeOp>();
+  if (!reshape)
+    return failure();
+  ArrayRef<Dim> source = getShape(reshape.getInput());
+  Axes axes;
+  for (auto [axis, size] : llvm::enumerate(op.getType().getShape())) {
+    bool isNew = llvm::is_contained(op.getAxes(), int64_t(axis));
+    if (!source.empty() && source.front() == size && (!isNew || size == 1))
+      source = source.drop_front();
+    else if (isNew || size == 1)
+      axes.push_back(int64_t(axis));
+    else
+      return failure();
+  }
+  if (!source.empty())
+    return failure();
+  return replaceWithBroadcast(rewriter, op, reshape.getInput(), axes);
+}
+
+/// A slice that lies within one input of a concat is a slice of that input.
+static LogicalResult sliceOfConcat(SliceOp op, PatternRewriter &rewriter) {
+  auto concat = op.getInput().getDefiningOp<ConcatOp>();
+  if (!concat)
+    return failure();
+  int64_t axis = concat.getAxis(), step = op.getSteps()[axis];
+  Shape starts(op.getStarts());
+  Dim span = (op.getType().getDim(axis) - 1) * step;
+  for (Value input : concat.getInputs()) {
+    Dim first = starts[axis], last = first + span;
+    Dim size = getShape(input)[axis];
+    if ((step > 0 ? first : last).isNonNegative() &&
+        (size - 1 - (step > 0 ? last : first)).isNonNegative()) {
+      rewriter.replaceOpWithNewOp<SliceOp>(
+          op, input, starts, op.getType().getShape(), op.getSteps());
+      return success();
+    }
+    starts[axis] = first - size;
+  }
+  return failure();
+}
+
+/// The indices of `op` as a start and a step, if they are evenly spaced.
+static std::optional<std::pair<int64_t, int64_t>> getProgression(GatherOp op) {
+  if (op.getIndices().getDefiningOp<IotaOp>())
+    return {{0, 1}};
+  if (op.getIndices().getType().getNumElements() != 1 &&
+      getSplatValue(op.getIndices()))
+    return std::nullopt;
+  std::optional<Tensor> constant = getConstantValue(op.getIndices());
+  if (!constant || constant->getNumElements() == 0)
+    return std::nullopt;
+  ArrayRef<int64_t> indices = constant->getValues<int64_t>();
+  if (!llvm::all_of(indices, llvm::isUInt<40>))
+    return std::nullopt;
+  int64_t step = indices.size() > 1 ? indices[1] - indices[0] : 1;
+  for (size_t i = 1; i < indices.size(); ++i)
+    if (step == 0 || indices[i] - indices[i - 1] != step)
+      return std::nullopt;
+  return {{indices[0], step}};
+}
+
+static LogicalResult gatherOfProgression(GatherOp op,
+                                         PatternRewriter &rewriter) {
+  auto progression = op.getBatchRank() ? std::nullopt : getProgression(op);
+  if (!progression)
+    return failure();
+  auto [start, step] = *progression;
+  int64_t axis = op.getAxis();
+  Shape sizes(getShape(op.getInput()));
+  Dim count = op.getIndices().getType().getNumElements();
+  // A gather clamps its indices, and a slice does not.
+  Dim largest = step > 0 ? start + (count - 1) * step : start;
+  if (!(sizes[axis] - 1 - largest).isNonNegative())
+    return failure();
+  Shape starts(sizes.size(), 0);
+  Axes steps(sizes.size(), 1);
+  starts[axis] = start;
+  sizes[axis] = count;
+  steps[axis] = step;
+  Value slice = SliceOp::create(rewriter, op.getLoc(), op.getInput(), starts,
+                                sizes, steps);
+  rewriter.replaceOpWithNewOp<ReshapeOp>(op, op.getType(), slice);
+  return success();
+}
+
+namespace {
+/// Computes on the smaller tensors, if all operands repeat along some axes.
+struct ElementwiseOfBroadcasts
+    : mlir::OpTraitRewritePattern<trait::Elementwise> {
+  using OpTraitRewritePattern::OpTraitRewritePattern;
+
+  LogicalResult matchAndRewrite(Operation *op,
+                                PatternRewriter &rewriter) const override {
+    Axes common = getCommonRepeatedAxes(op);
+    if (common.empty() || llvm::all_of(op->getOperands(), isSplat))
+      return failure();
+    Value result = op->getResult(0);
+    Axes kept = getOtherAxes(common, getRank(result));
+    Shape shape = takeAxes(getShape(result), kept);
+    SmallVector<Value> operands;
+    for (Value operand : op->getOperands())
+      operands.push_back(shrink(rewriter, operand, kept, shape));
+    return replaceWithBroadcast(
+        rewriter, op, cloneWith(rewriter, op, operands, shape), common);
+  }
+
+  static bool isSplat(Value value) { return getSplatValue(value).has_value(); }
+
+  /// A splat or broadcast with only the axes `kept`, whose sizes are `shape`.
+  static Value shrink(OpBuilder &builder, Value value, ArrayRef<int64_t> kept,
+                      ArrayRef<Dim> shape) {
+    if (std::optional<Tensor> scalar = getSplatValue(value))
+      return createSplat(builder, value.getLoc(), shape, *scalar);
+    auto broadcast = value.getDefiningOp<BroadcastOp>();
+    Axes axes;
+    for (auto [position, axis] : llvm::enumerate(kept))
+      if (llvm::is_contained(broadcast.getAxes(), axis))
+        axes.push_back(int64_t(position));
+    return BroadcastOp::create(builder, value.getLoc(), broadcast.getInput(),
+                               shape, axes);
+  }
+};
+} // namespace
+
+void kiln::populateViewPatterns(mlir::RewritePatternSet &patterns) {
+  patterns.add(transposeOfBroadcast);
+  patterns.add(transposeOfUnitAxes);
+  patterns.add(reshapeOfBroadcast);
+  patterns.add(sliceOfBroadcast);
+  patterns.add(broadcastOfReshape);
+  patterns.add(sliceOfConcat);
+  patterns.add(gatherOfProgression);
+  patterns.add<ElementwiseOfBroadcasts>(patterns.getContext());
+}

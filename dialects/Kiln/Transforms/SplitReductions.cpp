@@ -1,0 +1,149 @@
+//===- SplitReductions.cpp - Reducing in stages ---------------------------===//
+
+#include "Kiln/Transforms/Passes.h"
+#include "Kiln/Transforms/Rewriting.h"
+
+#include "llvm/ADT/SetVector.h"
+
+namespace kiln {
+#define GEN_PASS_DEF_SPLITREDUCTIONSPASS
+#include "Kiln/Transforms/Passes.h.inc"
+} // namespace kiln
+
+using namespace kiln;
+
+/// The elements that the first stage combines into one, roughly.
+static constexpr int64_t kChunkLength = 1024;
+/// This many results or fewer are too few to share among threads...
+static constexpr int64_t kFewResults = 64;
+/// ...which matters from this many elements for each.
+static constexpr int64_t kLongForThreads = 1 << 15;
+/// From this many elements for each result, a sum's rounding errors matter.
+static constexpr int64_t kLongForAccuracy = 1 << 17;
+
+static bool isWorthSplitting(ArrayRef<Dim> shape, ArrayRef<int64_t> axes) {
+  Dim length = product(takeAxes(shape, axes));
+  Dim results = product(takeAxes(shape, getOtherAxes(axes, std::ssize(shape))));
+  bool hasFewResults = results.getBounds().high <= kFewResults;
+  Interval lengths = length.getBounds();
+  return (hasFewResults && lengths.high >= kLongForThreads) ||
+         lengths.low >= kLongForAccuracy;
+}
+
+/// Whether a few cheap ops lead from `op` to a broadcast along the same axes.
+static bool isBroadcastBack(ReduceOp op) {
+  constexpr size_t kMaxOps = 16;
+  llvm::SmallSetVector<Operation *, kMaxOps> reached;
+  reached.insert(op);
+  for (size_t i = 0; i < reached.size(); ++i)
+    for (Operation *user : reached[i]->getUsers()) {
+      auto broadcast = dyn_cast<BroadcastOp>(user);
+      if (broadcast && broadcast.getAxes() == op.getAxes() &&
+          broadcast.getType().getShape() == getShape(op.getInput()))
+        return true;
+      if (isElementwise(user) && reached.size() < kMaxOps)
+        reached.insert(user);
+    }
+  return false;
+}
+
+/// A length near `ideal` that divides `size`, so that there is no remainder, or
+/// else `ideal`.
+static int64_t chooseChunk(Dim size, int64_t ideal) {
+  for (int64_t distance = 0; distance < ideal * 3 / 4; ++distance)
+    for (int64_t chunk : {ideal - distance, ideal + distance})
+      if (exactDiv(size, chunk))
+        return chunk;
+  return ideal;
+}
+
+namespace {
+struct Splitter {
+  OpBuilder &builder;
+  Location location;
+  Combiner combiner;
+
+  Value reduce(Value input, ArrayRef<int64_t> axes) const {
+    return ReduceOp::create(builder, location, combiner, input, axes);
+  }
+
+  Value slice(Value input, int64_t axis, Dim start, Dim size) const {
+    Shape starts(getRank(input), 0), sizes(getShape(input));
+    starts[axis] = start;
+    sizes[axis] = size;
+    return builder.createOrFold<SliceOp>(location, input, starts, sizes,
+                                         Axes(sizes.size(), 1));
+  }
+
+  Value combine(Value a, Value b) const {
+    switch (combiner) {
+    case Combiner::Add:
+      return AddOp::create(builder, location, a, b);
+    case Combiner::Mul:
+      return MulOp::create(builder, location, a, b);
+    case Combiner::Max:
+      return MaxOp::create(builder, location, a, b);
+    case Combiner::Min:
+      return MinOp::create(builder, location, a, b);
+    }
+    llvm_unreachable("unknown combiner");
+  }
+
+  /// Reduces along `axes`, the first of which is cut into chunks.
+  Value reduceInChunks(Value input, ArrayRef<int64_t> axes,
+                       int64_t chunk) const {
+    int64_t axis = axes.front();
+    Shape shape(getShape(input));
+    Dim size = shape[axis], chunks = floorDiv(size, chunk);
+    shape[axis] = chunk;
+    shape.insert(shape.begin() + axis, chunks);
+    Value whole = ReshapeOp::create(
+        builder, location, slice(input, axis, 0, chunks * chunk), shape);
+    Axes inner(axes);
+    for (int64_t &innerAxis : inner)
+      ++innerAxis;
+    Value total = reduce(reduce(whole, inner), axis);
+    if (size == chunks * chunk)
+      return total;
+    Value rest = slice(input, axis, chunks * chunk, size - chunks * chunk);
+    return combine(total, reduce(rest, axes));
+  }
+
+  /// Reduces the innermost axes that fill a chunk, and then the others.
+  Value reduceInStages(Value input, ArrayRef<int64_t> axes) const {
+    ArrayRef<Dim> shape = getShape(input);
+    if (axes.empty())
+      return input;
+    if (!isWorthSplitting(shape, axes))
+      return reduce(input, axes);
+    size_t outer = axes.size();
+    int64_t length = 1;
+    while (outer > 0 && 2 * length <= kChunkLength) {
+      Dim size = shape[axes[--outer]];
+      int64_t room = kChunkLength / length;
+      if (!size.isConstant() || size.getConstantTerm() > 4 * room)
+        return reduceInStages(reduceInChunks(input, axes.drop_front(outer),
+                                             chooseChunk(size, room)),
+                              axes.take_front(outer));
+      length *= size.getConstantTerm();
+    }
+    return reduceInStages(reduce(input, axes.drop_front(outer)),
+                          axes.take_front(outer));
+  }
+};
+
+struct SplitReductionsPass
+    : impl::SplitReductionsPassBase<SplitReductionsPass> {
+  void runOnOperation() override {
+    rewriteEachOp(getOperation(), [](OpBuilder &builder, Operation *op) {
+      auto reduce = dyn_cast<ReduceOp>(op);
+      if (!reduce || isEmpty(reduce.getInput()) ||
+          !isWorthSplitting(getShape(reduce.getInput()), reduce.getAxes()) ||
+          isBroadcastBack(reduce))
+        return Value();
+      return Splitter{builder, op->getLoc(), reduce.getCombiner()}
+          .reduceInStages(reduce.getInput(), reduce.getAxes());
+    });
+  }
+};
+} // namespace
