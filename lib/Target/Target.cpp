@@ -11,6 +11,7 @@
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/Triple.h"
 
+#include <cstdlib>
 #include <mutex>
 #include <unistd.h>
 
@@ -35,6 +36,11 @@ static const llvm::Target *lookUpBackEnd(const llvm::Triple &triple) {
   return llvm::TargetRegistry::lookupTarget(triple, ignored);
 }
 
+static void useWideVectors(Target &target) {
+  target.vectorBytes = 64;
+  target.vectorRegisters = 32;
+}
+
 static void describeX86(Target &target, function_ref<bool(StringRef)> has) {
   for (const char *feature : kX86Features)
     if (has(feature))
@@ -42,8 +48,7 @@ static void describeX86(Target &target, function_ref<bool(StringRef)> has) {
   target.hasFMA = has("fma");
   target.hasHalfConversion = has("f16c");
   if (has("avx512f")) {
-    target.vectorBytes = 64;
-    target.vectorRegisters = 32;
+    useWideVectors(target);
     target.l2Bytes = 1 << 20;
   } else if (has("avx")) {
     target.vectorBytes = 32;
@@ -79,6 +84,7 @@ Expected<Target> Target::get(StringRef tripleName, StringRef cpu) {
 
   Target target;
   target.triple = triple.str();
+  target.cpu = cpu.str();
   if (cpu == "native" && !target.isHostArchitecture())
     return makeError("--cpu native does not go with --triple " + tripleName +
                      "; name the CPU, or leave --cpu out");
@@ -111,6 +117,10 @@ Expected<Target> Target::get(StringRef tripleName, StringRef cpu) {
   }
   if (isHost)
     measureHostCaches(target);
+  // Lets a machine without AVX-512 test the code made for it, since LLVM splits
+  // vectors that are too wide.
+  if (std::getenv("KILN_TEST_WIDE_VECTORS"))
+    useWideVectors(target);
   return target;
 }
 

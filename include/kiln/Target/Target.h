@@ -18,6 +18,8 @@ namespace kiln {
 /// these numbers.
 struct Target {
   std::string triple;
+  /// The CPU as it was asked for: with `triple`, what `get` remakes this from.
+  std::string cpu;
   /// The CPU that LLVM schedules for. It adds no instructions.
   std::string tuneCPU;
   /// The extensions that code may use, under LLVM's names. Only those that the

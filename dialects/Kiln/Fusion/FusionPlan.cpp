@@ -1,0 +1,280 @@
+//===- FusionPlan.cpp - Which tensors are stored --------------------------===//
+//
+// One walk from the results back to the inputs. When it reaches an op, it knows
+// every read of that op: by which kernel, and through which views. The op joins
+// those kernels if it can, and passes the reads on to its operands. Otherwise
+// it is stored, and starts a kernel of its own.
+//
+// The walk keeps one invariant, on which lowering relies: a read's path applies
+// to a dense tensor of the shape that it reads.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Kiln/Fusion/FusionPlan.h"
+
+#include "Kiln/Fusion/StridedView.h"
+#include "Kiln/IR/Constants.h"
+
+#include <deque>
+
+using namespace kiln;
+
+/// Bounds a kernel's code, and the depth to which lowering recurses.
+static constexpr int64_t kMaxOpsPerKernel = 64;
+
+bool kiln::isStoredConstant(Operation *op) {
+  return isa<WeightOp>(op) ||
+         (isa<ConstantOp>(op) && !getSplatValue(op->getResult(0)));
+}
+
+namespace {
+
+struct Kernel {
+  enum class Kind : uint8_t {
+    Elementwise, ///< So far: it may yet become Rows or Closed.
+    Rows,        ///< Reduces `axes` of tensors of `shape`.
+    Closed       ///< Takes only elementwise ops from now on.
+  };
+  Kind kind = Kind::Elementwise;
+  int64_t opCount = 1;
+  Shape shape;
+  SmallVector<int64_t> axes;
+  /// For Rows: whether the result has one element for each row.
+  bool resultIsPerRow = false;
+};
+
+struct Read {
+  enum class Need : uint8_t {
+    Value,      ///< Each element as the loops reach it: it may be computed.
+    Memory,     ///< In memory, under any strides.
+    Contiguous, ///< In memory, contiguous along the last axis.
+    Dense       ///< In memory, in row-major order.
+  };
+  Need need;
+  Kernel *kernel = nullptr;
+  /// Which of the kernel's index spaces `path` leads to. 0 is the result's. In
+  /// a Rows kernel 1 is the other one; a concat has one for each operand.
+  int64_t space = 0;
+  ViewPath path = {};
+};
+
+using Need = Read::Need;
+using Kind = Kernel::Kind;
+
+class Planner {
+public:
+  llvm::DenseSet<Operation *> run(mlir::Block &block);
+
+private:
+  void addRead(Value value, Read read) {
+    if (Operation *op = value.getDefiningOp())
+      reads[op].push_back(std::move(read));
+  }
+
+  bool tryInlineView(Operation *op, ArrayRef<Read> opReads);
+  bool tryInlineComputation(Operation *op, ArrayRef<Read> opReads);
+  void tryBeginRows(Operation *op, const Read &read);
+  void startKernel(Operation *op);
+  void readOperands(Operation *op, const Read &result);
+
+  DenseMap<Operation *, SmallVector<Read, 1>> reads;
+  /// A reduction from which an op follows by elementwise ops alone.
+  DenseMap<Operation *, ReduceOp> reductionBehind;
+  std::deque<Kernel> kernels;
+};
+
+} // namespace
+
+static bool isWindowOrDot(Operation *op) {
+  return isa<DotOp, ConvOp, PoolOp>(op);
+}
+
+static bool isPerRow(const Read &read) {
+  return read.kernel->kind == Kind::Rows &&
+         (read.space == 0) == read.kernel->resultIsPerRow;
+}
+
+static bool isBroadcastAlong(const Read &read, ArrayRef<Dim> rowShape,
+                             ArrayRef<Dim> shape, ArrayRef<int64_t> axes) {
+  Shape kept;
+  for (auto [axis, size] : llvm::enumerate(shape))
+    if (!llvm::is_contained(axes, int64_t(axis)))
+      kept.push_back(size);
+  return ArrayRef(kept) == rowShape &&
+         read.path.applyToDense(rowShape) ==
+             StridedView::getDense(rowShape).broadcast(shape, axes);
+}
+
+/// A tensor that is repeated along a kernel's rows is read once for each row.
+static Read normalize(const Read &read, ArrayRef<Dim> shape) {
+  Kernel &kernel = *read.kernel;
+  if (kernel.kind == Kind::Rows && !isPerRow(read) &&
+      isBroadcastAlong(read, shape, kernel.shape, kernel.axes))
+    return {Need::Value, &kernel, 1 - read.space};
+  return read;
+}
+
+static void beginRows(Kernel &kernel, ReduceOp reduce, bool resultIsPerRow) {
+  kernel.kind = Kind::Rows;
+  kernel.shape = Shape(getShape(reduce.getInput()));
+  kernel.axes = SmallVector<int64_t>(reduce.getAxes());
+  kernel.resultIsPerRow = resultIsPerRow;
+}
+
+/// Makes the reader a Rows kernel, if `op` is a statistic of its rows.
+void Planner::tryBeginRows(Operation *op, const Read &read) {
+  ReduceOp reduce = reductionBehind.lookup(op);
+  if (reduce && read.kernel->kind == Kind::Elementwise &&
+      isBroadcastAlong(read, getShape(reduce), getShape(reduce.getInput()),
+                       reduce.getAxes()))
+    beginRows(*read.kernel, reduce, /*resultIsPerRow=*/false);
+}
+
+bool Planner::tryInlineView(Operation *op, ArrayRef<Read> opReads) {
+  SmallVector<Read> extended;
+  for (Read read : opReads) {
+    read.path = read.path.after(op);
+    auto view = read.path.applyToDense(getShape(op->getOperand(0)));
+    if (!view || (read.need == Need::Dense && !isa<ReshapeOp>(op)) ||
+        (read.need == Need::Contiguous && view->sizes.back() != 1 &&
+         view->strides.back() != 1))
+      return false;
+    extended.push_back(std::move(read));
+  }
+  for (Read &read : extended)
+    addRead(op->getOperand(0), std::move(read));
+  return true;
+}
+
+bool Planner::tryInlineComputation(Operation *op, ArrayRef<Read> opReads) {
+  if (!isElementwise(op) && !isWindowOrDot(op) && !isa<GatherOp, ReduceOp>(op))
+    return false;
+  Kernel *kernel = opReads.front().kernel;
+  for (const Read &read : opReads)
+    if (read.need != Need::Value || read.kernel != kernel)
+      return false;
+  if (kernel->opCount >= kMaxOpsPerKernel)
+    return false;
+
+  // All reads must want the same element, or it would be computed twice.
+  ArrayRef<Dim> shape = getShape(op->getResult(0));
+  tryBeginRows(op, opReads.front());
+  Read read = normalize(opReads.front(), shape);
+  StridedView view = *read.path.applyToDense(shape);
+  for (const Read &other : opReads) {
+    Read normal = normalize(other, shape);
+    if (normal.space != read.space || normal.path.applyToDense(shape) != view ||
+        !other.path.acceptsAnyStrides(shape))
+      return false;
+  }
+  if (!view.getRepeatedAxes().empty())
+    return false;
+
+  bool isDirect = view == StridedView::getDense(shape);
+  if (isWindowOrDot(op)) {
+    if (!isDirect || kernel->kind != Kind::Elementwise)
+      return false;
+    kernel->kind = Kind::Closed;
+  } else if (auto reduce = dyn_cast<ReduceOp>(op)) {
+    if (isDirect && kernel->kind == Kind::Elementwise)
+      beginRows(*kernel, reduce, /*resultIsPerRow=*/true);
+    if (!isDirect || !isPerRow(read) ||
+        ArrayRef(kernel->axes) != reduce.getAxes() ||
+        ArrayRef(kernel->shape) != getShape(reduce.getInput()))
+      return false;
+  }
+  ++kernel->opCount;
+  readOperands(op, read);
+  return true;
+}
+
+/// Records the reads that `op` makes, given how its own result is read.
+void Planner::readOperands(Operation *op, const Read &result) {
+  if (isElementwise(op)) {
+    for (Value operand : op->getOperands())
+      addRead(operand, result);
+  } else if (isView(op)) {
+    // The loops follow the result of a view, but for `storesTransposed`.
+    Read read = result;
+    if (!storesTransposed(op))
+      read.path = read.path.after(op);
+    addRead(op->getOperand(0), read);
+  } else if (auto gather = dyn_cast<GatherOp>(op)) {
+    addRead(gather.getInput(), {Need::Memory});
+    addRead(gather.getIndices(), {Need::Value, result.kernel, result.space,
+                                  result.path.afterIndexing(gather)});
+  } else if (isa<ReduceOp>(op)) {
+    addRead(op->getOperand(0), {Need::Value, result.kernel, 1 - result.space});
+  } else if (isa<ConcatOp, PadOp>(op)) {
+    for (auto [index, operand] : llvm::enumerate(op->getOperands()))
+      addRead(operand, {Need::Value, result.kernel, int64_t(index)});
+  } else {
+    for (auto [index, operand] : llvm::enumerate(op->getOperands()))
+      addRead(operand, {isa<ConvOp, PoolOp>(op) && index == 0 ? Need::Contiguous
+                        : isa<DotOp, ConvOp, PackOp>(op)      ? Need::Memory
+                                                              : Need::Dense});
+  }
+}
+
+void Planner::startKernel(Operation *op) {
+  Kernel &kernel = kernels.emplace_back();
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    beginRows(kernel, reduce, /*resultIsPerRow=*/true);
+  else if (isa<ConcatOp, PadOp>(op))
+    kernel.kind = Kind::Closed;
+  readOperands(op, {Need::Value, &kernel});
+}
+
+llvm::DenseSet<Operation *> Planner::run(mlir::Block &block) {
+  for (Operation &op : block) {
+    if (auto reduce = dyn_cast<ReduceOp>(op))
+      reductionBehind[&op] = reduce;
+    else if (isElementwise(&op))
+      for (Value operand : op.getOperands())
+        if (ReduceOp behind = reductionBehind.lookup(operand.getDefiningOp()))
+          reductionBehind.try_emplace(&op, behind);
+  }
+
+  llvm::DenseSet<Operation *> stored;
+  for (Operation &op : llvm::reverse(block)) {
+    if (op.getNumResults() == 0) {
+      readOperands(&op, {Need::Dense});
+      continue;
+    }
+    SmallVector<Read, 1> opReads = std::move(reads[&op]);
+    if (opReads.empty() || isStoredConstant(&op))
+      continue;
+
+    bool inlined = true;
+    if (isa<UnpackOp>(op))
+      readOperands(&op, {Need::Dense});
+    else if (isa<ConstantOp, SizeOp, IotaOp>(op))
+      inlined = llvm::all_of(
+          opReads, [](const Read &read) { return read.need == Need::Value; });
+    else if (isView(&op))
+      inlined = tryInlineView(&op, opReads);
+    else
+      inlined = tryInlineComputation(&op, opReads);
+    if (!inlined) {
+      stored.insert(&op);
+      startKernel(&op);
+    }
+  }
+  return stored;
+}
+
+llvm::DenseSet<Operation *> kiln::chooseStoredOps(mlir::Block &block) {
+  return Planner().run(block);
+}
+
+bool kiln::storesTransposed(Operation *root) {
+  auto transpose = dyn_cast<TransposeOp>(root);
+  return transpose && !transpose.getPermutation().empty() &&
+         transpose.getPermutation().back() == getRank(transpose) - 1;
+}
+
+Value kiln::skipReshapes(Value value) {
+  while (auto reshape = value.getDefiningOp<ReshapeOp>())
+    value = reshape.getInput();
+  return value;
+}

@@ -1,0 +1,39 @@
+//===- Passes.td - Passes that form kernels -------------------------------===//
+
+#ifndef KILN_DIALECTS_KILN_FUSION_PASSES_TD
+#define KILN_DIALECTS_KILN_FUSION_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def PrepareContractions
+    : Pass<"kiln-prepare-contractions", "::mlir::func::FuncOp"> {
+  let summary = "Lays out the operands of dot and conv for the generators";
+  let description = [{
+    Wraps the second operand in `unpack(pack(...))`, with panels as wide as the
+    target's register tile. Constant folding then packs weights at compile time,
+    and fusion lets the contraction read the panels in place. A depthwise filter
+    is stored with its channels last instead.
+
+    A convolution over few channels gets its padding as a `pad`: a window's row
+    is then one contiguous run, which is long enough to hide the loop around it.
+  }];
+  let options = [
+    Option<"triple", "triple", "std::string", "", "As for kiln compile">,
+    Option<"cpu", "cpu", "std::string", "", "As for kiln compile">
+  ];
+}
+
+def Fuse : Pass<"kiln-fuse", "::mlir::func::FuncOp"> {
+  let summary = "Groups ops into kernels";
+  let description = [{
+    Decides which tensors are stored, and wraps the ops that compute each one in
+    a `fusion`. Views cost nothing and are copied into every reader. An
+    elementwise op joins its reader when it has only one. A fusion also takes in
+    one contraction or pool, for which the rest is an epilogue, or any number of
+    reductions over the same axes, as in softmax.
+
+    Afterwards a function holds only fusions, constants, reshapes and checks.
+  }];
+}
+
+#endif // KILN_DIALECTS_KILN_FUSION_PASSES_TD

@@ -1,0 +1,122 @@
+//===- PrepareContractions.cpp - Lays out operands ------------------------===//
+
+#include "Kiln/Fusion/Passes.h"
+#include "Kiln/IR/Constants.h"
+#include "kiln/Target/Tiling.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+namespace kiln {
+#define GEN_PASS_DEF_PREPARECONTRACTIONS
+#include "Kiln/Fusion/Passes.h.inc"
+} // namespace kiln
+
+using namespace kiln;
+
+/// Below this many channels, finding each tap's address in the image or its
+/// padding costs about as much as the tap's arithmetic.
+static constexpr int64_t kMinChannelsForImplicitPadding = 16;
+
+/// Up to this many rows, packing an operand at run time costs more than it
+/// saves.
+static constexpr int64_t kMaxRowsUnpacked = 2;
+
+static bool isConstant(Value value) {
+  return llvm::isa_and_nonnull<ConstantOp, WeightOp>(value.getDefiningOp());
+}
+
+/// Packs the second operand of `op`, whose result has `rows` rows per batch.
+static void packOperand(Operation *op, int64_t batchRank, Dim rows,
+                        const Target &target) {
+  Value operand = op->getOperand(1);
+  int64_t width =
+      chooseTileWidth(target, getByteSize(getDType(operand)), rows.asConstant(),
+                      getShape(operand).back().asConstant());
+  OpBuilder builder(op);
+  Value packed =
+      PackOp::create(builder, op->getLoc(), operand, batchRank, width);
+  op->setOperand(1, UnpackOp::create(builder, op->getLoc(), operand.getType(),
+                                     packed, batchRank));
+}
+
+static void prepare(DotOp op, const Target &target) {
+  Dim rows = product(getShape(op).drop_front(op.getBatchRank()).drop_back());
+  // One column is a row-wise reduction, which reads both operands as they are.
+  if (getShape(op).back() == 1)
+    return;
+  if (isConstant(op.getRhs()) ||
+      rows.asConstant().value_or(INT64_MAX) > kMaxRowsUnpacked)
+    packOperand(op, op.getBatchRank(), rows, target);
+}
+
+/// A depthwise kernel's vectors run along the groups, so those are stored last,
+/// as a single panel.
+static void packDepthwiseFilter(ConvOp op) {
+  Value filter = op.getFilter();
+  std::optional<int64_t> groups = getShape(filter).front().asConstant();
+  if (groups.value_or(0) == 0)
+    return;
+  auto groupsLast = llvm::to_vector(llvm::seq<int64_t>(1, getRank(filter)));
+  groupsLast.push_back(0);
+  OpBuilder builder(op);
+  Value moved = TransposeOp::create(builder, op.getLoc(), filter, groupsLast);
+  Value packed =
+      PackOp::create(builder, op.getLoc(), moved, /*batchRank=*/0, *groups);
+  Value unpacked = UnpackOp::create(builder, op.getLoc(), moved.getType(),
+                                    packed, /*batchRank=*/0);
+  op.getFilterMutable().assign(
+      TransposeOp::create(builder, op.getLoc(), unpacked,
+                          mlir::invertPermutationVector(groupsLast)));
+}
+
+static void makePaddingExplicit(ConvOp op) {
+  auto isZero = [](Dim amount) { return amount == 0; };
+  if (llvm::all_of(op.getLow(), isZero) && llvm::all_of(op.getHigh(), isZero))
+    return;
+  auto onAllAxes = [](ArrayRef<Dim> spatial) {
+    Shape amounts(spatial.size() + 2);
+    llvm::copy(spatial, amounts.begin() + 1);
+    return amounts;
+  };
+  OpBuilder builder(op);
+  Value zero = createSplat(builder, op.getLoc(), op.getType().withShape({}), 0);
+  op.getInputMutable().assign(PadOp::create(builder, op.getLoc(), op.getInput(),
+                                            zero, onAllAxes(op.getLow()),
+                                            onAllAxes(op.getHigh())));
+  Shape none(op.getLow().size());
+  op.setLow(none);
+  op.setHigh(none);
+}
+
+static void prepare(ConvOp op, const Target &target) {
+  ArrayRef<Dim> filter = getShape(op.getFilter());
+  Dim channels = filter.drop_back().back();
+  if (channels == 1 && filter.back() == 1 && filter.front() != 1)
+    return packDepthwiseFilter(op);
+  if (!channels.isConstant() ||
+      (filter.front() == 1 &&
+       channels.getConstantTerm() < kMinChannelsForImplicitPadding))
+    makePaddingExplicit(op);
+  packOperand(op, /*batchRank=*/1, product(getShape(op).drop_back()), target);
+}
+
+namespace {
+struct PrepareContractions
+    : impl::PrepareContractionsBase<PrepareContractions> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    Expected<Target> target = Target::get(triple, cpu);
+    if (!target) {
+      getOperation().emitError(llvm::toString(target.takeError()));
+      return signalPassFailure();
+    }
+    for (Operation &op : getOperation().getOps()) {
+      if (auto dot = dyn_cast<DotOp>(op); dot && isFloat(getDType(dot)))
+        prepare(dot, *target);
+      if (auto conv = dyn_cast<ConvOp>(op); conv && isFloat(getDType(conv)))
+        prepare(conv, *target);
+    }
+  }
+};
+} // namespace
