@@ -1,0 +1,51 @@
+//===- SchedOps.cpp - The host program ------------------------------------===//
+
+#include "Sched/IR/SchedOps.h"
+
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace kiln;
+using namespace kiln::sched;
+
+#include "Sched/IR/SchedDialect.cpp.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "Sched/IR/SchedTypes.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "Sched/IR/SchedOps.cpp.inc"
+
+void SchedDialect::initialize() {
+  addTypes<BufferType>();
+  addOperations<
+#define GET_OP_LIST
+#include "Sched/IR/SchedOps.cpp.inc"
+      >();
+}
+
+LogicalResult PlaceOp::verify() {
+  if (getOffset() < 0 || getOffset() % kAlignment != 0)
+    return emitOpError("has offset ")
+           << getOffset() << ", which is not a multiple of " << kAlignment;
+  for (Value buffer : getAfter())
+    if (!buffer.getDefiningOp<PlaceOp>())
+      return emitOpError("must follow only buffers in the workspace");
+  return success();
+}
+
+LogicalResult LaunchOp::verifySymbolUses(mlir::SymbolTableCollection &symbols) {
+  auto kernel = symbols.lookupNearestSymbolFrom<mlir::func::FuncOp>(
+      *this, getKernelAttr());
+  if (!kernel)
+    return emitOpError("names no kernel: ") << getKernelAttr();
+  size_t count = getNumOperands() + getSizes().size();
+  if (kernel.getNumArguments() != count)
+    return emitOpError("passes ")
+           << count << " arguments to a kernel that takes "
+           << kernel.getNumArguments();
+  for (int64_t index : getReusable())
+    if (index < 0 || index >= std::ssize(getInputs()))
+      return emitOpError("has no input ") << index << " to reuse";
+  return success();
+}

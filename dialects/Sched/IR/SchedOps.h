@@ -1,0 +1,30 @@
+//===- SchedOps.h - The host program --------------------------------------===//
+
+#ifndef KILN_DIALECTS_SCHED_IR_SCHEDOPS_H
+#define KILN_DIALECTS_SCHED_IR_SCHEDOPS_H
+
+#include "Kiln/IR/KilnOps.h"
+
+#include "Sched/IR/SchedDialect.h.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "Sched/IR/SchedTypes.h.inc"
+
+#define GET_OP_CLASSES
+#include "Sched/IR/SchedOps.h.inc"
+
+namespace kiln::sched {
+
+/// Marks the arguments of an entry that are outputs.
+inline constexpr llvm::StringLiteral kOutputAttr = "sched.output";
+
+/// Every buffer in the workspace starts on a cache line.
+inline constexpr int64_t kAlignment = 64;
+
+inline BufferType getBufferType(Value buffer) {
+  return cast<BufferType>(buffer.getType());
+}
+
+} // namespace kiln::sched
+
+#endif // KILN_DIALECTS_SCHED_IR_SCHEDOPS_H

@@ -1,0 +1,30 @@
+//===- Passes.td - From graphs to programs --------------------------------===//
+
+#ifndef KILN_CONVERSION_PASSES_TD
+#define KILN_CONVERSION_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def KilnToSched : Pass<"kiln-to-sched", "::mlir::ModuleOp"> {
+  let summary = "Turns fusions into kernels, and entries into host programs";
+  let description = [{
+    Each fusion becomes a kernel, or one for each piece of a `concat`, `pad` or
+    `pack`. Equal kernels are emitted once. A kernel knows nothing of symbols:
+    each size that is not a constant is an argument.
+
+    A kernel is a chain of `linalg.generic` ops over one set of loops, parallel
+    ones first. Each op but the last reduces, and the last is written to the
+    output. Operands are strided views of the buffers, so views cost nothing and
+    adjacent loops are merged where all strides allow. Scatter, sort and
+    cumulate do not fit linalg, and are an `scf.forall` around scalar loops.
+  }];
+  let dependentDialects = [
+    "::kiln::sched::SchedDialect", "::mlir::arith::ArithDialect",
+    "::mlir::bufferization::BufferizationDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+    "::mlir::tensor::TensorDialect"
+  ];
+}
+
+#endif // KILN_CONVERSION_PASSES_TD

@@ -1,0 +1,282 @@
+//===- Scalar.cpp - Elementwise ops in arith and math ---------------------===//
+//
+// Where arith leaves a result undefined (a zero divisor, a long shift, a float
+// out of an integer's range), a select gives the one that kiln defines.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Scalar.h"
+
+#include "Kiln/IR/Constants.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <cmath>
+
+using namespace kiln;
+namespace arith = mlir::arith;
+namespace math = mlir::math;
+
+mlir::Type kiln::getScalarType(MLIRContext *context, DType type) {
+  return isInteger(type)
+             ? mlir::IntegerType::get(context, getByteSize(type) * 8)
+             : getElementType(context, type);
+}
+
+mlir::Type kiln::getStorageType(MLIRContext *context, DType type) {
+  return getScalarType(context, type == DType::Bool ? DType::I8 : type);
+}
+
+static Value emitNumber(ScalarBuilder &b, DType type, double value) {
+  Tensor scalar(type, {});
+  if (isFloat(type))
+    scalar.setFromDouble(0, value);
+  else
+    scalar.setFromInteger(0, static_cast<int64_t>(value));
+  return emitScalar(b, scalar);
+}
+
+static Value select(ScalarBuilder &b, Value condition, Value x, Value y) {
+  return arith::SelectOp::create(b, condition, x, y);
+}
+
+Value kiln::emitScalar(ScalarBuilder &b, const Tensor &scalar) {
+  mlir::Type type = getScalarType(b.getContext(), scalar.getDType());
+  if (isFloat(scalar.getDType()))
+    return arith::ConstantOp::create(
+        b,
+        toAttribute(b.getContext(), scalar).getSplatValue<mlir::TypedAttr>());
+  return arith::ConstantOp::create(
+      b, b.getIntegerAttr(type, llvm::APInt(type.getIntOrFloatBitWidth(),
+                                            scalar.getAsInteger(0),
+                                            /*isSigned=*/false,
+                                            /*implicitTrunc=*/true)));
+}
+
+Value kiln::emitCompare(ScalarBuilder &b, Predicate predicate, DType type,
+                        Value lhs, Value rhs) {
+  using F = arith::CmpFPredicate;
+  using I = arith::CmpIPredicate;
+  static constexpr F floats[] = {F::OEQ, F::UNE, F::OLT,
+                                 F::OLE, F::OGT, F::OGE};
+  static constexpr I signeds[] = {I::eq, I::ne, I::slt, I::sle, I::sgt, I::sge};
+  static constexpr I others[] = {I::eq, I::ne, I::ult, I::ule, I::ugt, I::uge};
+  auto index = static_cast<size_t>(predicate);
+  if (isFloat(type))
+    return arith::CmpFOp::create(b, floats[index], lhs, rhs);
+  return arith::CmpIOp::create(
+      b, isSignedInteger(type) ? signeds[index] : others[index], lhs, rhs);
+}
+
+static Value compareWith(ScalarBuilder &b, Predicate predicate, DType type,
+                         Value lhs, double rhs) {
+  return emitCompare(b, predicate, type, lhs, emitNumber(b, type, rhs));
+}
+
+template <typename FloatOp, typename SignedOp, typename UnsignedOp = SignedOp>
+static Value emitByType(ScalarBuilder &b, DType type, Value lhs, Value rhs) {
+  if (isFloat(type))
+    return FloatOp::create(b, lhs, rhs);
+  if (isSignedInteger(type))
+    return SignedOp::create(b, lhs, rhs);
+  return UnsignedOp::create(b, lhs, rhs);
+}
+
+Value kiln::emitCombiner(ScalarBuilder &b, Combiner combiner, DType type,
+                         Value lhs, Value rhs) {
+  using namespace arith;
+  switch (combiner) {
+  case Combiner::Add:
+    return emitByType<AddFOp, AddIOp>(b, type, lhs, rhs);
+  case Combiner::Mul:
+    return emitByType<MulFOp, MulIOp>(b, type, lhs, rhs);
+  case Combiner::Max:
+    return emitByType<MaximumFOp, MaxSIOp, MaxUIOp>(b, type, lhs, rhs);
+  case Combiner::Min:
+    return emitByType<MinimumFOp, MinSIOp, MinUIOp>(b, type, lhs, rhs);
+  }
+  llvm_unreachable("unknown combiner");
+}
+
+static Value emitFloatToInteger(ScalarBuilder &b, Value x, DType from,
+                                DType to) {
+  mlir::Type type = getScalarType(b.getContext(), to);
+  bool isSigned = isSignedInteger(to);
+  double limit = std::ldexp(1.0, int(getByteSize(to)) * 8 - isSigned);
+  Value result = isSigned ? Value(arith::FPToSIOp::create(b, type, x))
+                          : arith::FPToUIOp::create(b, type, x);
+  result = select(b, compareWith(b, Predicate::GE, from, x, limit),
+                  emitScalar(b, getIdentity(Combiner::Min, to)), result);
+  result =
+      select(b, compareWith(b, Predicate::LE, from, x, isSigned ? -limit : 0),
+             emitScalar(b, getIdentity(Combiner::Max, to)), result);
+  return select(b, emitCompare(b, Predicate::NE, from, x, x),
+                emitNumber(b, to, 0), result);
+}
+
+static Value emitConvert(ScalarBuilder &b, Value x, DType from, DType to) {
+  mlir::Type type = getScalarType(b.getContext(), to);
+  if (from == to)
+    return x;
+  if ((isNarrowFloat(from) && to != DType::F32) ||
+      (isNarrowFloat(to) && from != DType::F32))
+    return emitConvert(b, emitConvert(b, x, from, DType::F32), DType::F32, to);
+  if (to == DType::Bool)
+    return compareWith(b, Predicate::NE, from, x, 0);
+  if (isFloat(from) && !isFloat(to))
+    return emitFloatToInteger(b, x, from, to);
+  if (isFloat(to) && !isFloat(from))
+    return isSignedInteger(from) ? Value(arith::SIToFPOp::create(b, type, x))
+                                 : arith::UIToFPOp::create(b, type, x);
+  if (type == x.getType())
+    return x;
+  if (type.getIntOrFloatBitWidth() < x.getType().getIntOrFloatBitWidth())
+    return isFloat(to) ? Value(arith::TruncFOp::create(b, type, x))
+                       : arith::TruncIOp::create(b, type, x);
+  if (isFloat(to))
+    return arith::ExtFOp::create(b, type, x);
+  return isSignedInteger(from) ? Value(arith::ExtSIOp::create(b, type, x))
+                               : arith::ExtUIOp::create(b, type, x);
+}
+
+Value kiln::fromStorage(ScalarBuilder &b, Value stored, DType type) {
+  return type == DType::Bool ? emitConvert(b, stored, DType::U8, type) : stored;
+}
+
+Value kiln::toStorage(ScalarBuilder &b, Value value, DType type) {
+  return type == DType::Bool ? emitConvert(b, value, type, DType::U8) : value;
+}
+
+static Value emitNegate(ScalarBuilder &b, DType type, Value x) {
+  if (isFloat(type))
+    return arith::NegFOp::create(b, x);
+  return arith::SubIOp::create(b, emitNumber(b, type, 0), x);
+}
+
+static Value emitDivide(ScalarBuilder &b, DType type, Value x, Value y,
+                        bool remainder) {
+  using namespace arith;
+  auto divideBy = [&](Value divisor) {
+    return remainder
+               ? emitByType<RemFOp, RemSIOp, RemUIOp>(b, type, x, divisor)
+               : emitByType<DivFOp, DivSIOp, DivUIOp>(b, type, x, divisor);
+  };
+  if (isFloat(type))
+    return divideBy(y);
+  // Dividing by 0, or the lowest value by -1, would trap.
+  Value one = emitNumber(b, type, 1);
+  Value isZero = compareWith(b, Predicate::EQ, type, y, 0);
+  Value divisor = select(b, isZero, one, y), result;
+  if (isSignedInteger(type)) {
+    Value negates = compareWith(b, Predicate::EQ, type, y, -1);
+    result = divideBy(select(b, negates, one, divisor));
+    result = select(b, negates, emitNegate(b, type, result), result);
+  } else {
+    result = divideBy(divisor);
+  }
+  return select(b, isZero, emitNumber(b, type, 0), result);
+}
+
+static Value emitPower(ScalarBuilder &b, DType type, Value x, Value y) {
+  if (isFloat(type))
+    return math::PowFOp::create(b, x, y);
+  Value one = emitNumber(b, type, 1);
+  Value result = one, square = x, bits = y;
+  for (int64_t i = 0; i < getByteSize(type) * 8; ++i) {
+    Value isSet = arith::TruncIOp::create(b, b.getI1Type(), bits);
+    result = select(b, isSet, arith::MulIOp::create(b, result, square), result);
+    square = arith::MulIOp::create(b, square, square);
+    bits = arith::ShRUIOp::create(b, bits, one);
+  }
+  if (!isSignedInteger(type))
+    return result;
+  Value isFraction = arith::AndIOp::create(
+      b, compareWith(b, Predicate::LT, type, y, 0),
+      compareWith(b, Predicate::NE, type, math::AbsIOp::create(b, x), 1));
+  return select(b, isFraction, emitNumber(b, type, 0), result);
+}
+
+static Value emitShift(ScalarBuilder &b, DType type, Value x, Value amount,
+                       bool left) {
+  Value last = emitNumber(b, type, double(getByteSize(type) * 8 - 1));
+  Value limited = arith::MinUIOp::create(b, amount, last);
+  if (!left && isSignedInteger(type))
+    return arith::ShRSIOp::create(b, x, limited);
+  Value shifted = left ? Value(arith::ShLIOp::create(b, x, limited))
+                       : arith::ShRUIOp::create(b, x, limited);
+  return select(b, emitCompare(b, Predicate::EQ, type, amount, limited),
+                shifted, emitNumber(b, type, 0));
+}
+
+/// `type` is that of the operands, and is not a narrow float.
+static Value emitArithmetic(ScalarBuilder &b, Operation *op, DType type,
+                            ValueRange operands) {
+  Value x = operands.front(), y = operands.back();
+  auto combine = [&](Combiner combiner) {
+    return
+        [&, combiner](auto) { return emitCombiner(b, combiner, type, x, y); };
+  };
+  return llvm::TypeSwitch<Operation *, Value>(op)
+      .Case<AddOp>(combine(Combiner::Add))
+      .Case<MulOp>(combine(Combiner::Mul))
+      .Case<MaxOp>(combine(Combiner::Max))
+      .Case<MinOp>(combine(Combiner::Min))
+      .Case([&](SubOp) {
+        return emitByType<arith::SubFOp, arith::SubIOp>(b, type, x, y);
+      })
+      .Case<DivOp, RemOp>(
+          [&](auto) { return emitDivide(b, type, x, y, isa<RemOp>(op)); })
+      .Case<ShlOp, ShrOp>(
+          [&](auto) { return emitShift(b, type, x, y, isa<ShlOp>(op)); })
+      .Case([&](PowOp) { return emitPower(b, type, x, y); })
+      .Case([&](AndOp) { return arith::AndIOp::create(b, x, y); })
+      .Case([&](OrOp) { return arith::OrIOp::create(b, x, y); })
+      .Case([&](XorOp) { return arith::XOrIOp::create(b, x, y); })
+      .Case([&](NotOp) {
+        return arith::XOrIOp::create(b, x, emitNumber(b, type, -1));
+      })
+      .Case([&](NegOp) { return emitNegate(b, type, x); })
+      .Case([&](AbsOp) -> Value {
+        if (isFloat(type))
+          return math::AbsFOp::create(b, x);
+        return isSignedInteger(type) ? math::AbsIOp::create(b, x) : x;
+      })
+      .Case([&](CompareOp compare) {
+        return emitCompare(b, compare.getPredicate(), type, x, y);
+      })
+      .Case([&](SigmoidOp) {
+        Value one = emitNumber(b, type, 1);
+        Value power = math::ExpOp::create(b, emitNegate(b, type, x));
+        return arith::DivFOp::create(b, one,
+                                     arith::AddFOp::create(b, one, power));
+      })
+      .Case([&](RoundOp) { return math::RoundEvenOp::create(b, x); })
+      .Default([&](Operation *) {
+        // Each of the rest has an op of the same name in the math dialect.
+        std::string name = ("math." + op->getName().stripDialect()).str();
+        return b
+            .OpBuilder::create(b.getLoc(), b.getStringAttr(name), x,
+                               x.getType())
+            ->getResult(0);
+      });
+}
+
+Value kiln::emitElementwise(ScalarBuilder &b, Operation *op,
+                            ValueRange operands) {
+  DType type = getDType(op->getOperand(0));
+  DType resultType = getDType(op->getResult(0));
+  if (isa<SelectOp>(op))
+    return select(b, operands[0], operands[1], operands[2]);
+  if (isa<ConvertOp>(op))
+    return emitConvert(b, operands[0], type, resultType);
+  if (!isNarrowFloat(type))
+    return emitArithmetic(b, op, type, operands);
+
+  SmallVector<Value> wide;
+  for (Value operand : operands)
+    wide.push_back(emitConvert(b, operand, type, DType::F32));
+  Value result = emitArithmetic(b, op, DType::F32, wide);
+  return resultType == type ? emitConvert(b, result, DType::F32, type) : result;
+}
