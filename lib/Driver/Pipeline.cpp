@@ -2,11 +2,17 @@
 
 #include "kiln/Driver/Pipeline.h"
 
-#include "Kiln/IR/KilnOps.h"
-#include "kiln/Codegen/CPU/Translate.h"
+#include "Kiln/Fusion/Passes.h"
+#include "Kiln/Transforms/Passes.h"
+#include "Sched/Transforms/Passes.h"
+#include "kiln/Codegen/CPU/Passes.h"
+#include "kiln/Conversion/Passes.h"
 #include "kiln/Import/ONNX/Import.h"
 
+#include "mlir/Pass/PassManager.h"
+
 using namespace kiln;
+using mlir::func::FuncOp;
 
 void kiln::registerDialects(mlir::DialectRegistry &registry) {
   registry.insert<KilnDialect, mlir::func::FuncDialect>();
@@ -14,16 +20,28 @@ void kiln::registerDialects(mlir::DialectRegistry &registry) {
 
 LogicalResult kiln::runPipeline(mlir::ModuleOp module, const Target &target,
                                 Stage stage) {
-  if (stage == Stage::Graph)
-    return success();
-  return module.emitError("code generation is not built; use --interpret");
+  // The pass manager verifies the module after each pass.
+  mlir::PassManager passes(module.getContext());
+  if (stage >= Stage::Optimized) {
+    buildGraphOptimizationPipeline(passes);
+    passes.addNestedPass<FuncOp>(
+        createPrepareContractions({target.triple, target.cpu}));
+    passes.addPass(createDeduplicatePass());
+    passes.addPass(createFoldConstantsPass());
+    passes.addPass(createPrunePass());
+    passes.addNestedPass<FuncOp>(createFuse());
+  }
+  if (stage >= Stage::Schedule) {
+    passes.addPass(createKilnToSched());
+    passes.addNestedPass<FuncOp>(sched::createPlanMemory());
+  }
+  if (stage >= Stage::LLVM) {
+    passes.addPass(createGenerateCPU({target.triple, target.cpu}));
+    passes.addPass(createLowerToLLVM());
+  }
+  return passes.run(module);
 }
 
-// Stand-ins for libraries that are not built yet, replaced with this file.
-[[gnu::weak]] std::unique_ptr<llvm::Module>
-kiln::translateToLLVM(mlir::ModuleOp, const Target &, llvm::LLVMContext &) {
-  return nullptr;
-}
 #ifndef KILN_HAS_ONNX
 Expected<mlir::OwningOpRef<mlir::ModuleOp>>
 kiln::importONNX(mlir::MLIRContext &, StringRef, const ImportOptions &) {

@@ -1,1 +1,2 @@
-kiln_add_executable(kiln-opt KilnTransforms)
+kiln_add_executable(kiln-opt KilnCodegenCPU KilnConversion KilnTransforms
+  SchedTransforms)

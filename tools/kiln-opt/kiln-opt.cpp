@@ -1,7 +1,10 @@
 //===- kiln-opt.cpp - Runs single passes on IR ----------------------------===//
 
-#include "Kiln/IR/KilnOps.h"
+#include "Kiln/Fusion/Passes.h"
 #include "Kiln/Transforms/Passes.h"
+#include "Sched/Transforms/Passes.h"
+#include "kiln/Codegen/CPU/Passes.h"
+#include "kiln/Conversion/Passes.h"
 
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
@@ -9,8 +12,16 @@
 int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   registry.insert<kiln::KilnDialect, mlir::func::FuncDialect>();
+  // What a scheduled module is written in.
+  kiln::createKilnToSched()->getDependentDialects(registry);
+  kiln::createGenerateCPU()->getDependentDialects(registry);
+
   mlir::registerTransformsPasses();
   kiln::registerKilnTransformsPasses();
+  kiln::registerKilnFusionPasses();
+  kiln::registerKilnConversionPasses();
+  kiln::sched::registerSchedPasses();
+  kiln::registerKilnCPUPasses();
   mlir::PassPipelineRegistration<>(
       "kiln-optimize-graph", "Runs all that comes between import and fusion",
       kiln::buildGraphOptimizationPipeline);

@@ -1,0 +1,83 @@
+//===- LoopNest.h - A linalg kernel, as generators see it -----------------===//
+
+#ifndef KILN_CODEGEN_COMMON_LOOPNEST_H
+#define KILN_CODEGEN_COMMON_LOOPNEST_H
+
+#include "kiln/Support/LLVM.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace kiln {
+
+/// An axis of an operand that a window slides along, past its ends. Only the
+/// coordinates `outputLoop * step + tapLoop * dilation - low` in `[0, size)`
+/// are in memory; the rest are the identity of the reduction.
+struct WindowAxis {
+  int64_t outputLoop, tapLoop;
+  int64_t step, dilation;
+  mlir::OpFoldResult low, size, stride;
+};
+
+/// A loop whose index `i` is at `i / width * stride + i % width`.
+struct PackedAxis {
+  int64_t loop, width;
+  mlir::OpFoldResult stride;
+};
+
+/// Where an operand's element is at each point of the loops: at `offset`, plus
+/// each index times its stride, plus the parts of the window and packed axes.
+struct Access {
+  mlir::Value buffer;
+  mlir::OpFoldResult offset;
+  SmallVector<mlir::OpFoldResult> strides;
+  SmallVector<WindowAxis, 0> windowAxes;
+  std::optional<PackedAxis> packedAxis;
+
+  mlir::Type getElementType() const;
+  bool dependsOn(int64_t loop) const;
+  bool isContiguousAlong(int64_t loop) const;
+};
+
+/// One linalg.generic.
+struct Stage {
+  /// An argument of the body: an element in memory, the result of an earlier
+  /// reduction, or neither if it is unused.
+  struct Input {
+    std::optional<Access> memory;
+    std::optional<int64_t> reduction;
+  };
+  mlir::Block *body = nullptr;
+  SmallVector<Input, 2> inputs;
+  /// For a reduction: the accumulator's first value.
+  mlir::TypedAttr identity;
+  /// Whether the body yields a second value, which later stages read from the
+  /// output.
+  bool keepsValue = false;
+
+  /// The op that folds an element into the accumulator.
+  mlir::Operation *getCombiner() const {
+    return body->getTerminator()->getOperand(0).getDefiningOp();
+  }
+};
+
+/// A kernel that `kiln-to-sched` wrote in linalg. For each point of the
+/// parallel loops, the reductions run in turn over all the other loops, and
+/// then `result` gives the output.
+struct LoopNest {
+  SmallVector<mlir::OpFoldResult> sizes;
+  int64_t parallelCount = 0;
+  SmallVector<Stage, 1> reductions;
+  Stage result;
+  Access output;
+  /// Whether `result` runs over the reduction loops too.
+  bool storesEveryPoint = false;
+
+  int64_t getLoopCount() const { return std::ssize(sizes); }
+
+  /// Reads `kernel`, unless it is not written in linalg.
+  static std::optional<LoopNest> read(mlir::func::FuncOp kernel);
+};
+
+} // namespace kiln
+
+#endif // KILN_CODEGEN_COMMON_LOOPNEST_H

@@ -1,0 +1,21 @@
+//===- Arithmetic.h - One op on scalars or vectors ------------------------===//
+
+#ifndef KILN_LIB_CODEGEN_CPU_ARITHMETIC_H
+#define KILN_LIB_CODEGEN_CPU_ARITHMETIC_H
+
+#include "Emitter.h"
+
+namespace kiln::cpu {
+
+/// The type that generated code holds a kernel's scalar in. f16 and bf16 are
+/// i16, since LLVM's own handling calls helpers that C libraries lack.
+Type getMachineType(Type type);
+Value emitConstant(Emitter &e, mlir::TypedAttr value);
+
+/// Emits the scalar arith or math op `op` on `operands`, which are all scalars
+/// or all vectors of one width.
+Value emitArithmetic(Emitter &e, mlir::Operation *op, ValueRange operands);
+
+} // namespace kiln::cpu
+
+#endif // KILN_LIB_CODEGEN_CPU_ARITHMETIC_H

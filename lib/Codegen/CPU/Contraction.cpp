@@ -1,0 +1,367 @@
+//===- Contraction.cpp - Register-blocked matmul and convolution ----------===//
+//
+// The result is cut into tiles of a few rows by a few vectors. A tile stays in
+// registers through the whole reduction and the epilogue. Each step broadcasts
+// one element of A for each row, and multiplies it by a run of B's columns.
+//
+// Rows are all the loops that B does not follow, flattened, so a tile of a
+// convolution may span image rows. Each row has its own pointer into A, which
+// for a tap in the padding points at zeros: there is no im2col buffer.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Generators.h"
+
+#include "kiln/Target/Tiling.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+using namespace mlir;
+
+namespace kiln::cpu {
+
+static constexpr int64_t kCacheLine = 64;
+
+/// The steps of the reduction in one trip of its innermost loop.
+static constexpr int64_t kUnroll = 4;
+
+/// Work items that a kernel should have at least, so that threads balance.
+static constexpr int64_t kMinItems = 16;
+
+namespace {
+
+struct Operands {
+  const Access *a, *b;
+};
+
+class ContractionGenerator {
+public:
+  ContractionGenerator(NestEmitter &n, Operands operands);
+  void run();
+
+private:
+  /// What the tiles of one panel of B share.
+  struct Panel {
+    /// The batch indices, and the first column.
+    SmallVector<Int> indices;
+    SmallVector<Lanes> vectors;
+    Value data;
+  };
+  /// The part of the next panel that a tile prefetches.
+  struct Prefetch {
+    Value data;
+    Int bytesPerStep;
+  };
+
+  void chooseTiles();
+  void chooseBlocks();
+  void emitItem(ArrayRef<Int> item);
+  void emitPanel(const Panel &panel, Range tiles);
+  void emitTile(const Panel &panel, Int firstRow, int64_t rows,
+                Prefetch prefetch);
+  Value getRowPointer(ArrayRef<Int> row, Value start, ArrayRef<Int> tap);
+  Values emitRun(const Panel &panel, ValueRange rowPointers, Value columns,
+                 Prefetch prefetch, ValueRange sums);
+
+  NestEmitter &n;
+  KernelEmitter &e;
+  const Access &a, &b;
+  Type type;
+  int64_t elementBytes;
+
+  SmallVector<int64_t> batchLoops, rowLoops;
+  int64_t columnLoop, runLoop;
+  SmallVector<Int> rowSizes;
+  Int rowCount, columnCount, depth;
+
+  /// The first `tallTiles` tiles have `tallRows` rows, and the rest
+  /// `shortRows`.
+  int64_t panelWidth = 0, tallRows = 0, shortRows = 0;
+  Int panelCount, tileCount, tallTiles;
+  /// A work item is a block of tiles by a block of panels.
+  Int tilesPerBlock, panelsPerBlock;
+  bool prefetches = false;
+};
+
+} // namespace
+
+static std::optional<Operands> matchOperands(const LoopNest &nest) {
+  if (nest.reductions.size() != 1 || nest.storesEveryPoint)
+    return std::nullopt;
+  const Stage &stage = nest.reductions.front();
+  auto sum = dyn_cast<arith::AddFOp>(stage.getCombiner());
+  auto product = sum ? sum.getRhs().getDefiningOp<arith::MulFOp>() : nullptr;
+  // Only dot and conv allow the rounding of a fused multiply-add.
+  if (!product || product.getFastmath() != arith::FastMathFlags::contract)
+    return std::nullopt;
+
+  auto getAccess = [&](Value factor) {
+    return &*stage.inputs[cast<BlockArgument>(factor).getArgNumber()].memory;
+  };
+  const Access *x = getAccess(product.getLhs()),
+               *y = getAccess(product.getRhs());
+  int64_t column = nest.parallelCount - 1;
+  for (Operands operands : {Operands{x, y}, Operands{y, x}})
+    if (!operands.a->dependsOn(column) && operands.b->windowAxes.empty() &&
+        operands.b->isContiguousAlong(column) &&
+        (operands.a->windowAxes.empty() || operands.b->packedAxis))
+      return operands;
+  return std::nullopt;
+}
+
+ContractionGenerator::ContractionGenerator(NestEmitter &n, Operands operands)
+    : n(n), e(n.e), a(*operands.a), b(*operands.b), type(a.getElementType()),
+      elementBytes(type.getIntOrFloatBitWidth() / 8),
+      columnLoop(n.nest.parallelCount - 1), runLoop(n.nest.getLoopCount() - 1) {
+  for (int64_t loop : llvm::seq(columnLoop)) {
+    (b.dependsOn(loop) ? batchLoops : rowLoops).push_back(loop);
+    if (!b.dependsOn(loop))
+      rowSizes.push_back(n.sizes[loop]);
+  }
+  rowCount = product(rowSizes);
+  columnCount = n.sizes[columnLoop];
+  depth = product(ArrayRef(n.sizes).drop_front(n.nest.parallelCount));
+}
+
+void ContractionGenerator::chooseTiles() {
+  panelWidth = b.packedAxis ? b.packedAxis->width
+                            : chooseTileWidth(e.target, elementBytes,
+                                              rowCount.asConstant(),
+                                              columnCount.asConstant());
+  panelCount = ceilDiv(columnCount, panelWidth);
+  tallRows = getMaxTileRows(e.target, llvm::divideCeil(panelWidth, n.width));
+  tileCount = ceilDiv(rowCount, tallRows);
+  if (rowCount.asConstant()) {
+    // Spread the rows evenly, as one very short tile would wait on latency.
+    tallRows = *ceilDiv(rowCount, tileCount).asConstant();
+    shortRows = tallRows - 1;
+    tallTiles = rowCount - tileCount * shortRows;
+  } else {
+    // The last tile repeats the last row as needed, and does not store those.
+    shortRows = tallRows / 2;
+    tallTiles = (rowCount + (tallRows - 1 - shortRows)) / tallRows;
+  }
+}
+
+void ContractionGenerator::chooseBlocks() {
+  Int panelBytes = max(depth * (panelWidth * elementBytes), 1);
+  Int weightBytes = panelBytes * panelCount;
+  // Windows overlap, so a row brings in less of A than it reads.
+  Int rowBytes = max(n.sizes[runLoop] * elementBytes, kCacheLine);
+  Int cached = max(e.target.l2Bytes / 2 / (rowBytes * tallRows), 1);
+  Int blocks = ceilDiv(tileCount, cached);
+  // With few panels, the items must come from the rows.
+  blocks =
+      max(blocks, min(ceilDiv(kMinItems, max(panelCount, 1)), tileCount / 4));
+  Int blockedTiles = max(ceilDiv(tileCount, max(blocks, 1)), 1);
+
+  // When all of B stays in the cache, go along the result's rows instead, which
+  // reads A once and writes in order.
+  Value isCached = e.isLess(weightBytes, 64 * 1024 + 1);
+  tilesPerBlock = e.select(isCached, 1, blockedTiles);
+  panelsPerBlock = e.select(isCached, max(panelCount, 1), 1);
+  prefetches = b.packedAxis &&
+               weightBytes.asConstant().value_or(0) > 64 * 1024 &&
+               tileCount.asConstant().value_or(INT64_MAX) > 1;
+}
+
+Values ContractionGenerator::emitRun(const Panel &panel, ValueRange rowPointers,
+                                     Value columns, Prefetch prefetch,
+                                     ValueRange sums) {
+  Int aStride = e.getSize(a.strides[runLoop]);
+  Int bStride = e.getSize(b.strides[runLoop]);
+  auto emitSteps = [&](Int first, int64_t count, ValueRange current) {
+    Values next = current, rows;
+    for (Value pointer : rowPointers)
+      rows.push_back(e.advance(pointer, type, first * aStride));
+    Value run = e.advance(columns, type, first * bStride);
+    for (int64_t step : llvm::seq(count)) {
+      Values right;
+      for (auto [i, lanes] : llvm::enumerate(panel.vectors))
+        right.push_back(loadLanes(
+            e, type,
+            e.advance(run, type, bStride * step + int64_t(i) * n.width), 1,
+            // Panels are filled out with zeros.
+            b.packedAxis ? Lanes{n.width, n.width} : lanes));
+      Value *sum = next.begin();
+      for (Value row : rows) {
+        Value left = splat(
+            e, e.load(type, e.advance(row, type, aStride * step)), n.width);
+        for (Value vector : right) {
+          *sum = math::FmaOp::create(e, left, vector, *sum);
+          ++sum;
+        }
+      }
+    }
+    return next;
+  };
+
+  Int length = n.sizes[runLoop];
+  int64_t unroll = kUnroll;
+  Int whole = length - length % unroll;
+  Values values =
+      e.loop(0, whole, unroll, sums, [&](Int k, ValueRange current) {
+        if (prefetch.data)
+          for (int64_t offset = 0; offset < panelWidth * elementBytes;
+               offset += kCacheLine)
+            LLVM::Prefetch::create(
+                e,
+                e.advance(prefetch.data, e.getI8Type(),
+                          k * prefetch.bytesPerStep + offset),
+                /*rw=*/0, /*hint=*/2, /*cache=*/1);
+        return emitSteps(k, unroll, current);
+      });
+  return e.unroll(
+      whole, length, unroll, values,
+      [&](Int k, ValueRange current) { return emitSteps(k, 1, current); });
+}
+
+/// The run of A for the output at `row`, which begins at `start` for the first
+/// tap, or zeros if `tap` is in the padding.
+Value ContractionGenerator::getRowPointer(ArrayRef<Int> row, Value start,
+                                          ArrayRef<Int> tap) {
+  Int offset = 0;
+  for (int64_t loop : llvm::seq(n.nest.parallelCount, runLoop))
+    offset = offset + tap[loop] * e.getSize(a.strides[loop]);
+  Value isInside;
+  for (const WindowAxis &axis : a.windowAxes) {
+    Int shift = tap[axis.tapLoop] * axis.dilation;
+    offset = offset + shift * e.getSize(axis.stride);
+    Int first = row[axis.outputLoop] * axis.step - e.getSize(axis.low);
+    Value inRange = e.compare(arith::CmpIPredicate::ult, first + shift,
+                              e.getSize(axis.size));
+    isInside = isInside ? arith::AndIOp::create(e, isInside, inRange) : inRange;
+  }
+  Value pointer = e.advance(start, type, offset);
+  if (!isInside)
+    return pointer;
+  // Where the run's length is not known, the padding was made explicit.
+  int64_t bytes = *n.sizes[runLoop].asConstant() * elementBytes;
+  Value zeros = LLVM::AddressOfOp::create(e, e.module.getZeros(bytes));
+  return arith::SelectOp::create(e, isInside, pointer, zeros);
+}
+
+void ContractionGenerator::emitTile(const Panel &panel, Int firstRow,
+                                    int64_t rows, Prefetch prefetch) {
+  bool mayOverhang = !rowCount.asConstant();
+  SmallVector<SmallVector<Int>> rowIndices(rows, panel.indices);
+  Values starts;
+  for (auto [i, indices] : llvm::enumerate(rowIndices)) {
+    Int row = firstRow + int64_t(i);
+    if (mayOverhang && i > 0)
+      row = min(row, rowCount - 1);
+    for (auto [loop, index] : llvm::zip(rowLoops, delinearize(row, rowSizes)))
+      indices[loop] = index;
+    starts.push_back(n.getAddress(a, indices));
+  }
+
+  SmallVector<Range> taps = n.getReductionRanges();
+  taps.pop_back();
+  Values sums(rows * panel.vectors.size(), n.getIdentity(n.nest.reductions[0]));
+  sums = n.forEachIndex(
+      SmallVector<Int>(n.sizes.size()), n.nest.parallelCount, taps,
+      /*maxCopies=*/1, sums, [&](ArrayRef<Int> tap, ValueRange current) {
+        Values rowPointers;
+        for (auto [indices, start] : llvm::zip(rowIndices, starts))
+          rowPointers.push_back(getRowPointer(indices, start, tap));
+        Int offset = n.getPosition(b, tap) - e.getSize(b.offset);
+        Prefetch ahead = prefetch;
+        if (ahead.data)
+          ahead.data = e.advance(ahead.data, e.getI8Type(),
+                                 offset / panelWidth * ahead.bytesPerStep);
+        return emitRun(panel, rowPointers, e.advance(panel.data, type, offset),
+                       ahead, current);
+      });
+
+  for (int64_t i : llvm::seq(rows)) {
+    auto storeRow = [&] {
+      for (auto [j, lanes] : llvm::enumerate(panel.vectors)) {
+        Point point{rowIndices[i], columnLoop, lanes};
+        point.indices[columnLoop] =
+            point.indices[columnLoop] + int64_t(j) * n.width;
+        Value sum = sums[i * panel.vectors.size() + j];
+        e.when(e.isLess(0, lanes.active), [&] { n.storeResult(point, sum); });
+      }
+    };
+    if (mayOverhang && i > 0)
+      e.when(e.isLess(firstRow + i, rowCount), storeRow);
+    else
+      storeRow();
+  }
+}
+
+void ContractionGenerator::emitPanel(const Panel &panel, Range tiles) {
+  // Weights come from memory, so the tiles share out fetching the next panel.
+  auto getPrefetch = [&](Int tile) -> Prefetch {
+    if (!prefetches)
+      return {};
+    Int bytesPerStep = ceilDiv(panelWidth * elementBytes, tilesPerBlock);
+    Int share = (tile - tiles.begin) * depth * bytesPerStep;
+    return {e.advance(panel.data, e.getI8Type(),
+                      depth * (panelWidth * elementBytes) + share),
+            bytesPerStep};
+  };
+  e.loop(tiles.begin, min(tiles.end, tallTiles), 1, [&](Int tile) {
+    emitTile(panel, tile * tallRows, tallRows, getPrefetch(tile));
+  });
+  if (shortRows == 0 || (tileCount - tallTiles).is(0))
+    return;
+  e.loop(max(tiles.begin, tallTiles), tiles.end, 1, [&](Int tile) {
+    emitTile(panel, tallTiles * tallRows + (tile - tallTiles) * shortRows,
+             shortRows, getPrefetch(tile));
+  });
+}
+
+void ContractionGenerator::emitItem(ArrayRef<Int> item) {
+  auto getBlock = [](Int index, Int size, Int count) {
+    return Range{index * size, min(index * size + size, count)};
+  };
+  Range tiles = getBlock(item[batchLoops.size()], tilesPerBlock, tileCount);
+  Range panels = getBlock(item.back(), panelsPerBlock, panelCount);
+
+  auto emitColumns = [&](Int index, Int columns) {
+    Panel panel;
+    panel.indices.resize(n.sizes.size());
+    for (auto [loop, batch] : llvm::zip(batchLoops, item))
+      panel.indices[loop] = batch;
+    panel.indices[columnLoop] = index * panelWidth;
+    panel.data = n.getAddress(b, panel.indices);
+    for (int64_t first = 0; first < columns.asConstant().value_or(panelWidth);
+         first += n.width)
+      panel.vectors.push_back({n.width, min(columns - first, n.width)});
+    emitPanel(panel, tiles);
+  };
+  Int fullPanels = columnCount / panelWidth, rest = columnCount % panelWidth;
+  if (!fullPanels.is(0))
+    e.loop(panels.begin, min(panels.end, fullPanels), 1,
+           [&](Int index) { emitColumns(index, panelWidth); });
+  if (!rest.is(0))
+    e.when(e.isLess(fullPanels, panels.end),
+           [&] { emitColumns(fullPanels, rest); });
+}
+
+void ContractionGenerator::run() {
+  chooseTiles();
+  chooseBlocks();
+  SmallVector<Int> grid;
+  for (int64_t loop : batchLoops)
+    grid.push_back(n.sizes[loop]);
+  grid.append(
+      {ceilDiv(tileCount, tilesPerBlock), ceilDiv(panelCount, panelsPerBlock)});
+  // Two multiply-adds a cycle, and an epilogue worth a few steps.
+  int64_t cyclesPerStep =
+      std::max<int64_t>(tallRows * panelWidth / n.width / 2, 1);
+  Int cycles = tilesPerBlock * panelsPerBlock * (depth + 4) * cyclesPerStep;
+  e.forEachItem(grid, cycles, [&](ArrayRef<Int> item) { emitItem(item); });
+}
+
+bool isContraction(const LoopNest &nest) {
+  return matchOperands(nest).has_value();
+}
+
+void generateContraction(NestEmitter &n) {
+  ContractionGenerator(n, *matchOperands(n.nest)).run();
+}
+
+} // namespace kiln::cpu

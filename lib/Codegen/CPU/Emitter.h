@@ -1,0 +1,151 @@
+//===- Emitter.h - Integers, loops and pointers in generated code ---------===//
+
+#ifndef KILN_LIB_CODEGEN_CPU_EMITTER_H
+#define KILN_LIB_CODEGEN_CPU_EMITTER_H
+
+#include "kiln/Target/Target.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/Builders.h"
+
+namespace kiln::cpu {
+
+using mlir::Type;
+using mlir::Value;
+using mlir::ValueRange;
+using Values = SmallVector<Value>;
+
+class Emitter;
+
+/// An i64 in generated code, or a number that is known now. Arithmetic folds
+/// what it can, so one generator serves constant and run-time sizes, and a
+/// constant size costs nothing.
+class Int {
+public:
+  Int(int64_t constant = 0) : constant(constant) {}
+  Int(Emitter &emitter, Value value) : emitter(&emitter), value(value) {}
+
+  std::optional<int64_t> asConstant() const {
+    return value ? std::nullopt : std::optional(constant);
+  }
+  bool is(int64_t number) const { return asConstant() == number; }
+
+private:
+  friend class Emitter;
+  template <typename Op, typename... Flags>
+  friend Int emitBinary(Int a, Int b, Flags... flags);
+
+  Emitter *emitter = nullptr;
+  Value value;
+  int64_t constant = 0;
+};
+
+Int operator+(Int a, Int b);
+Int operator-(Int a, Int b);
+Int operator*(Int a, Int b);
+Int min(Int a, Int b);
+Int max(Int a, Int b);
+/// Neither operand is negative. A constant divisor of zero gives zero, since
+/// such code never runs.
+Int operator/(Int a, Int b);
+Int operator%(Int a, Int b);
+Int ceilDiv(Int a, Int b);
+Int product(ArrayRef<Int> factors);
+
+/// What the functions of one module share.
+class ModuleEmitter {
+public:
+  ModuleEmitter(mlir::ModuleOp module, const Target &target)
+      : target(target), symbols(module),
+        builder(module.getLoc(), module.getContext()) {}
+
+  /// Adds an empty function that only this module can call, or a public one.
+  mlir::LLVM::LLVMFuncOp addFunction(const Twine &name, Type result,
+                                     ArrayRef<Type> arguments,
+                                     bool isPublic = false);
+  mlir::LLVM::LLVMFuncOp getLibraryFunction(StringRef name, Type result,
+                                            ArrayRef<Type> arguments);
+
+  /// The C string `text`; at least `bytes` zeros; the stored weight `key`.
+  mlir::LLVM::GlobalOp getString(StringRef text);
+  mlir::LLVM::GlobalOp getZeros(int64_t bytes);
+  mlir::LLVM::GlobalOp getWeight(StringRef key);
+
+  const Target &target;
+
+private:
+  mlir::LLVM::GlobalOp addGlobal(StringRef stem, int64_t bytes,
+                                 mlir::LLVM::Linkage linkage,
+                                 mlir::Attribute value);
+
+  mlir::SymbolTable symbols;
+  mlir::ImplicitLocOpBuilder builder;
+  llvm::StringMap<mlir::LLVM::GlobalOp> strings, weights;
+  DenseMap<int64_t, mlir::LLVM::GlobalOp> zeros;
+  int64_t globalCount = 0;
+};
+
+/// On a global without a value: the key of the weight that fills it.
+inline constexpr llvm::StringLiteral kWeightAttr = "kiln.weight";
+
+/// Writes the body of one function.
+class Emitter : public mlir::ImplicitLocOpBuilder {
+public:
+  Emitter(ModuleEmitter &module, mlir::LLVM::LLVMFuncOp function);
+
+  Value getArgument(unsigned index) { return entry->getArgument(index); }
+  Value getConstant(mlir::TypedAttr value);
+  Value getValue(Int number);
+  Int wrap(Value value) { return {*this, value}; }
+
+  Value compare(mlir::arith::CmpIPredicate predicate, Int a, Int b);
+  Value isLess(Int a, Int b) {
+    return compare(mlir::arith::CmpIPredicate::slt, a, b);
+  }
+  Int select(Value condition, Int a, Int b);
+
+  /// `for (i = begin; i < end; i += step)`, with values carried round the loop.
+  /// A loop of one or no known trips is not emitted as a loop.
+  using CarryingBody = function_ref<Values(Int index, ValueRange carried)>;
+  Values loop(Int begin, Int end, Int step, ValueRange carried,
+              CarryingBody body);
+  void loop(Int begin, Int end, Int step, function_ref<void(Int)> body);
+
+  /// As `loop` with a step of 1, unrolled if it has at most `limit` known
+  /// trips.
+  Values unroll(Int begin, Int end, int64_t limit, ValueRange carried,
+                CarryingBody body);
+
+  /// `condition ? body() : otherwise`.
+  Values when(Value condition, ValueRange otherwise,
+              function_ref<Values()> body);
+  void when(Value condition, function_ref<void()> body);
+
+  Type getPointerType();
+  /// `pointer + index`, in elements of `type`.
+  Value advance(Value pointer, Type type, Int index);
+  /// Loads and stores assume the alignment of an element, never of a vector.
+  Value load(Type type, Value pointer);
+  void store(Value value, Value pointer);
+  /// Entry `index` of an array of 8-byte fields.
+  Value loadField(Type type, Value array, int64_t index);
+  void storeField(Value value, Value array, int64_t index);
+  /// Stack space for `count` 8-byte fields, made once on entry.
+  Value allocateFields(int64_t count);
+
+  /// Calls the runtime function at `offset` in `kiln_abi_services`. The first
+  /// argument is the context.
+  Value callService(size_t offset, Type result, ValueRange arguments);
+
+  ModuleEmitter &module;
+  const Target &target;
+
+private:
+  mlir::Block *entry;
+  DenseMap<mlir::Attribute, Value> constants;
+};
+
+} // namespace kiln::cpu
+
+#endif // KILN_LIB_CODEGEN_CPU_EMITTER_H

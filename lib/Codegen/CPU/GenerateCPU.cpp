@@ -1,0 +1,62 @@
+//===- GenerateCPU.cpp - Chooses a generator for each kernel --------------===//
+
+#include "Generators.h"
+#include "Host.h"
+
+#include "kiln/Codegen/CPU/Passes.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace kiln {
+#define GEN_PASS_DEF_GENERATECPU
+#include "kiln/Codegen/CPU/Passes.h.inc"
+} // namespace kiln
+
+using namespace kiln;
+using namespace kiln::cpu;
+using mlir::func::FuncOp;
+
+static mlir::LLVM::LLVMFuncOp generateKernel(ModuleEmitter &module,
+                                             FuncOp kernel) {
+  std::optional<LoopNest> nest = LoopNest::read(kernel);
+  return KernelEmitter::emit(module, kernel, [&](KernelEmitter &e) {
+    if (!nest)
+      return generateScalarLoops(e, kernel);
+    NestEmitter n(e, *nest);
+    if (isContraction(*nest))
+      generateContraction(n);
+    else if (isWindowed(*nest))
+      generateWindows(n);
+    else if (reducesRows(*nest))
+      generateRows(n);
+    else
+      generateColumns(n);
+  });
+}
+
+namespace {
+struct GenerateCPU : impl::GenerateCPUBase<GenerateCPU> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    Expected<Target> target = Target::get(triple, cpu);
+    if (!target) {
+      getOperation().emitError(llvm::toString(target.takeError()));
+      return signalPassFailure();
+    }
+    ModuleEmitter module(getOperation(), *target);
+    auto functions = llvm::to_vector(getOperation().getOps<FuncOp>());
+    LaunchFunctions launches;
+    for (FuncOp kernel : functions)
+      if (kernel.isPrivate())
+        launches[kernel.getName()] = generateKernel(module, kernel);
+    for (FuncOp entry : functions)
+      if (entry.isPublic() && failed(generateHost(module, entry, launches)))
+        return signalPassFailure();
+    for (FuncOp function : functions)
+      function.erase();
+  }
+};
+} // namespace

@@ -1,0 +1,33 @@
+//===- Generators.h - The ways to turn a kernel into loops ----------------===//
+
+#ifndef KILN_LIB_CODEGEN_CPU_GENERATORS_H
+#define KILN_LIB_CODEGEN_CPU_GENERATORS_H
+
+#include "NestEmitter.h"
+
+namespace kiln::cpu {
+
+/// A sum of products in which each element of one operand meets a contiguous
+/// run of the other: matmul, matrix-vector product and convolution.
+bool isContraction(const LoopNest &nest);
+void generateContraction(NestEmitter &n);
+
+/// A reduction over a sliding window that keeps the channels apart: pooling and
+/// depthwise convolution.
+bool isWindowed(const LoopNest &nest);
+void generateWindows(NestEmitter &n);
+
+/// Reductions along contiguous memory, with vectors along the reduced axis.
+bool reducesRows(const LoopNest &nest);
+void generateRows(NestEmitter &n);
+
+/// Any nest without padding or panels, with vectors along the last parallel
+/// loop: elementwise kernels, and reductions across rows.
+void generateColumns(NestEmitter &n);
+
+/// A kernel that is an scf.forall around scalar loops.
+void generateScalarLoops(KernelEmitter &e, mlir::func::FuncOp kernel);
+
+} // namespace kiln::cpu
+
+#endif // KILN_LIB_CODEGEN_CPU_GENERATORS_H

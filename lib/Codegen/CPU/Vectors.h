@@ -1,0 +1,52 @@
+//===- Vectors.h - Vectors with some lanes in use -------------------------===//
+
+#ifndef KILN_LIB_CODEGEN_CPU_VECTORS_H
+#define KILN_LIB_CODEGEN_CPU_VECTORS_H
+
+#include "Emitter.h"
+
+namespace kiln::cpu {
+
+/// A vector of `width` lanes, of which the first `active` matter. The rest
+/// never touch memory, and load as zero.
+struct Lanes {
+  int64_t width;
+  Int active;
+
+  bool isFull() const { return active.is(width); }
+};
+
+inline bool isVector(Value value) {
+  return isa<mlir::VectorType>(value.getType());
+}
+
+/// `element`, or a vector of it as wide as `like`.
+Type withElementType(Type like, Type element);
+
+/// Repeats a scalar; leaves a vector as it is.
+Value splat(Emitter &e, Value value, int64_t width);
+
+/// A constant of a scalar or vector type.
+Value getFloat(Emitter &e, Type type, double value);
+Value getInteger(Emitter &e, Type type, int64_t value);
+
+/// 0, 1, 2, ... in `type`.
+Value getLaneNumbers(Emitter &e, Type type, int64_t width);
+Value getMask(Emitter &e, Lanes lanes);
+
+/// Lane `i` is the element of `type` at `pointer + i * stride`.
+Value loadLanes(Emitter &e, Type type, Value pointer, Int stride, Lanes lanes);
+void storeLanes(Emitter &e, Value vector, Value pointer, Int stride,
+                Lanes lanes);
+
+/// Lane `i` is the element of `type` at `pointer + positions[i]`.
+Value gatherLanes(Emitter &e, Type type, Value pointer, Value positions,
+                  Lanes lanes);
+
+/// Combines all the lanes of `vector`, pairwise.
+Value reduceLanes(Emitter &e, Value vector,
+                  function_ref<Value(Value, Value)> combine);
+
+} // namespace kiln::cpu
+
+#endif // KILN_LIB_CODEGEN_CPU_VECTORS_H

@@ -1,0 +1,123 @@
+//===- LoopNest.cpp - A linalg kernel, as generators see it ---------------===//
+
+#include "kiln/Codegen/Common/LoopNest.h"
+
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace kiln;
+using namespace mlir;
+
+Type Access::getElementType() const {
+  return cast<MemRefType>(buffer.getType()).getElementType();
+}
+
+bool Access::dependsOn(int64_t loop) const {
+  return !isZeroInteger(strides[loop]) ||
+         (packedAxis && packedAxis->loop == loop) ||
+         llvm::any_of(windowAxes, [&](const WindowAxis &axis) {
+           return axis.outputLoop == loop || axis.tapLoop == loop;
+         });
+}
+
+bool Access::isContiguousAlong(int64_t loop) const {
+  return isOneInteger(strides[loop]) ||
+         (packedAxis && packedAxis->loop == loop);
+}
+
+/// Takes `loop * factor` apart.
+static std::pair<int64_t, int64_t> readProduct(AffineExpr expr) {
+  if (auto loop = dyn_cast<AffineDimExpr>(expr))
+    return {loop.getPosition(), 1};
+  auto product = cast<AffineBinaryOpExpr>(expr);
+  return {cast<AffineDimExpr>(product.getLHS()).getPosition(),
+          cast<AffineConstantExpr>(product.getRHS()).getValue()};
+}
+
+static Access readAccess(Value memref, AffineMap map, int64_t loopCount,
+                         tensor::PadOp pad = nullptr) {
+  auto view = memref.getDefiningOp<memref::ReinterpretCastOp>();
+  Access access;
+  access.buffer = view.getSource();
+  access.offset = view.getMixedOffsets().front();
+  access.strides.assign(loopCount, getAsIndexOpFoldResult(map.getContext(), 0));
+  for (auto [axis, index, size, stride] : llvm::enumerate(
+           map.getResults(), view.getMixedSizes(), view.getMixedStrides())) {
+    if (auto loop = dyn_cast<AffineDimExpr>(index)) {
+      access.strides[loop.getPosition()] = stride;
+    } else if (index.getKind() == AffineExprKind::FloorDiv) {
+      auto [loop, width] = readProduct(index);
+      access.packedAxis = {loop, width, stride};
+    } else if (index.getKind() == AffineExprKind::Add) {
+      auto output = readProduct(cast<AffineBinaryOpExpr>(index).getLHS());
+      auto tap = readProduct(cast<AffineBinaryOpExpr>(index).getRHS());
+      if (output.first > tap.first)
+        std::swap(output, tap);
+      access.windowAxes.push_back({output.first, tap.first, output.second,
+                                   tap.second, pad.getMixedLowPad()[axis], size,
+                                   stride});
+    }
+  }
+  return access;
+}
+
+static Stage readStage(linalg::GenericOp op, ArrayRef<linalg::GenericOp> all,
+                       const LoopNest &nest) {
+  Stage stage;
+  stage.body = op.getBody();
+  stage.keepsValue = op.getNumResults() == 2;
+  if (auto fill = op.getOutputs()[0].getDefiningOp<linalg::FillOp>())
+    matchPattern(fill.value(), m_Constant(&stage.identity));
+
+  for (OpOperand *operand : op.getDpsInputOperands()) {
+    Stage::Input &input = stage.inputs.emplace_back();
+    Value source = operand->get();
+    auto pad = source.getDefiningOp<tensor::PadOp>();
+    if (pad)
+      source = pad.getSource();
+    if (auto load = source.getDefiningOp<bufferization::ToTensorOp>()) {
+      input.memory =
+          readAccess(load.getBuffer(), op.getMatchingIndexingMap(operand),
+                     nest.getLoopCount(), pad);
+    } else if (auto earlier = source.getDefiningOp<linalg::GenericOp>()) {
+      if (source == earlier.getResult(0))
+        input.reduction = llvm::find(all, earlier) - all.begin();
+      else
+        input.memory = nest.output;
+    }
+  }
+  return stage;
+}
+
+std::optional<LoopNest> LoopNest::read(func::FuncOp kernel) {
+  auto ops = llvm::to_vector(kernel.getOps<linalg::GenericOp>());
+  if (ops.empty())
+    return std::nullopt;
+  auto store =
+      *kernel.getOps<bufferization::MaterializeInDestinationOp>().begin();
+
+  // The output spans the parallel loops, and a reduction's last input the rest.
+  LoopNest nest;
+  nest.parallelCount = ops.front().getNumParallelLoops();
+  nest.sizes = store.getDest()
+                   .getDefiningOp<memref::ReinterpretCastOp>()
+                   .getMixedSizes();
+  nest.storesEveryPoint = nest.getLoopCount() > nest.parallelCount;
+  if (ops.size() > 1 && !nest.storesEveryPoint)
+    llvm::append_range(nest.sizes, ops.front()
+                                       .getInputs()
+                                       .back()
+                                       .getDefiningOp<tensor::EmptyOp>()
+                                       .getMixedSizes());
+
+  nest.output =
+      readAccess(store.getDest(), ops.back().getIndexingMapsArray().back(),
+                 nest.getLoopCount());
+  for (linalg::GenericOp op : ArrayRef(ops).drop_back())
+    nest.reductions.push_back(readStage(op, ops, nest));
+  nest.result = readStage(ops.back(), ops, nest);
+  return nest;
+}
