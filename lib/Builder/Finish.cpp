@@ -1,0 +1,114 @@
+//===- Finish.cpp - Completes an entry ------------------------------------===//
+
+#include "Kiln/IR/Signature.h"
+#include "KnownValues.h"
+#include "kiln/Builder/Builder.h"
+#include "kiln/Builder/Ops.h"
+
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+using namespace kiln;
+using namespace kiln::build;
+
+static void eraseDeadOps(mlir::Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+    if (mlir::isOpTriviallyDead(&op))
+      op.erase();
+}
+
+/// Where data flow uses the result of shape arithmetic, computes it directly
+/// from the open dimensions.
+void Builder::materializeSizes() {
+  SmallVector<std::pair<Value, Shape>, 0> formulas;
+  for (Operation &op : entry.front()) {
+    if (op.getNumResults() != 1 || isa<SizeOp>(op))
+      continue;
+    Expr result(*this, op.getResult(0));
+    if (!isInteger(result.getDType()) || !known->isFromSizes(result) ||
+        !known->getElements(result))
+      continue;
+    if (std::optional<Shape> dims = tryGetDims(result))
+      formulas.emplace_back(result, *dims);
+  }
+  for (auto &[value, dims] : formulas) {
+    ops.setInsertionPoint(value.getDefiningOp());
+    location = value.getLoc();
+    Expr direct = view(sizes(dims), getShape(value));
+    value.replaceAllUsesWith(convert(direct, getDType(value)));
+  }
+}
+
+/// Reshapes `value`, for all its users, to `shape`.
+static void reshapeUses(Value value, ArrayRef<Dim> shape, OpBuilder &ops) {
+  if (getShape(value) == shape)
+    return;
+  ops.setInsertionPointAfterValue(value);
+  auto reshape = ReshapeOp::create(ops, value.getLoc(), value, shape);
+  value.replaceAllUsesExcept(reshape, reshape);
+}
+
+/// A division may simplify to another formula than the one that a window op
+/// derives from its simplified operands. The op has to keep the latter.
+static void rederiveWindowShape(Operation *op, const Window &window,
+                                ArrayRef<Dim> taps, OpBuilder &ops) {
+  Value result = op->getResult(0);
+  TensorType simplified = getTensorType(result);
+  Shape shape(simplified.getShape());
+  for (int64_t axis : llvm::seq(std::ssize(taps)))
+    shape[axis + 1] = window.getOutputSize(
+        axis, getShape(op->getOperand(0))[axis + 1], taps[axis]);
+  result.setType(simplified.withShape(shape));
+  reshapeUses(result, simplified.getShape(), ops);
+}
+
+void Builder::simplifyTypes() {
+  auto body = llvm::to_vector(llvm::make_pointer_range(entry.front()));
+  // Arguments keep the symbols that the caller passes.
+  for (Value argument : entry.getArguments())
+    reshapeUses(argument, facts.simplify(getShape(argument)), ops);
+
+  for (Operation *op : body) {
+    // This skips `require` ops, which must not assume what they establish.
+    if (op->getNumResults() != 1)
+      continue;
+    for (mlir::NamedAttribute attr : op->getAttrDictionary()) {
+      if (auto dim = dyn_cast<DimAttr>(attr.getValue()))
+        op->setAttr(attr.getName(),
+                    ops.getAttr<DimAttr>(facts.simplify(dim.getValue())));
+      if (auto dims = dyn_cast<DimsAttr>(attr.getValue()))
+        op->setAttr(attr.getName(),
+                    ops.getAttr<DimsAttr>(facts.simplify(dims.getValue())));
+    }
+    Value result = op->getResult(0);
+    result.setType(
+        getTensorType(result).withShape(facts.simplify(getShape(result))));
+
+    if (auto conv = dyn_cast<ConvOp>(op))
+      rederiveWindowShape(op, conv.getWindow(),
+                          getShape(conv.getFilter()).drop_front().drop_back(2),
+                          ops);
+    else if (auto pool = dyn_cast<PoolOp>(op))
+      rederiveWindowShape(op, pool.getWindow(), Shape(pool.getSizes()), ops);
+    else if (isa<ReshapeOp>(op) &&
+             op->getOperand(0).getType() == result.getType())
+      result.replaceAllUsesWith(op->getOperand(0));
+  }
+}
+
+mlir::func::FuncOp Builder::finish() {
+  auto terminator =
+      mlir::func::ReturnOp::create(ops, ops.getUnknownLoc(), outputs);
+  materializeSizes();
+  known.reset();
+  eraseDeadOps(entry.front());
+  simplifyTypes();
+  eraseDeadOps(entry.front());
+
+  entry.setFunctionType(ops.getFunctionType(entry.front().getArgumentTypes(),
+                                            terminator.getOperandTypes()));
+  for (auto [i, name] : llvm::enumerate(inputNames))
+    entry.setArgAttr(i, kNameAttr, ops.getStringAttr(name));
+  for (auto [i, name] : llvm::enumerate(outputNames))
+    entry.setResultAttr(i, kNameAttr, ops.getStringAttr(name));
+  return entry;
+}

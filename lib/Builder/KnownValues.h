@@ -1,0 +1,66 @@
+//===- KnownValues.h - Tensors that the compiler can work out -------------===//
+//
+// Exporters compute shapes with ordinary tensor ops. The builder emits those
+// like any others, and this analysis says, on request, what they yield: a
+// constant, or a formula in the open dimensions for each element. Ops that only
+// fed a shape are then dead.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef KILN_LIB_BUILDER_KNOWNVALUES_H
+#define KILN_LIB_BUILDER_KNOWNVALUES_H
+
+#include "SymbolicOps.h"
+
+#include <unordered_map>
+
+namespace kiln::build {
+
+class KnownValues {
+public:
+  explicit KnownValues(const SizeFacts &facts) : facts(facts) {}
+
+  /// Takes an argument of the entry to have `value`.
+  void assume(Value argument, Tensor value);
+
+  /// The value, if it depends on neither inputs nor open dimensions.
+  std::optional<Tensor> getConstant(Value value);
+
+  /// The elements of a small tensor, if they depend on no input.
+  std::optional<Fractions> getElements(Value value);
+
+  /// Whether the value is known, and computed from a `kiln.size`.
+  bool isFromSizes(Value value) { return analyze(value).isFromSizes; }
+
+  /// Roundings to an integer behind the elements of `value` that were done
+  /// exactly, where the model's floating point might give another result.
+  SmallVector<Value> getGuesses(Value value) { return analyze(value).guesses; }
+
+  /// The arguments that keep `value` from being known.
+  SmallVector<mlir::BlockArgument> getUnknownInputs(Value value);
+
+private:
+  struct Entry {
+    bool isConstant = false;
+    bool isFromSizes = false;
+    /// A constant is evaluated only when somebody asks for it.
+    std::optional<Tensor> tensor;
+    std::optional<Fractions> elements;
+    SmallVector<Value> guesses;
+
+    bool isKnown() const { return isConstant || elements; }
+  };
+  struct Hash {
+    size_t operator()(Value value) const { return hash_value(value); }
+  };
+
+  const Entry &analyze(Value root);
+  Entry analyzeOp(Operation *op);
+
+  const SizeFacts &facts;
+  std::unordered_map<Value, Entry, Hash> entries;
+};
+
+} // namespace kiln::build
+
+#endif // KILN_LIB_BUILDER_KNOWNVALUES_H

@@ -1,0 +1,161 @@
+//===- ActivationOps.cpp - Activation functions ---------------------------===//
+//
+// Each form here stays finite for large inputs, and passes NaN on.
+//
+//===----------------------------------------------------------------------===//
+
+#include "OpTable.h"
+
+using namespace kiln;
+using namespace kiln::onnx;
+
+static Expr softplus(Expr x) {
+  Expr tail = apply<Log1pOp>(apply<ExpOp>(-apply<AbsOp>(x)));
+  return apply<MaxOp>(x, 0) + tail;
+}
+
+static Expr hardSigmoid(Expr x, double alpha, double beta) {
+  return clamp(x * alpha + beta, 0, 1);
+}
+
+/// `negative` where `x` is below zero, and else `x`.
+static Expr rectify(Expr x, Expr negative) { return where(x < 0, negative, x); }
+
+static Expr gate(Expr activation, Expr value) {
+  return activation * conform(value, activation.getShape(), "input B");
+}
+
+Binding onnx::importRelu(Node &node) { return apply<MaxOp>(node.input(0), 0); }
+
+Binding onnx::importSigmoid(Node &node) {
+  return apply<SigmoidOp>(node.input(0));
+}
+
+Binding onnx::importTanh(Node &node) { return apply<TanhOp>(node.input(0)); }
+
+Binding onnx::importLeakyRelu(Node &node) {
+  Expr x = node.input(0);
+  return rectify(x, x * node.getFloat("alpha", 0.01f));
+}
+
+Binding onnx::importPRelu(Node &node) {
+  Expr x = node.input(0);
+  return rectify(x, x * node.input(1));
+}
+
+Binding onnx::importElu(Node &node) {
+  Expr x = node.input(0);
+  return rectify(x, apply<Expm1Op>(x) * node.getFloat("alpha", 1));
+}
+
+Binding onnx::importCelu(Node &node) {
+  Expr x = node.input(0);
+  double alpha = node.getFloat("alpha", 1);
+  return rectify(x, apply<Expm1Op>(x / alpha) * alpha);
+}
+
+Binding onnx::importSelu(Node &node) {
+  Expr x = node.input(0);
+  return rectify(x, apply<Expm1Op>(x) * node.getFloat("alpha", 1.6732632f)) *
+         node.getFloat("gamma", 1.050701f);
+}
+
+Binding onnx::importThresholdedRelu(Node &node) {
+  Expr x = node.input(0);
+  return where(x > node.getFloat("alpha", 1), x, 0);
+}
+
+Binding onnx::importShrink(Node &node) {
+  Expr x = node.input(0);
+  if (!isFloat(x.getDType()))
+    x = convert(x, DType::F64);
+  double bias = node.getFloat("bias", 0), limit = node.getFloat("lambd", 0.5f);
+  Expr rest = where(x > limit, x - bias, 0);
+  return where(x < -limit, x + bias, rest);
+}
+
+Binding onnx::importHardSigmoid(Node &node) {
+  return hardSigmoid(node.input(0), node.getFloat("alpha", 0.2f),
+                     node.getFloat("beta", 0.5f));
+}
+
+Binding onnx::importHardSwish(Node &node) {
+  Expr x = node.input(0);
+  return x * hardSigmoid(x, 1.0 / 6, 0.5);
+}
+
+Binding onnx::importSoftplus(Node &node) { return softplus(node.input(0)); }
+
+Binding onnx::importSoftsign(Node &node) {
+  Expr x = node.input(0);
+  return x / (apply<AbsOp>(x) + 1);
+}
+
+Binding onnx::importMish(Node &node) {
+  Expr x = node.input(0);
+  return x * apply<TanhOp>(softplus(x));
+}
+
+Binding onnx::importSwish(Node &node) {
+  Expr x = node.input(0);
+  double alpha = node.getFloat("alpha", 1);
+  return x * apply<SigmoidOp>(alpha == 1 ? x : x * alpha);
+}
+
+Binding onnx::importSwiGLU(Node &node) {
+  return gate(importSwish(node).tensor, node.input(1));
+}
+
+Binding onnx::importGelu(Node &node) {
+  return node.getBuilder().create<GeluOp>(
+      node.input(0).getValue(),
+      node.getChoice<bool>("approximate", {{"none", false}, {"tanh", true}}));
+}
+
+Binding onnx::importGeGLU(Node &node) {
+  return gate(importGelu(node).tensor, node.input(1));
+}
+
+/// Before opset 13, the softmax family works on all the axes from `axis` on.
+static Axes getSoftmaxAxes(Node &node, Expr x) {
+  bool isOld = node.getOpset() < 13;
+  int64_t axis = x.resolveAxis(node.getInt("axis", isOld ? 1 : -1));
+  return axisRange(axis, isOld ? x.getRank() : axis + 1);
+}
+
+Binding onnx::importSoftmax(Node &node) {
+  Expr x = node.input(0);
+  return node.getBuilder().create<SoftmaxOp>(x.getValue(),
+                                             getSoftmaxAxes(node, x));
+}
+
+Binding onnx::importLogSoftmax(Node &node) {
+  Expr x = node.input(0);
+  return node.getBuilder().create<LogSoftmaxOp>(x.getValue(),
+                                                getSoftmaxAxes(node, x));
+}
+
+Binding onnx::importHardmax(Node &node) {
+  Expr x = node.input(0);
+  Axes axes = getSoftmaxAxes(node, x);
+  int64_t axis = axes.front();
+  Expr rows = mergeAxes(x, axis, std::ssize(axes));
+  Expr best = argReduce(Combiner::Max, rows, axis, /*keepDims=*/true);
+  Expr isBest = equal(
+      iota(node.getBuilder(), rows.getDim(axis), axis, rows.getRank()), best);
+  return view(convert(isBest, x.getDType()), x.getShape());
+}
+
+Binding onnx::importDropout(Node &node) {
+  Builder &builder = node.getBuilder();
+  auto isZero = [&](int64_t index, StringRef what) {
+    return builder.getConstant(node.getScalar(index), what).getAsDouble(0) == 0;
+  };
+  if (node.hasInput(2) && !isZero(2, "training_mode") &&
+      (!node.hasInput(1) || !isZero(1, "the ratio")))
+    fail("training mode is not supported; export the model for inference");
+  Expr x = node.input(0);
+  DType maskType = node.getOpset() < 10 ? x.getDType() : DType::Bool;
+  node.setOutput(1, builder.splat(x.getShape(), maskType, 1));
+  return x;
+}

@@ -1,0 +1,178 @@
+//===- Graph.cpp - Imports the nodes of a graph ---------------------------===//
+//
+// Calls of the model's functions, and the taken branch of an If, are inlined.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Graph.h"
+
+#include "OpTable.h"
+
+using namespace kiln;
+using namespace kiln::onnx;
+
+const Binding &Scope::lookUp(StringRef name) const {
+  for (const Scope *scope = this; scope; scope = scope->parent)
+    if (auto it = scope->values.find(name); it != scope->values.end())
+      return it->second;
+  fail("nothing in the graph computes the tensor '", name, "'");
+}
+
+namespace {
+/// A BuildError that names its node already.
+struct NodeError : BuildError {
+  using BuildError::BuildError;
+};
+
+struct GraphImporter {
+  void importNodes(const Order &order, Scope &scope);
+  void importNode(const proto::Node &source, const Order &order, Scope &scope);
+  void importOp(const OpInfo &op, Node &node);
+  void inlineBranch(Node &node, const Scope &outer);
+  void inlineCall(const proto::Function &function, Node &node, Scope &scope);
+
+  Builder &builder;
+  Model &model;
+  SmallVector<const proto::Function *> activeCalls = {};
+};
+} // namespace
+
+static Attributes resolveAttributes(const proto::Node &node,
+                                    const Scope &scope) {
+  Attributes attributes;
+  for (const proto::Attribute &attribute : node.attribute()) {
+    const proto::Attribute *value =
+        attribute.ref_attr_name().empty()
+            ? &attribute
+            : scope.attributes.lookup(attribute.ref_attr_name());
+    if (value)
+      attributes[attribute.name()] = value;
+  }
+  return attributes;
+}
+
+/// Gives the condition, which `inlineBranch` acts on.
+Binding onnx::importIf(Node &node) {
+  Builder &builder = node.getBuilder();
+  Expr condition = node.getScalar(0);
+  if (builder.tryGetConstant(condition))
+    return condition;
+  if (builder.tryGetDims(condition))
+    fail("the condition depends on the open dimensions, and branching at run "
+         "time is not supported; fix them with --dim NAME=SIZE");
+  fail("the condition depends on the inputs' values, and branching at run time "
+       "is not supported; fix those it depends on with --const NAME=FILE.npy");
+}
+
+void GraphImporter::inlineBranch(Node &node, const Scope &outer) {
+  bool isTrue = builder.getConstant(importIf(node).tensor, "the condition")
+                    .getAsInteger(0);
+  const proto::Graph &graph =
+      node.getGraph(isTrue ? "then_branch" : "else_branch");
+  if (graph.output_size() != node.getNumOutputs())
+    fail("the branch has ", graph.output_size(), " outputs, but the node has ",
+         node.getNumOutputs());
+
+  Scope scope{&outer, outer.opset, outer.attributes, outer.prefix, {}};
+  for (const proto::Tensor &tensor : graph.initializer())
+    scope.values[tensor.name()] = builder.constant(model.read(tensor));
+  for (const proto::SparseTensor &tensor : graph.sparse_initializer())
+    scope.values[tensor.values().name()] = builder.constant(model.read(tensor));
+  SmallVector<std::string> outputs = getNames(graph.output());
+  Order order = orderNodes(graph.node(), outputs);
+  checkSupport(model, order);
+  importNodes(order, scope);
+  for (int64_t i : llvm::seq(std::ssize(outputs)))
+    node.setOutput(i, scope.lookUp(outputs[i]));
+}
+
+void GraphImporter::inlineCall(const proto::Function &function, Node &node,
+                               Scope &scope) {
+  if (llvm::is_contained(activeCalls, &function))
+    fail("the function '", function.name(), "' is recursive");
+  if (node.getNumInputs() > function.input_size() ||
+      node.getNumOutputs() > function.output_size())
+    fail("the call has more inputs or outputs than the function '",
+         function.name(), "'");
+  for (const proto::Attribute &fallback : function.attribute_proto())
+    scope.attributes.try_emplace(fallback.name(), &fallback);
+  for (int i : llvm::seq(function.input_size()))
+    scope.values[function.input(i)] =
+        node.hasInput(i) ? node.getBinding(i) : Binding();
+
+  SmallVector<std::string> wanted;
+  for (int i : llvm::seq(function.output_size()))
+    if (node.wants(i))
+      wanted.push_back(function.output(i));
+  activeCalls.push_back(&function);
+  importNodes(orderNodes(function.node(), wanted), scope);
+  activeCalls.pop_back();
+  for (int i : llvm::seq(function.output_size()))
+    if (node.wants(i))
+      node.setOutput(i, scope.lookUp(function.output(i)));
+}
+
+void GraphImporter::importOp(const OpInfo &op, Node &node) {
+  if (node.getOpset() == 0)
+    fail("the model declares no opset for the standard ops");
+  if (node.getNumInputs() > op.maxInputs)
+    fail("it has ", node.getNumInputs(), " inputs, but takes at most ",
+         op.maxInputs);
+  if (op.precision == OpInfo::Wide)
+    node.widenInputs();
+  Binding result = op.import(node);
+  node.setOutput(0, result.tensor ? node.narrow(result.tensor) : result);
+}
+
+void GraphImporter::importNode(const proto::Node &source, const Order &order,
+                               Scope &scope) {
+  SmallVector<Binding, 0> inputs;
+  for (const std::string &name : source.input())
+    inputs.push_back(name.empty() ? Binding() : scope.lookUp(name));
+  SmallVector<bool> wanted;
+  for (const std::string &name : source.output())
+    wanted.push_back(order.used.contains(name) && !scope.values.contains(name));
+  Attributes attributes = resolveAttributes(source, scope);
+  Node node(builder, model, scope.opset, attributes, inputs, wanted);
+
+  if (const proto::Function *function = model.findFunction(source)) {
+    Scope inner{nullptr,
+                getOpset(function->opset_import(), scope.opset),
+                attributes,
+                scope.prefix + getNodeName(source) + "/",
+                {}};
+    inlineCall(*function, node, inner);
+  } else if (source.op_type() == "If") {
+    inlineBranch(node, scope);
+  } else {
+    importOp(*findOp(source.op_type()), node);
+  }
+
+  for (int i : llvm::seq(source.output_size())) {
+    if (!wanted[i])
+      continue;
+    if (!node.getOutputs()[i])
+      fail("its output ", i, ", '", source.output(i), "', is not supported");
+    scope.values[source.output(i)] = node.getOutputs()[i];
+  }
+}
+
+void GraphImporter::importNodes(const Order &order, Scope &scope) {
+  for (const proto::Node *node : order.nodes) {
+    std::string name = scope.prefix + getNodeName(*node);
+    builder.setNode(name);
+    try {
+      importNode(*node, order, scope);
+    } catch (const NodeError &) {
+      throw;
+    } catch (const BuildError &error) {
+      throw NodeError("node '" + name + "' (" + node->op_type() +
+                      "): " + error.what());
+    }
+  }
+}
+
+void onnx::importNodes(Builder &builder, Model &model, const Order &order,
+                       Scope &scope) {
+  GraphImporter{builder, model}.importNodes(order, scope);
+}

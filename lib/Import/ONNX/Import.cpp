@@ -1,0 +1,253 @@
+//===- Import.cpp - ONNX models to the kiln dialect -----------------------===//
+
+#include "kiln/Import/ONNX/Import.h"
+
+#include "Graph.h"
+#include "Kiln/IR/Constants.h"
+#include "kiln/Builder/Inputs.h"
+
+#include "mlir/IR/Diagnostics.h"
+#include "mlir/IR/Verifier.h"
+
+using namespace kiln;
+using namespace kiln::onnx;
+
+namespace {
+/// Chooses the entry's inputs and outputs, and imports what lies between.
+class EntryImporter {
+public:
+  EntryImporter(MLIRContext &context, Model &model,
+                const ImportOptions &options);
+
+  mlir::OwningOpRef<mlir::ModuleOp> run();
+
+private:
+  void checkName(const std::string &name, StringRef role) const;
+  SmallVector<std::string> getFeeds() const;
+  SmallVector<std::string> getFetches() const;
+  Declaration readDeclaration(const std::string &name);
+  Declaration declare(const std::string &name);
+  void bindWeights(Builder &builder, const Order &order, Scope &scope);
+
+  MLIRContext &context;
+  Model &model;
+  const proto::Graph &graph;
+  const ImportOptions &options;
+  /// The graph's inputs, less those that have an initializer.
+  SmallVector<std::string> graphInputs;
+  llvm::StringSet<> computed;
+};
+} // namespace
+
+EntryImporter::EntryImporter(MLIRContext &context, Model &model,
+                             const ImportOptions &options)
+    : context(context), model(model), graph(model.getGraph()),
+      options(options) {
+  for (const std::string &name : getNames(graph.input()))
+    if (!model.hasInitializer(name) && !llvm::is_contained(graphInputs, name))
+      graphInputs.push_back(name);
+  for (const proto::Node &node : graph.node())
+    computed.insert_range(node.output());
+  computed.erase("");
+}
+
+void EntryImporter::checkName(const std::string &name, StringRef role) const {
+  if (computed.contains(name) || model.hasInitializer(name) ||
+      llvm::is_contained(graphInputs, name))
+    return;
+  fail("the model has no ", role, " or other tensor named '", name, "'; its ",
+       role, "s are ",
+       listNames(role == "input" ? graphInputs : getNames(graph.output())));
+}
+
+/// The tensors that the flags feed, in the order of the entry's arguments.
+SmallVector<std::string> EntryImporter::getFeeds() const {
+  SmallVector<std::string> feeds;
+  for (const std::string &name : options.inputs) {
+    if (llvm::is_contained(feeds, name))
+      fail("--input names '", name, "' twice");
+    feeds.push_back(name);
+  }
+  if (options.samples)
+    for (const auto &[name, sample] : *options.samples)
+      if (!llvm::is_contained(feeds, name) &&
+          !llvm::is_contained(graphInputs, name))
+        feeds.push_back(name);
+  for (const std::string &name : feeds) {
+    checkName(name, "input");
+    if (options.constants.contains(name))
+      fail("both --input and --const name '", name, "'");
+  }
+  return feeds;
+}
+
+SmallVector<std::string> EntryImporter::getFetches() const {
+  for (const std::string &name : options.outputs)
+    checkName(name, "output");
+  if (options.outputs.empty() && graph.output().empty())
+    fail("the model has no outputs; name a tensor with --output");
+  return options.outputs.empty() ? getNames(graph.output()) : options.outputs;
+}
+
+static Shape readShape(const proto::Type::Shape &declared, StringRef name) {
+  Shape shape;
+  for (const proto::Type::Dimension &size : declared.dim()) {
+    if (size.has_dim_value() && size.dim_value() >= 0)
+      shape.push_back(size.dim_value());
+    else if (!size.dim_param().empty())
+      shape.push_back(Dim::symbol(size.dim_param()));
+    else
+      shape.push_back(getAxisSymbol(name, std::ssize(shape)));
+  }
+  return shape;
+}
+
+Declaration EntryImporter::readDeclaration(const std::string &name) {
+  Declaration result{name, {}, {}};
+  for (const proto::ValueInfo &info : llvm::concat<const proto::ValueInfo>(
+           graph.input(), graph.output(), graph.value_info())) {
+    if (info.name() != name)
+      continue;
+    const proto::Type &type = info.type();
+    if (type.has_sequence_type() || type.has_map_type() ||
+        type.has_optional_type() || type.has_sparse_tensor_type())
+      fail("input '", name,
+           "' is not a dense tensor, which is all that an "
+           "entry can take");
+    if (type.tensor_type().elem_type() != 0)
+      result.type =
+          toDType(type.tensor_type().elem_type(), "input '" + name + "'");
+    if (type.tensor_type().has_shape())
+      result.shape = readShape(type.tensor_type().shape(), name);
+    break;
+  }
+  if (model.hasInitializer(name) && !(result.type && result.shape)) {
+    Tensor value = model.getInitializer(name);
+    return {name, value.getDType(), Shape(value.getShape())};
+  }
+  return result;
+}
+
+Declaration EntryImporter::declare(const std::string &name) {
+  Declaration result = readDeclaration(name);
+  if ((result.type && result.shape) || !computed.contains(name))
+    return result;
+
+  // Exporters seldom declare inner tensors, but importing what computes one
+  // tells its type. That part may well be what the user is cutting off because
+  // kiln does not support it, so a failure leaves the type to the flags.
+  ImportOptions upstream;
+  upstream.outputs = {name};
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  try {
+    module = EntryImporter(context, model, upstream).run();
+  } catch (const BuildError &) {
+    return result;
+  }
+  auto entry = cast<mlir::func::FuncOp>(module->getBody()->front());
+  auto type = cast<TensorType>(entry.getResultTypes().front());
+  Shape shape;
+  for (Dim size : type.getShape())
+    shape.push_back(size.isConstant() || size.asSymbol()
+                        ? size
+                        : getAxisSymbol(name, std::ssize(shape)));
+  return {name, type.getDType(), shape};
+}
+
+void EntryImporter::bindWeights(Builder &builder, const Order &order,
+                                Scope &scope) {
+  SmallVector<std::string> names = getInitializerNames(graph);
+  for (const auto &[name, value] : options.weights)
+    if (!model.hasInitializer(name))
+      fail("--weights has '", name,
+           "', which is not a weight of the model; "
+           "its weights are ",
+           listNames(names));
+  for (const std::string &name : names) {
+    if (!order.used.contains(name) || scope.values.contains(name))
+      continue;
+    Tensor value = model.getInitializer(name);
+    if (auto it = options.weights.find(name); it != options.weights.end())
+      value = fitToDeclaration(
+          it->second, {name, value.getDType(), Shape(value.getShape())},
+          "'" + name + "' in --weights");
+    builder.setNode(name);
+    scope.values[name] = builder.weight(name, value);
+  }
+}
+
+/// Catches what the builder's own checks let through, as an error, not a crash.
+static void verifyModule(mlir::ModuleOp module) {
+  std::string problem;
+  mlir::ScopedDiagnosticHandler handler(
+      module.getContext(), [&](mlir::Diagnostic &diagnostic) {
+        problem = "node '" + kiln::getNodeName(diagnostic.getLocation()).str() +
+                  "': " + diagnostic.str();
+      });
+  if (failed(mlir::verify(module)))
+    fail(problem);
+}
+
+mlir::OwningOpRef<mlir::ModuleOp> EntryImporter::run() {
+  SmallVector<std::string> feeds = getFeeds(), fetches = getFetches();
+  llvm::StringSet<> given;
+  given.insert_range(feeds);
+  std::map<std::string, Tensor> constants;
+  for (const auto &[name, value] : options.constants) {
+    checkName(name, "input");
+    given.insert(name);
+    constants[name] =
+        fitToDeclaration(value, declare(name), "--const '" + name + "'");
+  }
+  Scope scope;
+  scope.opset = model.getOpset();
+  Order order = orderNodes(graph.node(), fetches, given);
+  checkSupport(model, order);
+
+  // A run need not pass an input that it does not use.
+  for (const std::string &name : graphInputs)
+    if (!given.contains(name) &&
+        (!options.samples || options.samples->contains(name) ||
+         order.used.contains(name)))
+      feeds.push_back(name);
+  SmallVector<Declaration, 0> declarations;
+  for (const std::string &name : feeds)
+    declarations.push_back(declare(name));
+
+  mlir::OwningOpRef<mlir::ModuleOp> module =
+      mlir::ModuleOp::create(mlir::UnknownLoc::get(&context));
+  Builder builder(*module, "run");
+  for (auto [name, argument] :
+       llvm::zip(feeds, addInputs(builder, declarations, options)))
+    scope.values[name] = argument;
+  for (const auto &[name, value] : constants) {
+    builder.setNode(name);
+    scope.values[name] = builder.weight(name, value);
+  }
+  bindWeights(builder, order, scope);
+
+  importNodes(builder, model, order, scope);
+  for (const std::string &name : fetches) {
+    Expr result = scope.lookUp(name).tensor;
+    if (!result)
+      fail("output '", name,
+           "' is a sequence, but an entry gives only tensors");
+    builder.addOutput(name, result);
+  }
+  builder.finish();
+  verifyModule(*module);
+  return module;
+}
+
+Expected<mlir::OwningOpRef<mlir::ModuleOp>>
+kiln::importONNX(mlir::MLIRContext &context, StringRef path,
+                 const ImportOptions &options) {
+  try {
+    Model model(path);
+    return EntryImporter(context, model, options).run();
+  } catch (const BuildError &error) {
+    return makeError(path + ": " + error.what());
+  } catch (const std::bad_alloc &) {
+    return makeError(path + ": the model's constants do not fit in memory");
+  }
+}

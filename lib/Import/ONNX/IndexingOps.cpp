@@ -1,0 +1,130 @@
+//===- IndexingOps.cpp - Ops that work by index ---------------------------===//
+
+#include "OpTable.h"
+
+using namespace kiln;
+using namespace kiln::onnx;
+
+Binding onnx::importGather(Node &node) {
+  return gather(node.input(0), node.input(1), node.getInt("axis", 0));
+}
+
+Binding onnx::importGatherElements(Node &node) {
+  return gatherElements(node.input(0), node.input(1), node.getInt("axis", 0));
+}
+
+Binding onnx::importGatherND(Node &node) {
+  return gatherND(node.input(0), node.input(1), node.getInt("batch_dims", 0));
+}
+
+/// Applies `scatter` to the node's data and updates with its reduction.
+static Expr importScatterWith(
+    Node &node,
+    function_ref<Expr(Expr, Expr, std::optional<Combiner>)> scatter) {
+  auto combiner = node.getChoice<std::optional<Combiner>>(
+      "reduction", {{"none", std::nullopt},
+                    {"add", Combiner::Add},
+                    {"mul", Combiner::Mul},
+                    {"max", Combiner::Max},
+                    {"min", Combiner::Min},
+                    {"mean", Combiner::Add}});
+  Expr x = node.input(0), updates = node.input(2);
+  if (node.getString("reduction", "") != "mean")
+    return scatter(x, updates, combiner);
+
+  if (!isFloat(x.getDType()))
+    fail("the reduction 'mean' is supported only for floats");
+  DType wide = std::max(x.getDType(), DType::F32);
+  auto onesLike = [&](Expr like) {
+    return node.getBuilder().splat(like.getShape(), wide, 1);
+  };
+  Expr sums = scatter(convert(x, wide), convert(updates, wide), combiner);
+  return convert(sums / scatter(onesLike(x), onesLike(updates), combiner),
+                 x.getDType());
+}
+
+Binding onnx::importScatterElements(Node &node) {
+  return importScatterWith(node, [&](Expr x, Expr updates, auto combiner) {
+    return scatterElements(x, node.input(1), updates, node.getInt("axis", 0),
+                           combiner);
+  });
+}
+
+Binding onnx::importScatter(Node &node) { return importScatterElements(node); }
+
+Binding onnx::importScatterND(Node &node) {
+  return importScatterWith(node, [&](Expr x, Expr updates, auto combiner) {
+    return scatterND(x, node.input(1), updates, combiner);
+  });
+}
+
+Binding onnx::importTensorScatter(Node &node) {
+  Expr cache = node.input(0), update = node.input(1);
+  int64_t rank = cache.getRank();
+  int64_t axis = cache.resolveAxis(node.getInt("axis", -2));
+  Shape shape(cache.getShape());
+  shape[axis] = update.getDim(axis);
+  update = conform(update, shape, "the update");
+
+  Expr at = iota(node.getBuilder(), shape[axis], axis, rank);
+  if (node.hasInput(2))
+    at = at + alongAxis(node.input(2), 0, rank);
+  if (node.getChoice<bool>("mode", {{"linear", false}, {"circular", true}}))
+    at = modulo(at, cache.getDim(axis));
+  at = checkIndices(at, cache.getDim(axis), /*allowNegative=*/false);
+  return scatterElements(cache, broadcastTo(at, shape), update, axis, {});
+}
+
+Binding onnx::importReverseSequence(Node &node) {
+  Expr x = node.input(0);
+  Axes axes = resolveAxes(
+      {node.getInt("batch_axis", 1), node.getInt("time_axis", 0)}, x.getRank());
+  if (std::max(axes[0], axes[1]) != 1)
+    fail("the batch and time axes must be the first two");
+  x = moveAxis(x, axes[0], 0);
+  Expr lengths = conform(node.input(1), x.getDim(0), "sequence_lens");
+  lengths = checkIndices(lengths, x.getDim(1) + 1, /*allowNegative=*/false);
+  lengths = unsqueeze(lengths, 1);
+  Expr time = iota(node.getBuilder(), x.getDim(1));
+  Expr mirrored = lengths - 1 - time;
+  return moveAxis(lookUp(x, where(time < lengths, mirrored, time), 1, 1), 0,
+                  axes[0]);
+}
+
+Binding onnx::importOneHot(Node &node) {
+  Builder &builder = node.getBuilder();
+  Dim depth =
+      builder.getDims(convert(node.getScalar(1), DType::I64), "the depth")
+          .front();
+  requireSize(builder, depth, "the depth");
+  int64_t axis = node.getInt("axis", -1);
+  Expr indices = unsqueeze(convert(node.input(0), DType::I64), axis);
+  if (node.getOpset() >= 11)
+    indices = where(indices < 0, indices + depth, indices);
+  Expr isOn = equal(indices, iota(builder, depth, axis, indices.getRank()));
+  SmallVector<Expr> values = split(flatten(node.input(2)), 0, {1, 1});
+  return where(isOn, values[1], values[0]);
+}
+
+/// For each element of a matrix like the last two axes of `x`, how far it lies
+/// above the main diagonal.
+static Expr getDiagonals(Expr x) {
+  expectRankAtLeast(x, 2, "the input");
+  Expr columns = iota(x.getBuilder(), x.getDim(-1));
+  return columns - iota(x.getBuilder(), x.getDim(-2), 0, 2);
+}
+
+Binding onnx::importEyeLike(Node &node) {
+  Expr x = node.input(0);
+  expectRank(x, 2, "the input");
+  return convert(equal(getDiagonals(x), node.getInt("k", 0)),
+                 node.has("dtype") ? toDType(node.getInt("dtype"), "the result")
+                                   : x.getDType());
+}
+
+Binding onnx::importTrilu(Node &node) {
+  Expr x = node.input(0);
+  Operand diagonal = node.hasInput(1) ? node.getScalar(1) : Operand(0);
+  Predicate keep = node.getFlag("upper", true) ? Predicate::GE : Predicate::LE;
+  return where(compare(keep, getDiagonals(x), diagonal), x, 0);
+}

@@ -1,0 +1,275 @@
+//===- Model.cpp - An ONNX file and the tensors in it ---------------------===//
+
+#include "Model.h"
+
+#include "llvm/Support/Path.h"
+
+using namespace kiln;
+using namespace kiln::onnx;
+
+//===----------------------------------------------------------------------===//
+// The file
+//===----------------------------------------------------------------------===//
+
+static bool isLFSPointer(StringRef contents) {
+  return contents.starts_with("version https://git-lfs");
+}
+
+static constexpr llvm::StringLiteral kLFSAdvice =
+    " is a Git LFS pointer, not the data; fetch that with `git lfs pull`";
+
+/// Says what a file that holds no model is instead.
+[[noreturn]] static void failToParse(StringRef contents) {
+  if (contents.empty())
+    fail("the file is empty");
+  if (isLFSPointer(contents))
+    fail("the file", kLFSAdvice);
+  StringRef text = contents.ltrim();
+  if (text.starts_with_insensitive("<!doctype") ||
+      text.starts_with_insensitive("<html"))
+    fail("the file is an HTML page, not an ONNX model; download the raw file");
+  if (contents.starts_with("PK\3\4"))
+    fail("the file is a zip archive, such as a PyTorch checkpoint, not an ONNX "
+         "model; export the model to ONNX");
+  fail("the file is not a valid ONNX model: it is truncated, damaged or in "
+       "another format");
+}
+
+static llvm::ErrorOr<std::unique_ptr<llvm::MemoryBuffer>>
+mapFile(const Twine &path) {
+  return llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
+                                     /*RequiresNullTerminator=*/false);
+}
+
+int64_t onnx::getOpset(const Repeated<proto::Opset> &opsets, int64_t fallback) {
+  for (const proto::Opset &opset : opsets) {
+    if (!isStandardDomain(opset.domain()))
+      continue;
+    if (opset.version() < kOldestOpset || opset.version() > kNewestOpset)
+      fail("the model uses opset ", opset.version(), ", but kiln reads opsets ",
+           kOldestOpset, " to ", kNewestOpset,
+           "; export it for one of those, or use onnx.version_converter");
+    return opset.version();
+  }
+  return fallback;
+}
+
+SmallVector<std::string> onnx::getInitializerNames(const proto::Graph &graph) {
+  SmallVector<std::string> names;
+  for (const proto::Tensor &tensor : graph.initializer())
+    names.push_back(tensor.name());
+  for (const proto::SparseTensor &tensor : graph.sparse_initializer())
+    names.push_back(tensor.values().name());
+  return names;
+}
+
+Model::Model(StringRef path) : folder(llvm::sys::path::parent_path(path)) {
+  auto buffer = mapFile(path);
+  if (!buffer)
+    fail("cannot read the file: ", buffer.getError().message());
+  StringRef contents = (*buffer)->getBuffer();
+  if (contents.size() > INT32_MAX)
+    fail("an ONNX file holds at most 2 GiB; save the model with external data");
+  if (!file.ParseFromArray(contents.data(), int(contents.size())) ||
+      !file.has_graph())
+    failToParse(contents);
+  // The opsets follow the graph, so this is also what a cut there looks like.
+  if (file.opset_import().empty())
+    fail("the model declares no opset: the file is truncated, or older than "
+         "opset ",
+         kOldestOpset);
+
+  for (proto::Tensor &tensor : *file.mutable_graph()->mutable_initializer())
+    initializers[tensor.name()].dense = &tensor;
+  for (const proto::SparseTensor &tensor : getGraph().sparse_initializer())
+    initializers[tensor.values().name()].sparse = &tensor;
+  for (const proto::Function &function : file.functions())
+    functions[{function.domain(), function.name(), function.overload()}] =
+        &function;
+}
+
+const proto::Function *Model::findFunction(const proto::Node &node) const {
+  auto it = functions.find({node.domain(), node.op_type(), node.overload()});
+  return it == functions.end() ? nullptr : it->second;
+}
+
+//===----------------------------------------------------------------------===//
+// Tensors
+//===----------------------------------------------------------------------===//
+
+DType onnx::toDType(int64_t code, const Twine &what) {
+  static const std::map<int64_t, DType> kTypes = {
+      {1, DType::F32},  {2, DType::U8},   {3, DType::I8},   {4, DType::U16},
+      {5, DType::I16},  {6, DType::I32},  {7, DType::I64},  {9, DType::Bool},
+      {10, DType::F16}, {11, DType::F64}, {12, DType::U32}, {13, DType::U64},
+      {16, DType::BF16}};
+  static const std::map<int64_t, StringRef> kOthers = {
+      {0, "undefined"},     {8, "string"},
+      {14, "complex64"},    {15, "complex128"},
+      {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"},
+      {19, "float8e5m2"},   {20, "float8e5m2fnuz"},
+      {21, "uint4"},        {22, "int4"},
+      {23, "float4e2m1"},   {24, "float8e8m0"},
+      {25, "uint2"},        {26, "int2"}};
+  if (kTypes.contains(code))
+    return kTypes.at(code);
+  fail(what, " has the element type ",
+       kOthers.contains(code) ? Message(kOthers.at(code))
+                              : Message("number ", code),
+       ", which kiln does not support");
+}
+
+static std::string describe(const proto::Tensor &tensor) {
+  return tensor.name().empty() ? "a tensor" : "tensor '" + tensor.name() + "'";
+}
+
+template <typename T>
+static ArrayRef<T> toArray(const google::protobuf::RepeatedField<T> &field) {
+  return {field.data(), size_t(field.size())};
+}
+
+/// Reads the fields that list numbers, each of which holds an element's bits in
+/// its low bytes.
+static Tensor readListed(const proto::Tensor &tensor, DType type,
+                         int64_t size) {
+  int64_t width = getByteSize(type);
+  auto copy = [&]<typename T>(ArrayRef<T> values) {
+    if (std::ssize(values) != size / width)
+      fail(describe(tensor), " has shape ", toArray(tensor.dims()), " but ",
+           values.size(), " values");
+    Tensor result(type, toArray(tensor.dims()));
+    char *out = result.getMutableBytes().data();
+    for (const T &value : values)
+      out = std::copy_n(reinterpret_cast<const char *>(&value), width, out);
+    return result;
+  };
+  if (type == DType::F32)
+    return copy(toArray(tensor.float_data()));
+  if (type == DType::F64)
+    return copy(toArray(tensor.double_data()));
+  if (type == DType::I64)
+    return copy(toArray(tensor.int64_data()));
+  if (type == DType::U32 || type == DType::U64)
+    return copy(toArray(tensor.uint64_data()));
+  return copy(toArray(tensor.int32_data()));
+}
+
+Tensor Model::readExternal(const proto::Tensor &tensor, DType type,
+                           int64_t size) {
+  std::string location;
+  int64_t offset = 0, length = size;
+  for (const proto::Tensor::Entry &entry : tensor.external_data()) {
+    int64_t &number = entry.key() == "offset" ? offset : length;
+    if (entry.key() == "location")
+      location = entry.value();
+    else if ((entry.key() == "offset" || entry.key() == "length") &&
+             (StringRef(entry.value()).getAsInteger(10, number) || number < 0))
+      fail(describe(tensor), " has the invalid external data ", entry.key(),
+           " '", entry.value(), "'");
+  }
+  if (length != size)
+    fail(describe(tensor), " needs ", size,
+         " bytes, but its external data has "
+         "length ",
+         length);
+
+  namespace path = llvm::sys::path;
+  if (location.empty() || path::is_absolute(location) ||
+      std::find(path::begin(location), path::end(location), "..") !=
+          path::end(location))
+    fail(describe(tensor), " has its external data at '", location,
+         "', which is not a file within the model's folder");
+  llvm::SmallString<128> fullPath(folder);
+  path::append(fullPath, location);
+  std::string name = ("the external data file '" + fullPath + "'").str();
+
+  std::shared_ptr<llvm::MemoryBuffer> &mapped = externalFiles[location];
+  if (!mapped) {
+    auto buffer = mapFile(fullPath);
+    if (!buffer)
+      fail("cannot read ", name, ", which holds ", describe(tensor), ": ",
+           buffer.getError().message(), "; keep it beside the model");
+    mapped = std::move(*buffer);
+  }
+  StringRef contents = mapped->getBuffer();
+  if (isLFSPointer(contents))
+    fail(name, kLFSAdvice);
+  if (offset > int64_t(contents.size()) - size)
+    fail(name, " is truncated: it has ", contents.size(), " bytes, but ",
+         describe(tensor), " needs ", size, " from offset ", offset);
+  return Tensor::fromBytes(type, toArray(tensor.dims()),
+                           {contents.data() + offset, size_t(size)}, mapped);
+}
+
+/// A bool is stored as any byte, and generated code relies on 0 or 1.
+static Tensor normalizeBools(const Tensor &value) {
+  Tensor result(DType::Bool, value.getShape());
+  for (int64_t i : llvm::seq(value.getNumElements()))
+    result.setFromInteger(i, value.getAsInteger(i));
+  return result;
+}
+
+Tensor Model::read(const proto::Tensor &tensor,
+                   const std::shared_ptr<std::string> &rawData) {
+  DType type = toDType(tensor.data_type(), describe(tensor));
+  ArrayRef<int64_t> shape = toArray(tensor.dims());
+  std::optional<int64_t> size = getCheckedByteSize(type, shape);
+  if (!size)
+    fail(describe(tensor), " has the invalid shape ", shape);
+
+  const std::string &raw = rawData ? *rawData : tensor.raw_data();
+  Tensor value;
+  if (tensor.data_location() != 0)
+    value = readExternal(tensor, type, *size);
+  else if (raw.empty())
+    value = readListed(tensor, type, *size);
+  else if (std::ssize(raw) == *size)
+    value = Tensor::fromBytes(type, shape, {raw.data(), raw.size()}, rawData);
+  else
+    fail(describe(tensor), " is ", describeTensor(type, shape), " but has ",
+         raw.size(), " bytes of data");
+  return type == DType::Bool ? normalizeBools(value) : value;
+}
+
+Tensor Model::read(const proto::Tensor &tensor) {
+  return read(tensor, nullptr);
+}
+
+Tensor Model::read(const proto::SparseTensor &tensor) {
+  Tensor values = read(tensor.values()), indices = read(tensor.indices());
+  ArrayRef<int64_t> shape = toArray(tensor.dims());
+  int64_t count = values.getNumElements();
+  int64_t width = getByteSize(values.getDType());
+  // An index is a row-major position, or a row with a number for each axis.
+  int64_t rowLength = indices.getRank() == 2 ? std::ssize(shape) : 1;
+  if (!getCheckedByteSize(values.getDType(), shape) ||
+      indices.getNumElements() != count * rowLength)
+    fail("the sparse ", describe(tensor.values()), " is malformed");
+  Tensor result(values.getDType(), shape);
+  for (int64_t i : llvm::seq(count)) {
+    int64_t position = 0;
+    for (int64_t axis : llvm::seq(rowLength)) {
+      int64_t index = indices.getAsInteger(i * rowLength + axis);
+      int64_t size =
+          indices.getRank() == 2 ? shape[axis] : result.getNumElements();
+      if (index < 0 || index >= size)
+        fail("the sparse ", describe(tensor.values()), " has the index ", index,
+             ", which is out of range");
+      position = position * size + index;
+    }
+    llvm::copy(values.getBytes().slice(i * width, width),
+               result.getMutableBytes().begin() + position * width);
+  }
+  return result;
+}
+
+Tensor Model::getInitializer(StringRef name) {
+  Initializer &entry = initializers.find(name)->second;
+  if (entry.value)
+    return *entry.value;
+  // Taking the bytes over lets each weight be freed once it has been packed.
+  return entry.value.emplace(
+      entry.dense ? read(*entry.dense, std::shared_ptr<std::string>(
+                                           entry.dense->release_raw_data()))
+                  : read(*entry.sparse));
+}

@@ -1,0 +1,161 @@
+//===- NormalizationOps.cpp - Normalizations ------------------------------===//
+
+#include "OpTable.h"
+#include "kiln/Builder/Windows.h"
+
+using namespace kiln;
+using namespace kiln::onnx;
+
+static double getEpsilon(Node &node) { return node.getFloat("epsilon", 1e-5f); }
+
+/// The first input, in float64 if `stash_type` asks for that. Nothing is
+/// computed in less than float32.
+static Expr getStashed(Node &node) {
+  Expr x = node.input(0);
+  DType stash = toDType(node.getInt("stash_type", 1), "stash_type");
+  return convert(x, std::max(x.getDType(), stash));
+}
+
+static Axes getTrailingAxes(Node &node, Expr x) {
+  return axisRange(x.resolveAxis(node.getInt("axis", -1)), x.getRank());
+}
+
+static Expr standardize(Node &node, Expr x, ArrayRef<int64_t> axes) {
+  return node.getBuilder().create<LayerNormOp>(x.getValue(), axes,
+                                               llvm::APFloat(getEpsilon(node)));
+}
+
+static Expr getVariance(Expr x, ArrayRef<int64_t> axes, bool keepDims) {
+  Expr centered = x - mean(x, axes, /*keepDims=*/true);
+  return mean(centered * centered, axes, keepDims);
+}
+
+/// Applies inputs 1 and 2, the scale and the optional bias, along `axis` if
+/// there is one and else by broadcasting.
+static Expr scaleAndShift(Node &node, Expr x, std::optional<int64_t> axis) {
+  auto getOperand = [&](int64_t index) {
+    Expr operand = convert(node.input(index), x.getDType());
+    return broadcastTo(axis ? alongAxis(operand, *axis, x.getRank()) : operand,
+                       x.getShape());
+  };
+  x = x * getOperand(1);
+  return node.hasInput(2) ? x + getOperand(2) : x;
+}
+
+Binding onnx::importLayerNormalization(Node &node) {
+  Expr x = getStashed(node);
+  Axes axes = getTrailingAxes(node, x);
+  DType stash = toDType(node.getInt("stash_type", 1), "stash_type");
+  if (node.wants(1))
+    node.setOutput(1, convert(mean(x, axes, /*keepDims=*/true), stash));
+  if (node.wants(2)) {
+    Expr variance = getVariance(x, axes, /*keepDims=*/true);
+    node.setOutput(
+        2, convert(1 / apply<SqrtOp>(variance + getEpsilon(node)), stash));
+  }
+  return scaleAndShift(node, standardize(node, x, axes), std::nullopt);
+}
+
+Binding onnx::importRMSNormalization(Node &node) {
+  Expr x = getStashed(node);
+  Expr meanSquare = mean(x * x, getTrailingAxes(node, x), /*keepDims=*/true);
+  Expr result = scaleAndShift(
+      node, x / apply<SqrtOp>(meanSquare + getEpsilon(node)), std::nullopt);
+  node.narrowLike(1);
+  return result;
+}
+
+Binding onnx::importInstanceNormalization(Node &node) {
+  Expr x = node.input(0);
+  expectRankAtLeast(x, 3, "the input");
+  return scaleAndShift(node, standardize(node, x, axisRange(2, x.getRank())),
+                       1);
+}
+
+Binding onnx::importGroupNormalization(Node &node) {
+  Expr x = getStashed(node);
+  int64_t groups = node.getInt("num_groups");
+  if (groups < 1)
+    fail("num_groups must be positive, but is ", groups);
+  Expr grouped = splitAxis(x, 1, {groups, -1});
+  grouped = standardize(node, grouped, axisRange(2, grouped.getRank()));
+  // Opset 18 has a scale and bias for each group, not each channel.
+  if (node.getOpset() < 21)
+    return view(scaleAndShift(node, grouped, 1), x.getShape());
+  return scaleAndShift(node, view(grouped, x.getShape()), 1);
+}
+
+Binding onnx::importBatchNormalization(Node &node) {
+  Expr input = node.input(0);
+  expectRankAtLeast(input, 1, "the input");
+  Expr x = input.getRank() == 1 ? unsqueeze(input, 1) : input;
+  if (!node.getFlag("spatial", true))
+    x = mergeAxes(x, 1, x.getRank() - 1);
+  auto getVector = [&](int64_t index) {
+    return conform(flatten(convert(node.input(index), x.getDType())),
+                   x.getDim(1), "input " + Twine(index));
+  };
+  Expr scale = getVector(1), bias = getVector(2);
+  std::array<Expr, 2> statistics = {getVector(3), getVector(4)};
+
+  // Before opset 14, training mode shows only in having more outputs.
+  if (node.getFlag("training_mode",
+                   node.getOpset() < 14 && node.getNumOutputs() > 1)) {
+    Axes axes = axisRange(0, x.getRank());
+    llvm::erase(axes, 1);
+    std::array<Expr, 2> running = statistics;
+    statistics = {mean(x, axes, false), getVariance(x, axes, false)};
+    double momentum = node.getFloat("momentum", 0.9f);
+    for (int64_t i : {0, 1}) {
+      Expr kept = running[i] * momentum;
+      node.setOutput(1 + i, convert(kept + statistics[i] * (1 - momentum),
+                                    node.getBinding(3).tensor.getDType()));
+    }
+  }
+  return view(node.getBuilder().create<BatchNormOp>(
+                  x.getValue(), scale.getValue(), bias.getValue(),
+                  statistics[0].getValue(), statistics[1].getValue(), 1,
+                  llvm::APFloat(getEpsilon(node))),
+              input.getShape());
+}
+
+Binding onnx::importMeanVarianceNormalization(Node &node) {
+  Expr x = node.input(0);
+  Axes axes = node.getAxesOperand(1).value_or(Axes{0, 2, 3});
+  if (axes.empty())
+    axes = axisRange(0, x.getRank());
+  Expr deviation = apply<SqrtOp>(getVariance(x, axes, /*keepDims=*/true));
+  Expr centered = x - mean(x, axes, /*keepDims=*/true);
+  return centered / (deviation + node.getFloat("epsilon", 1e-9f));
+}
+
+Binding onnx::importLpNormalization(Node &node) {
+  Expr x = node.input(0);
+  int64_t order = node.getInt("p", 2);
+  if (order != 1 && order != 2)
+    fail("p must be 1 or 2, but is ", order);
+  Expr norm = reduce(Combiner::Add, order == 1 ? apply<AbsOp>(x) : x * x,
+                     node.getInt("axis", -1), /*keepDims=*/true);
+  if (order == 2)
+    norm = apply<SqrtOp>(norm);
+  Expr scaled = x / norm;
+  return where(equal(norm, 0), 0, scaled);
+}
+
+Binding onnx::importLRN(Node &node) {
+  Expr x = node.input(0);
+  expectRankAtLeast(x, 2, "the input");
+  int64_t size = node.getInt("size");
+  if (size < 1)
+    fail("the size must be positive, but is ", size);
+  // A pool over the channels, with the pixels in the place of its channels.
+  WindowOptions options;
+  options.low = {(size - 1) / 2};
+  options.high = {size / 2};
+  Expr sums =
+      pool(Combiner::Add, mergeAxes(x * x, 2, x.getRank() - 2), size, options);
+  Expr base = view(sums, x.getShape()) *
+                  (node.getFloat("alpha", 1e-4f) / double(size)) +
+              node.getFloat("bias", 1);
+  return x / apply<PowOp>(base, node.getFloat("beta", 0.75f));
+}

@@ -1,0 +1,60 @@
+//===- OpTable.cpp - The ops that kiln imports ----------------------------===//
+
+#include "OpTable.h"
+
+#include "kiln/Import/ONNX/Import.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace kiln;
+using namespace kiln::onnx;
+
+static constexpr int64_t kAny = INT64_MAX;
+
+static constexpr OpInfo kOps[] = {
+#define ONNX_OP(Name, maxInputs, precision, attributes, note)                  \
+  {#Name, import##Name, maxInputs, OpInfo::precision, attributes, note},
+#include "Ops.def"
+};
+
+bool OpInfo::knowsAttribute(StringRef attribute) const {
+  return llvm::is_contained(llvm::split(attributes, ' '), attribute);
+}
+
+const OpInfo *onnx::findOp(StringRef name) {
+  const OpInfo *it =
+      llvm::find_if(kOps, [&](const OpInfo &op) { return op.name == name; });
+  return it == std::end(kOps) ? nullptr : it;
+}
+
+void kiln::printSupportedONNXOps(raw_ostream &os) {
+  os << "# Supported ONNX ops\n\n"
+        "`kiln ops` prints this page, from `lib/Import/ONNX/Ops.def`.\n\n"
+        "kiln imports the "
+     << std::size(kOps) << " ops below from opsets " << kOldestOpset << " to "
+     << kNewestOpset << R"(, and model-local functions made of them.
+A model that needs any other op, or an attribute that is not listed, is refused
+with a list of all such nodes. Nodes that the outputs do not need are ignored.
+
+- Element types are bool, signed and unsigned integers of 8 to 64 bits, float16,
+  bfloat16, float32 and float64.
+- An operand that is *static* decides a shape. It may depend on constants and on
+  the shapes of tensors, open dimensions included, but not on an input's value
+  unless `--const` fixes that. A *constant* operand may not depend on open
+  dimensions either.
+- Sizes that a model converts to float32 are taken to be below 2^24.
+- An open size does not broadcast when it turns out to be 1. The call fails, and
+  the message says which `--dim` to give.
+- An index out of range and an integer division by zero fail the call.
+
+| Op | Attributes | Notes |
+|---|---|---|
+)";
+  auto sorted = llvm::to_vector<0>(kOps);
+  llvm::sort(sorted,
+             [](const OpInfo &a, const OpInfo &b) { return a.name < b.name; });
+  for (const OpInfo &op : sorted)
+    os << "| " << op.name << " | "
+       << llvm::join(llvm::split(op.attributes, ' '), ", ") << " | " << op.note
+       << " |\n";
+}

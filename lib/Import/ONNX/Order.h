@@ -1,0 +1,36 @@
+//===- Order.h - Which nodes to import, and in what order -----------------===//
+
+#ifndef KILN_LIB_IMPORT_ONNX_ORDER_H
+#define KILN_LIB_IMPORT_ONNX_ORDER_H
+
+#include "Model.h"
+
+#include "llvm/ADT/StringSet.h"
+
+namespace kiln::onnx {
+
+/// The part of a graph or function that some of its tensors need.
+struct Order {
+  /// Each node follows those it reads from, and else keeps its place.
+  SmallVector<const proto::Node *> nodes;
+  /// Every tensor that is wanted or read.
+  llvm::StringSet<> used;
+};
+
+/// Prunes and sorts `nodes`. The tensors in `given` are not computed.
+Order orderNodes(const Repeated<proto::Node> &nodes,
+                 ArrayRef<std::string> wanted,
+                 const llvm::StringSet<> &given = {});
+
+SmallVector<std::string> getNames(const Repeated<proto::ValueInfo> &values);
+
+/// The node's name, or else something that tells it from the others.
+std::string getNodeName(const proto::Node &node);
+
+/// Refuses the model, listing all at once, if the nodes or the functions they
+/// call need what kiln does not have.
+void checkSupport(const Model &model, const Order &order);
+
+} // namespace kiln::onnx
+
+#endif // KILN_LIB_IMPORT_ONNX_ORDER_H

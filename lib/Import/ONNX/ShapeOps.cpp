@@ -1,0 +1,279 @@
+//===- ShapeOps.cpp - Ops that make and rearrange tensors -----------------===//
+
+#include "OpTable.h"
+
+using namespace kiln;
+using namespace kiln::onnx;
+
+static void expectLength(ArrayRef<Dim> list, size_t length, StringRef what) {
+  if (list.size() != length)
+    fail("'", what, "' must have ", length, " elements, but is ", list);
+}
+
+//===----------------------------------------------------------------------===//
+// Making tensors
+//===----------------------------------------------------------------------===//
+
+template <typename T>
+static Tensor makeVector(DType type, const SmallVector<T> &values) {
+  return Tensor::fromValues<T>(type, std::ssize(values), values);
+}
+
+Binding onnx::importConstant(Node &node) {
+  Builder &builder = node.getBuilder();
+  if (node.has("value_int"))
+    return builder.size(node.getInt("value_int"));
+  if (node.has("value_ints"))
+    return builder.constant(makeVector(DType::I64, node.getInts("value_ints")));
+  if (node.has("value_float"))
+    return builder.splat({}, DType::F32, node.getFloat("value_float", 0));
+  if (node.has("value_floats"))
+    return builder.constant(
+        makeVector(DType::F32, node.getFloats("value_floats")));
+  return builder.constant(
+      node.getTensor(node.has("sparse_value") ? "sparse_value" : "value"));
+}
+
+static Shape getShapeOperand(Node &node, int64_t index, StringRef name) {
+  Shape shape = node.getDims(index, name);
+  for (Dim size : shape)
+    requireSize(node.getBuilder(), size, "a size in '" + name + "'");
+  return node.getBuilder().getFacts().simplify(shape);
+}
+
+Binding onnx::importConstantOfShape(Node &node) {
+  Tensor value =
+      node.has("value") ? node.getTensor("value") : Tensor(DType::F32, {});
+  if (value.getNumElements() != 1)
+    fail("the attribute 'value' must have one element");
+  return node.getBuilder().splat(getShapeOperand(node, 0, "shape"), value);
+}
+
+Binding onnx::importRange(Node &node) {
+  Builder &builder = node.getBuilder();
+  Expr start = node.getScalar(0), limit = node.getScalar(1);
+  Expr step = node.getScalar(2);
+  DType type = start.getDType();
+  if (builder.tryGetDims(step) == Shape{0})
+    fail("the step is 0");
+  Dim count;
+  if (isFloat(type)) {
+    Expr span = convert(limit - start, DType::F64);
+    Expr steps = apply<CeilOp>(span / convert(step, DType::F64));
+    count = builder.getDims(convert(steps, DType::I64), "the range").front();
+  } else {
+    Dim span = node.getDim(1, "limit") - node.getDim(0, "start");
+    count = ceilDiv(span, node.getDim(2, "delta"));
+    checkDivisor(step);
+  }
+  Expr result = convert(
+      iota(builder, builder.getFacts().simplify(maximum(count, 0))), type);
+  if (builder.tryGetDims(step) != Shape{1})
+    result = result * step;
+  return builder.tryGetDims(start) == Shape{0} ? result : result + start;
+}
+
+Binding onnx::importShape(Node &node) {
+  ArrayRef<Dim> shape = node.input(0).getShape();
+  int64_t rank = std::ssize(shape);
+  auto getAxis = [&](StringRef name, int64_t fallback) {
+    int64_t axis = node.getInt(name, fallback);
+    return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
+  int64_t start = getAxis("start", 0), end = getAxis("end", rank);
+  return node.getBuilder().sizes(
+      shape.slice(start, std::max(start, end) - start));
+}
+
+Binding onnx::importSize(Node &node) {
+  return node.getBuilder().size(product(node.input(0).getShape()));
+}
+
+//===----------------------------------------------------------------------===//
+// Reshaping and repeating
+//===----------------------------------------------------------------------===//
+
+Binding onnx::importIdentity(Node &node) { return node.getBinding(0); }
+
+Binding onnx::importReshape(Node &node) {
+  Expr x = node.input(0);
+  Shape shape = node.getDims(1, "shape");
+  if (!node.getFlag("allowzero"))
+    for (int64_t axis : llvm::seq(std::ssize(shape)))
+      if (shape[axis] == 0)
+        shape[axis] = x.getDim(axis);
+  return reshape(x, shape);
+}
+
+Binding onnx::importFlatten(Node &node) {
+  Expr x = node.input(0);
+  int64_t axis = node.getInt("axis", 1);
+  if (axis != x.getRank())
+    axis = x.resolveAxis(axis);
+  return view(x, {product(x.getShape().take_front(axis)),
+                  product(x.getShape().drop_front(axis))});
+}
+
+Binding onnx::importSqueeze(Node &node) {
+  Expr x = node.input(0);
+  Axes axes = node.getAxesOperand(1).value_or(Axes());
+  if (!axes.empty())
+    return squeeze(x, axes);
+  for (int64_t axis : llvm::seq(x.getRank())) {
+    Dim size = x.getDim(axis);
+    if (size == 1)
+      axes.push_back(axis);
+    else if (!size.isConstant())
+      node.getBuilder().requireAtMost(
+          1, maximum(size - 1, 1 - size),
+          Message("without axes, a size of 1 in ", x.getShape(),
+                  " changes the result's rank; fix the size with --dim"));
+  }
+  return squeeze(x, axes);
+}
+
+Binding onnx::importUnsqueeze(Node &node) {
+  std::optional<Axes> axes = node.getAxesOperand(1);
+  if (!axes)
+    fail("the axes are missing");
+  return unsqueeze(node.input(0), *axes);
+}
+
+Binding onnx::importTranspose(Node &node) {
+  Expr x = node.input(0);
+  return transpose(x, node.has("perm") ? node.getInts("perm")
+                                       : llvm::to_vector(llvm::reverse(
+                                             axisRange(0, x.getRank()))));
+}
+
+Binding onnx::importExpand(Node &node) {
+  Expr x = node.input(0);
+  Shape shape = getShapeOperand(node, 1, "shape");
+  return broadcastTo(x,
+                     broadcastShapes(node.getBuilder(), x.getShape(), shape));
+}
+
+Binding onnx::importTile(Node &node) {
+  Expr x = node.input(0);
+  Shape repeats = node.getDims(1, "repeats");
+  expectLength(repeats, x.getRank(), "repeats");
+  for (int64_t axis : llvm::seq(x.getRank()))
+    x = tile(x, axis, repeats[axis]);
+  return x;
+}
+
+static int64_t getBlockSize(Node &node) {
+  expectRank(node.input(0), 4, "the input");
+  int64_t size = node.getInt("blocksize");
+  if (size < 1 || size > INT32_MAX)
+    fail("the block size ", size, " is out of range");
+  return size;
+}
+
+/// Whether the channel, not the position in the block, varies slowest.
+static bool isChannelMajor(Node &node) {
+  return node.getChoice<bool>("mode", {{"DCR", false}, {"CRD", true}});
+}
+
+Binding onnx::importDepthToSpace(Node &node) {
+  int64_t block = getBlockSize(node);
+  Expr x = isChannelMajor(node)
+               ? transpose(splitAxis(node.input(0), 1, {-1, block, block}),
+                           {0, 1, 4, 2, 5, 3})
+               : transpose(splitAxis(node.input(0), 1, {block, block, -1}),
+                           {0, 3, 4, 1, 5, 2});
+  return mergeAxes(mergeAxes(x, 4, 2), 2, 2);
+}
+
+Binding onnx::importSpaceToDepth(Node &node) {
+  int64_t block = getBlockSize(node);
+  Expr x = splitAxis(splitAxis(node.input(0), 3, {-1, block}), 2, {-1, block});
+  x = isChannelMajor(node) ? transpose(x, {0, 1, 3, 5, 2, 4})
+                           : transpose(x, {0, 3, 5, 1, 2, 4});
+  return mergeAxes(x, 1, 3);
+}
+
+//===----------------------------------------------------------------------===//
+// Cutting, joining and padding
+//===----------------------------------------------------------------------===//
+
+Binding onnx::importConcat(Node &node) {
+  return concat(node.getInputs(), node.getInt("axis"));
+}
+
+Binding onnx::importSlice(Node &node) {
+  Expr x = node.input(0);
+  std::optional<Shape> starts = node.getDimsOperand("starts", 1);
+  std::optional<Shape> ends = node.getDimsOperand("ends", 2);
+  if (!starts || !ends)
+    fail("the starts or the ends are missing");
+  Axes axes = resolveAxes(
+      node.getAxesOperand(3).value_or(axisRange(0, std::ssize(*starts))),
+      x.getRank());
+  Axes steps =
+      node.hasInput(4) ? node.getNumbers(4, "steps") : Axes(axes.size(), 1);
+  expectLength(*starts, axes.size(), "starts");
+  expectLength(*ends, axes.size(), "ends");
+  expectLength(Shape(ArrayRef(steps)), axes.size(), "steps");
+  for (auto [axis, start, end, step] : llvm::zip(axes, *starts, *ends, steps))
+    x = slice(x, axis, start, end, step);
+  return x;
+}
+
+Binding onnx::importSplit(Node &node) {
+  Expr x = node.input(0);
+  int64_t axis = node.getInt("axis", 0), count = node.getNumOutputs();
+  if (node.getInt("num_outputs", count) != count)
+    fail("num_outputs is not the number of outputs, which is ", count);
+  Shape sizes = node.getDimsOperand("split", 1).value_or(Shape());
+  if (sizes.empty()) {
+    sizes.assign(count, ceilDiv(x.getDim(axis), count));
+    if (node.getOpset() >= 18)
+      sizes.back() = x.getDim(axis) - sizes.front() * (count - 1);
+  }
+  expectLength(sizes, count, "split");
+  SmallVector<Expr> parts = split(x, axis, sizes);
+  for (int64_t i : llvm::seq(count))
+    node.setOutput(i, parts[i]);
+  return parts.front();
+}
+
+Binding onnx::importPad(Node &node) {
+  Expr x = node.input(0);
+  Axes axes = resolveAxes(
+      node.getAxesOperand(3).value_or(axisRange(0, x.getRank())), x.getRank());
+  Shape pads = node.getDimsOperand("pads", 1).value_or(Shape());
+  expectLength(pads, 2 * axes.size(), "pads");
+  Shape low(x.getRank(), 0), high(low);
+  for (auto [i, axis] : llvm::enumerate(axes)) {
+    low[axis] = pads[i];
+    high[axis] = pads[i + axes.size()];
+  }
+  auto mode = node.getChoice<std::optional<PadMode>>(
+      "mode", {{"constant", std::nullopt},
+               {"edge", PadMode::Edge},
+               {"reflect", PadMode::Reflect},
+               {"wrap", PadMode::Wrap}});
+  if (mode)
+    return pad(x, low, high, *mode);
+  return pad(x, low, high,
+             node.hasInput(2)
+                 ? node.getScalar(2)
+                 : node.getBuilder().splat({}, x.getDType(),
+                                           node.getFloat("value", 0)));
+}
+
+Binding onnx::importCenterCropPad(Node &node) {
+  Expr x = node.input(0);
+  Axes axes = resolveAxes(
+      node.getAxesOperand(2).value_or(axisRange(0, x.getRank())), x.getRank());
+  Shape sizes = getShapeOperand(node, 1, "shape");
+  expectLength(sizes, axes.size(), "shape");
+  for (auto [axis, size] : llvm::zip(axes, sizes)) {
+    Dim kept = minimum(size, x.getDim(axis));
+    x = take(x, axis, floorDiv(x.getDim(axis) - kept, 2), kept);
+    Dim low = floorDiv(size - kept, 2);
+    x = padAxis(x, axis, low, size - kept - low, Tensor(x.getDType(), {}));
+  }
+  return x;
+}
