@@ -89,8 +89,7 @@ def Sched_LaunchOp : Sched_Op<"launch", [
                        Kiln_DimsAttr:$sizes, DenseI64ArrayAttr:$reusable);
   let assemblyFormat = [{
     $kernel `(` $inputs `)` `into` $output `sizes` custom<DimsAttr>($sizes)
-    `reusable` $reusable attr-dict `:` `(` qualified(type($inputs)) `)` `->`
-    qualified(type($output))
+    `reusable` $reusable attr-dict `:` functional-type($inputs, $output)
   }];
 }
 

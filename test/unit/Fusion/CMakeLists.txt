@@ -1,0 +1,1 @@
+kiln_add_executable(FusionTests KilnFusion GTest::gtest_main)

@@ -1,0 +1,1 @@
+kiln_add_executable(TargetTests KilnTarget GTest::gtest_main)
