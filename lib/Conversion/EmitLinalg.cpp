@@ -179,6 +179,7 @@ Value LinalgEmitter::emitPosition(const Node &node) {
 }
 
 Value LinalgEmitter::emitGather(const Node &node, Value index) {
+  Value start = emitPosition(node);
   auto emitLoad = [&] {
     Value zero = kernel.getSize(0);
     Value clamped = arith::IndexCastOp::create(b, b.getIndexType(), index);
@@ -187,7 +188,7 @@ Value LinalgEmitter::emitGather(const Node &node, Value index) {
         arith::MinSIOp::create(b, clamped, kernel.getSize(node.gatherSize - 1));
     Value step =
         arith::MulIOp::create(b, clamped, kernel.getSize(node.gatherStride));
-    Value position = arith::AddIOp::create(b, emitPosition(node), step);
+    Value position = arith::AddIOp::create(b, start, step);
     return fromStorage(
         b,
         mlir::memref::LoadOp::create(b, kernel.getInput(node.buffer), position),
