@@ -89,9 +89,15 @@ llvm::GlobalVariable *
 DescriptorBuilder::describeModel(StringRef name, ArrayRef<Signature> entries,
                                  const Target &target) {
   auto entry = [&](const Signature &entry) { return describeEntry(entry); };
+  // A program that links a shared library copies as much of the descriptor as
+  // there was then. The spare room lets it load one from a later release.
+  constexpr uint64_t kRoom = 256;
+  static_assert(sizeof(kiln_model) <= kRoom);
+  Constant *spare = Constant::getNullValue(
+      llvm::ArrayType::get(builder.getInt8Ty(), kRoom - sizeof(kiln_model)));
   return record({number(KILN_ABI_MAGIC), number(KILN_ABI_VERSION), text(name),
                  text(llvm::join(target.features, ",")), count(entries.size()),
-                 array(entries, entry)});
+                 array(entries, entry), spare});
 }
 
 /// Makes `global` the public symbol `name`.

@@ -145,9 +145,9 @@ void kiln::writeHeader(StringRef name, ArrayRef<Signature> entries,
   os << "/* The model " << name << ", compiled by kiln for "
      << escapeForComment(target.triple) << R"(. Do not edit.
  *
- * A tensor is a dense row-major buffer that the caller owns, and outputs overlap
- * nothing. kiln_output_shape sizes an output before a call. One passed as NULL
- * stays in the instance, where kiln_output finds it.
+ * A tensor is a dense row-major buffer that the caller owns, and outputs
+ * overlap nothing. kiln_output_shape sizes an output before a call. One passed
+ * as NULL stays in the instance, where kiln_output finds it.
  */
 
 #ifndef )"

@@ -215,7 +215,10 @@ static int serve_call(kiln_abi_context *context, const kiln_model *model,
                       int64_t entry, const int64_t *dims,
                       const void *const *inputs, void *const *outputs) {
   kiln_instance *instance = (kiln_instance *)context;
-  if (instance && instance->model != model)
+  // A program that links a shared library holds its own copy of the descriptor,
+  // so the contents identify a model and the address does not.
+  if (instance && (instance->model->name != model->name ||
+                   instance->model->entries != model->entries))
     return kiln_fail(KILN_INVALID_ARGUMENT,
                      "a function of model '%s' was given an instance of model "
                      "'%s'",
