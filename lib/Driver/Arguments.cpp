@@ -110,6 +110,7 @@ kiln::makeUpArguments(const Signature &signature,
     return makeError("inputs cannot be made up while a dimension is open; add" +
                      remedy + ", or give inputs with --input");
 
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): timings should repeat.
   std::minstd_rand random;
   // Positive numbers keep logarithms, roots and quotients finite.
   std::uniform_real_distribution<double> fraction(0.01, 1);

@@ -28,8 +28,10 @@ struct Library::Runtime {
   void *handle;
   const char *missing = nullptr;
 
+// NOLINTBEGIN(bugprone-macro-parentheses): NAME is being declared.
 #define KILN_FUNCTION(NAME)                                                    \
   decltype(&::NAME) NAME = reinterpret_cast<decltype(&::NAME)>(find(#NAME))
+  // NOLINTEND(bugprone-macro-parentheses)
   KILN_FUNCTION(kiln_error);
   KILN_FUNCTION(kiln_options_create);
   KILN_FUNCTION(kiln_options_destroy);

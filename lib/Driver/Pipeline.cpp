@@ -7,7 +7,6 @@
 #include "Sched/Transforms/Passes.h"
 #include "kiln/Codegen/CPU/Passes.h"
 #include "kiln/Conversion/Passes.h"
-#include "kiln/Import/ONNX/Import.h"
 
 #include "mlir/Pass/PassManager.h"
 
@@ -41,11 +40,3 @@ LogicalResult kiln::runPipeline(mlir::ModuleOp module, const Target &target,
   }
   return passes.run(module);
 }
-
-#ifndef KILN_HAS_ONNX
-Expected<mlir::OwningOpRef<mlir::ModuleOp>>
-kiln::importONNX(mlir::MLIRContext &, StringRef, const ImportOptions &) {
-  return makeError("the ONNX importer is not built");
-}
-void kiln::printSupportedONNXOps(raw_ostream &) {}
-#endif

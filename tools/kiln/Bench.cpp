@@ -12,13 +12,15 @@
 
 using namespace kiln;
 
-/// Calls until there have been `calls` calls and `seconds` have passed, and
-/// gives the seconds that each took.
+/// Makes `calls` calls, or more if `seconds` allow, and gives the seconds that
+/// each took.
 static Expected<std::vector<double>> timeCalls(Library &library, size_t calls,
                                                double seconds) {
   using Clock = std::chrono::steady_clock;
+  constexpr size_t kPlenty = 100000;
   std::vector<double> times;
-  for (double total = 0; times.size() < calls || total < seconds;) {
+  for (double total = 0;
+       times.size() < calls || (total < seconds && times.size() < kPlenty);) {
     Clock::time_point start = Clock::now();
     if (Error error = library.call())
       return error;
