@@ -11,6 +11,7 @@
 #include "llvm/Object/ELFObjectFile.h"
 
 #include <dlfcn.h>
+#include <sys/statvfs.h>
 
 using namespace kiln;
 
@@ -110,9 +111,16 @@ Error Library::load(StringRef path, StringRef name) {
   // A name with no slash would be looked for among the system's libraries.
   handle = dlopen(((path.contains('/') ? "" : "./") + path).str().c_str(),
                   RTLD_NOW | RTLD_LOCAL);
-  if (!handle)
+  if (!handle) {
+    struct statvfs volume = {};
+    if (statvfs(path.str().c_str(), &volume) == 0 &&
+        (volume.f_flag & ST_NOEXEC))
+      return makeError("cannot load " + quote(path) +
+                       ", since its folder is mounted noexec; move it, or if "
+                       "it is temporary set TMPDIR to another folder");
     return makeError("cannot load the compiled model: " +
                      escapeUnprintable(dlerror()));
+  }
   runtime = std::make_unique<Runtime>(handle);
   model = static_cast<const kiln_model *>(
       dlsym(handle, (name + kDescriptorSuffix).str().c_str()));

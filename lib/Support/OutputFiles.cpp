@@ -21,7 +21,9 @@ using namespace kiln;
 namespace fs = llvm::sys::fs;
 
 static Error cannotWrite(StringRef path, const Twine &reason) {
-  return makeError("cannot write " + quote(path) + ": " + reason);
+  return makeError("cannot write " +
+                   (path == "-" ? "to standard output" : quote(path)) + ": " +
+                   reason);
 }
 
 static std::error_code
@@ -45,6 +47,21 @@ writeTo(StringRef path, fs::OpenFlags flags,
 // TemporaryFile
 //===----------------------------------------------------------------------===//
 
+/// LLVM also takes over signals that the process ignores, as it does under
+/// nohup, and would remove the files of a run that then goes on.
+static void removeOnSignal(StringRef path) {
+  SmallVector<int> ignored;
+  for (int number : {SIGHUP, SIGINT, SIGQUIT, SIGXFSZ}) {
+    struct sigaction action = {};
+    if (sigaction(number, nullptr, &action) == 0 &&
+        action.sa_handler == SIG_IGN)
+      ignored.push_back(number);
+  }
+  llvm::sys::RemoveFileOnSignal(path);
+  for (int number : ignored)
+    std::signal(number, SIG_IGN);
+}
+
 // LLVM's TempFile would also replace each '%' in the name of the folder.
 Expected<TemporaryFile> TemporaryFile::createIn(StringRef folder,
                                                 unsigned mode) {
@@ -60,7 +77,7 @@ Expected<TemporaryFile> TemporaryFile::createIn(StringRef folder,
       continue;
     if (code)
       return llvm::errorCodeToError(code);
-    llvm::sys::RemoveFileOnSignal(path);
+    removeOnSignal(path);
     TemporaryFile file(path.str().str());
     if ((code = fs::closeFile(descriptor)))
       return llvm::errorCodeToError(code);

@@ -1,6 +1,9 @@
 """Bad models and bad inputs each give one clear message, and leave no file."""
 
+import os
 import resource
+import signal
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +19,7 @@ from cli_support import (
     save_model,
     tensor,
 )
+from harness import KILN
 from onnx import TensorProto, helper
 
 pytestmark = in_own_folder
@@ -118,6 +122,26 @@ def test_a_write_that_fails_leaves_nothing(output):
 
     message = refusal("compile", "dense.onnx", "-o", output, preexec_fn=limit_file_size)
     assert "cannot write" in message
+
+
+@pytest.mark.parametrize("action", [signal.SIG_DFL, signal.SIG_IGN])
+def test_an_interrupt_leaves_nothing_unless_it_is_ignored(action):
+    save_dense()
+    os.mkfifo("pipe.npy")
+    before = set(os.listdir())
+    process = subprocess.Popen(
+        [KILN, *COMPILE, "--const", "x=pipe.npy"],
+        preexec_fn=lambda: signal.signal(signal.SIGINT, action),
+    )
+    # This returns once kiln waits for the constant, with its object begun.
+    with open("pipe.npy", "wb") as pipe:
+        assert len(os.listdir()) > len(before)
+        process.send_signal(signal.SIGINT)
+        if action == signal.SIG_IGN:
+            pipe.write(Path("x.npy").read_bytes())
+    outcome = process.wait(), set(os.listdir()) - before
+    ignored = action == signal.SIG_IGN
+    assert outcome == ((0, {"m.o", "m.h"}) if ignored else (-signal.SIGINT, set()))
 
 
 def test_running_out_of_memory():

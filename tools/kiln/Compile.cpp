@@ -170,5 +170,7 @@ Error kiln::compileCommand(const CommandLine &line) {
   }
   if (Error error = writeProduct(**model, *product, *target, name, *file))
     return error;
+  // This ends MLIR's threads, which could take a signal during the commit.
+  model->reset();
   return files.commit();
 }

@@ -51,15 +51,13 @@ TEST_F(Files, AFailedCommitLeavesNoneOfTheSet) {
   EXPECT_EQ(list(), Names{"b"});
 }
 
-TEST_F(Files, AnInterruptRemovesTheDrafts) {
+TEST_F(Files, ASignalRemovesTheDrafts) {
   auto interrupted = [&] {
     OutputFiles files;
     draft(files, path("a"), "one");
-    std::raise(SIGINT);
-    std::_Exit(0);
+    std::raise(SIGTERM);
   };
-  // A shell has background jobs ignore the signal, so either end will do.
-  EXPECT_EXIT(interrupted(), [](int) { return true; }, "");
+  EXPECT_EXIT(interrupted(), testing::KilledBySignal(SIGTERM), "");
   EXPECT_EQ(list(), Names());
 }
 
