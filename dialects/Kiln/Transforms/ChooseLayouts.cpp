@@ -51,7 +51,14 @@ public:
 
 class TransposeSinker : public ViewSinker {
 public:
-  using ViewSinker::ViewSinker;
+  TransposeSinker(mlir::func::FuncOp function, Reach reach)
+      : ViewSinker(function, reach) {
+    for (RequireOp op : function.getOps<RequireOp>())
+      if (op.getPredicate() == Predicate::EQ) {
+        equalSizes.insert({op.getLhsAttr(), op.getRhsAttr()});
+        equalSizes.insert({op.getRhsAttr(), op.getLhsAttr()});
+      }
+  }
 
 private:
   static ArrayRef<int64_t> getPermutation(Operation *view) {
@@ -92,6 +99,11 @@ private:
   }
 
   Operation *sink(Operation *op, Operation *view) override;
+  Operation *sinkBelowReshape(ReshapeOp op, Operation *view);
+  bool onlyRenamesSizes(ReshapeOp op) const;
+
+  /// The pairs of sizes that a `require` makes equal.
+  llvm::DenseSet<std::pair<DimAttr, DimAttr>> equalSizes;
 };
 
 class ReshapeSinker : public ViewSinker {
@@ -137,24 +149,44 @@ static Axes fillPlaces(Axes places) {
   return places;
 }
 
-/// A reshape can act on the source if the axes that it merges are neighbours
-/// there too.
-static std::optional<Axes> placeReshapedAxes(ReshapeOp op,
-                                             ArrayRef<int64_t> places) {
-  ArrayRef<Dim> from = getShape(op.getInput());
-  auto groups = groupAxes(from, op.getType().getShape());
-  if (!groups)
-    return std::nullopt;
-  Axes order = Placement(places).order;
-  llvm::erase_if(order, [&](int64_t axis) { return from[axis] == 1; });
-  Axes result(op.getType().getRank(), -1);
-  for (const AxisGroup &group : *groups) {
-    if (std::ranges::search(order, group.from).empty())
-      return std::nullopt;
-    for (int64_t axis : group.to)
-      result[axis] = places[group.from.front()];
+/// Importers use such a reshape to join tensors whose sizes must agree.
+bool TransposeSinker::onlyRenamesSizes(ReshapeOp op) const {
+  return llvm::equal(
+      getShape(op.getInput()), op.getType().getShape(), [&](Dim a, Dim b) {
+        return a == b ||
+               equalSizes.contains({DimAttr::get(op.getContext(), a),
+                                    DimAttr::get(op.getContext(), b)});
+      });
+}
+
+Operation *TransposeSinker::sinkBelowReshape(ReshapeOp op, Operation *view) {
+  ArrayRef<Dim> from = getShape(op.getInput()), to = op.getType().getShape();
+  ArrayRef<int64_t> places = getPermutation(view);
+  Axes fromPlaces(places), toPlaces(places);
+  if (!onlyRenamesSizes(op)) {
+    auto groups = groupAxes(from, to);
+    if (!groups)
+      return nullptr;
+    // The axes of a group go where its first one is.
+    toPlaces.assign(to.size(), -1);
+    for (const AxisGroup &group : *groups) {
+      for (int64_t axis : group.from)
+        fromPlaces[axis] = places[group.from.front()];
+      for (int64_t axis : group.to)
+        toPlaces[axis] = places[group.from.front()];
+    }
   }
-  return fillPlaces(result);
+  // Axes that merge but are apart in the source, as in a pixel or channel
+  // shuffle, need a transpose of their own. It may still replace several.
+  Value source = takeSource(op.getInput(), view);
+  Axes order(takeAxes(places, Placement(fromPlaces).order));
+  if (movesData(getShape(source), order)) {
+    source = TransposeOp::create(builder, op.getLoc(), source, order);
+    chargeFor(source);
+  }
+  Placement result(fillPlaces(toPlaces));
+  source = ReshapeOp::create(builder, op.getLoc(), source, result.reorder(to));
+  return TransposeOp::create(builder, op.getLoc(), source, result.permutation);
 }
 
 /// The places of the axes of `op`'s result, given those of its operands'. Gives
@@ -187,7 +219,6 @@ static std::optional<Axes> placeResultAxes(Operation *op,
         llvm::append_range(result, places.drop_front(op.getAxis() + 1));
         return result;
       })
-      .Case([&](ReshapeOp op) { return placeReshapedAxes(op, places); })
       .Default(std::nullopt);
 }
 
@@ -221,6 +252,8 @@ Operation *TransposeSinker::sink(Operation *op, Operation *view) {
   if (reach >= Reach::Elementwise && !isElementwise(op) &&
       !isa<TransposeOp, BatchNormOp>(op))
     return nullptr;
+  if (auto reshape = dyn_cast<ReshapeOp>(op))
+    return sinkBelowReshape(reshape, view);
   std::optional<Axes> places = placeResultAxes(op, getPermutation(view));
   if (!places)
     return nullptr;
@@ -275,6 +308,37 @@ Operation *ReshapeSinker::sink(Operation *op, Operation *view) {
                            getShape(op->getResult(0)));
 }
 
+/// Group norm is a layer norm on `[n, g, c * h * w]`, whose last axis has no
+/// counterpart with channels last. This moves it to `[n, g, c, h, w]`.
+static bool splitNormalizedAxis(LayerNormOp op) {
+  auto reshape = op.getInput().getDefiningOp<ReshapeOp>();
+  int64_t last = op.getType().getRank() - 1;
+  if (!reshape || !reshape.getInput().getDefiningOp<TransposeOp>() ||
+      op.getAxes() != ArrayRef(last) ||
+      getTensorType(reshape.getInput()).getNumElements() !=
+          op.getType().getNumElements())
+    return false;
+  Shape shape(op.getType().getShape());
+  for (Dim size : llvm::reverse(getShape(reshape.getInput()))) {
+    std::optional<Dim> rest = exactDiv(shape[last], size);
+    if (!rest || *rest == 1)
+      break;
+    shape[last] = *rest;
+    shape.insert(shape.begin() + last + 1, size);
+  }
+  if (std::ssize(shape) == last + 1)
+    return false;
+  OpBuilder builder(op);
+  Value split =
+      ReshapeOp::create(builder, reshape.getLoc(), reshape.getInput(), shape);
+  Value norm = LayerNormOp::create(
+      builder, op.getLoc(), split,
+      llvm::to_vector(llvm::seq(last, std::ssize(shape))), op.getEpsilon());
+  op.replaceAllUsesWith(
+      ReshapeOp::create(builder, op.getLoc(), op.getType(), norm).getResult());
+  return true;
+}
+
 template <typename Sinker>
 static bool sweep(mlir::func::FuncOp function, ArrayRef<Reach> reaches) {
   bool changed = false;
@@ -293,10 +357,13 @@ struct ChooseLayoutsPass : impl::ChooseLayoutsPassBase<ChooseLayoutsPass> {
     // few views, and a limit keeps the pass linear.
     constexpr int kMaxRounds = 4;
     for (auto function : getOperation().getOps<mlir::func::FuncOp>()) {
-      eraseDeadOps(function);
       bool changed = true;
       for (int round = 0; changed && round < kMaxRounds; ++round) {
-        changed = sweep<TransposeSinker>(
+        changed = false;
+        for (LayerNormOp op : function.getOps<LayerNormOp>())
+          changed |= splitNormalizedAxis(op);
+        eraseDeadOps(function);
+        changed |= sweep<TransposeSinker>(
             function, {Reach::Anywhere, Reach::FreeOperands, Reach::Elementwise,
                        Reach::SingleUse});
         changed |= sweep<ReshapeSinker>(function,

@@ -20,6 +20,10 @@ double ViewSinker::getCost(Operation *view) const {
   return hasCost(view) ? estimateElements(view->getResult(0)) : 0;
 }
 
+void ViewSinker::chargeFor(Value value) {
+  operandCost += estimateElements(value);
+}
+
 Operation *ViewSinker::findView(Value value) const {
   Operation *view = candidates.lookup(value).view;
   return view && hasCost(view) ? view : nullptr;
@@ -32,7 +36,7 @@ Value ViewSinker::takeSource(Value operand, Operation *view) {
   }
   if (!constants.contains(operand) && !getSplatValue(operand) &&
       !isFreeToInvert(view, operand)) {
-    operandCost += estimateElements(operand);
+    chargeFor(operand);
     // This op will be refused. An inverse left behind would look free to reuse.
     if (reach != Reach::Anywhere)
       return operand;

@@ -59,6 +59,8 @@ protected:
   Value takeSource(Value operand, Operation *view);
   /// For `sink`: `op` again, on such operands and with a result of `shape`.
   Value cloneOnSources(Operation *op, Operation *view, ArrayRef<Dim> shape);
+  /// For `sink`: counts a view of `value` that it needs besides its result.
+  void chargeFor(Value value);
 
   OpBuilder builder;
   Reach reach;

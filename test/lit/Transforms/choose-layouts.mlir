@@ -129,3 +129,51 @@ func.func @reshape_of_an_input(%x: !x) -> !kiln.tensor<[n, 2], f32> {
   %2 = kiln.reduce add %1 along [2] : !split -> !kiln.tensor<[n, 2], f32>
   return %2 : !kiln.tensor<[n, 2], f32>
 }
+
+// -----
+
+!last = !kiln.tensor<[b, n, 6], f32>
+!first = !kiln.tensor<[b, 6, n], f32>
+!groups = !kiln.tensor<[b, 2, 3*n], f32>
+
+// CHECK-LABEL: @group_norm(
+// CHECK-NEXT:    kiln.reshape {{.*}} -> !kiln.tensor<[b, n, 2, 3], f32>
+// CHECK-NEXT:    kiln.layer_norm %{{.*}} along [1, 3]
+// CHECK-NEXT:    kiln.reshape
+// CHECK-NEXT:    return
+func.func @group_norm(%x: !last) -> !last {
+  %0 = kiln.transpose %x by [0, 2, 1] : !last -> !first
+  %1 = kiln.reshape %0 : !first -> !groups
+  %2 = kiln.layer_norm %1 along [2] epsilon 1.0e-5 : !groups
+  %3 = kiln.reshape %2 : !groups -> !first
+  %4 = kiln.transpose %3 by [0, 2, 1] : !first -> !last
+  return %4 : !last
+}
+
+// CHECK-LABEL: @channel_shuffle(
+// CHECK-NEXT:    kiln.reshape
+// CHECK-NEXT:    kiln.transpose %{{.*}} by [0, 1, 3, 2]
+// CHECK-NEXT:    kiln.reshape
+// CHECK-NEXT:    return
+func.func @channel_shuffle(%x: !last) -> !last {
+  %0 = kiln.transpose %x by [0, 2, 1] : !last -> !first
+  %1 = kiln.reshape %0 : !first -> !kiln.tensor<[b, 2, 3, n], f32>
+  %2 = kiln.transpose %1 by [0, 2, 1, 3] : !kiln.tensor<[b, 2, 3, n], f32> -> !kiln.tensor<[b, 3, 2, n], f32>
+  %3 = kiln.reshape %2 : !kiln.tensor<[b, 3, 2, n], f32> -> !first
+  %4 = kiln.transpose %3 by [0, 2, 1] : !first -> !last
+  return %4 : !last
+}
+
+!even = !kiln.tensor<[b, 6, 2*floordiv(n, 2)], f32>
+!even_last = !kiln.tensor<[b, 2*floordiv(n, 2), 6], f32>
+
+// CHECK-LABEL: @sizes_required_to_agree(
+// CHECK-NOT:     kiln.transpose
+// CHECK:         return
+func.func @sizes_required_to_agree(%x: !last) -> !even_last {
+  kiln.require eq 2*floordiv(n, 2), n else "" []
+  %0 = kiln.transpose %x by [0, 2, 1] : !last -> !first
+  %1 = kiln.reshape %0 : !first -> !even
+  %2 = kiln.transpose %1 by [0, 2, 1] : !even -> !even_last
+  return %2 : !even_last
+}
