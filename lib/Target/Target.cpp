@@ -58,6 +58,8 @@ static void describeX86(Target &target, function_ref<bool(StringRef)> has) {
 static void describeAArch64(Target &target) {
   target.features = {"neon"};
   target.vectorRegisters = 32;
+  // With more, LLVM schedules loads so early that it spills accumulators.
+  target.contractionUnroll = 1;
   target.hasFMA = true;
   target.hasHalfConversion = true;
 }

@@ -28,6 +28,8 @@ struct Target {
 
   int64_t vectorBytes = 16;
   int64_t vectorRegisters = 16;
+  /// The steps of a contraction in one trip of its innermost loop.
+  int64_t contractionUnroll = 4;
   bool hasFMA = false;
   /// Whether f16 converts to and from f32 in hardware.
   bool hasHalfConversion = false;

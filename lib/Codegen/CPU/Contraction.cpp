@@ -23,9 +23,6 @@ namespace kiln::cpu {
 
 static constexpr int64_t kCacheLine = 64;
 
-/// The steps of the reduction in one trip of its innermost loop.
-static constexpr int64_t kUnroll = 4;
-
 /// Work items that a kernel should have at least, so that threads balance.
 static constexpr int64_t kMinItems = 16;
 
@@ -79,8 +76,8 @@ private:
   /// `shortRows`.
   int64_t panelWidth = 0, tallRows = 0, shortRows = 0;
   Int panelCount, tileCount, tallTiles;
-  /// A work item is a block of tiles by a block of panels.
-  Int tilesPerBlock, panelsPerBlock;
+  /// A work item is a block of tiles by one panel.
+  Int tilesPerBlock;
   bool prefetches = false;
 };
 
@@ -145,25 +142,19 @@ void ContractionGenerator::chooseTiles() {
 }
 
 void ContractionGenerator::chooseBlocks() {
-  Int panelBytes = max(depth * (panelWidth * elementBytes), 1);
-  Int weightBytes = panelBytes * panelCount;
-  // Windows overlap, so a row brings in less of A than it reads.
+  // A block's rows of A stay in half of L2 while the panels stream past them.
+  // Windows overlap, so a row brings in about one run of A, whatever it reads.
   Int rowBytes = max(n.sizes[runLoop] * elementBytes, kCacheLine);
   Int cached = max(e.target.l2Bytes / 2 / (rowBytes * tallRows), 1);
-  Int blocks = ceilDiv(tileCount, cached);
   // With few panels, the items must come from the rows.
-  blocks =
-      max(blocks, min(ceilDiv(kMinItems, max(panelCount, 1)), tileCount / 4));
-  Int blockedTiles = max(ceilDiv(tileCount, max(blocks, 1)), 1);
+  Int wanted = min(ceilDiv(kMinItems, max(panelCount, 1)), tileCount / 4);
+  Int blocks = max(max(ceilDiv(tileCount, cached), wanted), 1);
+  tilesPerBlock = max(ceilDiv(tileCount, blocks), 1);
 
-  // When all of B stays in the cache, go along the result's rows instead, which
-  // reads A once and writes in order.
-  Value isCached = e.isLess(weightBytes, 64 * 1024 + 1);
-  tilesPerBlock = e.select(isCached, 1, blockedTiles);
-  panelsPerBlock = e.select(isCached, max(panelCount, 1), 1);
-  prefetches = b.packedAxis &&
-               weightBytes.asConstant().value_or(0) > 64 * 1024 &&
-               tileCount.asConstant().value_or(INT64_MAX) > 1;
+  // A lone tile is bound by memory anyway, and small weights stay in the cache.
+  Int weightBytes = depth * panelCount * (panelWidth * elementBytes);
+  prefetches = b.packedAxis && !tileCount.is(1) &&
+               weightBytes.asConstant().value_or(0) > 2 * e.target.l1Bytes;
 }
 
 Values ContractionGenerator::emitRun(const Panel &panel, ValueRange rowPointers,
@@ -198,7 +189,7 @@ Values ContractionGenerator::emitRun(const Panel &panel, ValueRange rowPointers,
   };
 
   Int length = n.sizes[runLoop];
-  int64_t unroll = kUnroll;
+  int64_t unroll = e.target.contractionUnroll;
   Int whole = length - length % unroll;
   Values values =
       e.loop(0, whole, unroll, sums, [&](Int k, ValueRange current) {
@@ -242,6 +233,17 @@ Value ContractionGenerator::getRowPointer(ArrayRef<Int> row, Value start,
   return arith::SelectOp::create(e, isInside, pointer, zeros);
 }
 
+/// LLVM's strength reduction would recompute a clamped row's address in the
+/// innermost loop. It cannot see through this empty instruction.
+static Value hideFromOptimizer(Emitter &e, Value pointer) {
+  return LLVM::InlineAsmOp::create(
+             e, pointer.getType(), pointer, /*asm_string=*/"", "=r,0",
+             /*has_side_effects=*/false, /*is_align_stack=*/false,
+             LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
+             /*operand_attrs=*/nullptr)
+      .getRes();
+}
+
 void ContractionGenerator::emitTile(const Panel &panel, Int firstRow,
                                     int64_t rows, Prefetch prefetch) {
   bool mayOverhang = !rowCount.asConstant();
@@ -254,6 +256,8 @@ void ContractionGenerator::emitTile(const Panel &panel, Int firstRow,
     for (auto [loop, index] : llvm::zip(rowLoops, delinearize(row, rowSizes)))
       indices[loop] = index;
     starts.push_back(n.getAddress(a, indices));
+    if (mayOverhang)
+      starts.back() = hideFromOptimizer(e, starts.back());
   }
 
   SmallVector<Range> taps = n.getReductionRanges();
@@ -314,13 +318,10 @@ void ContractionGenerator::emitPanel(const Panel &panel, Range tiles) {
 }
 
 void ContractionGenerator::emitItem(ArrayRef<Int> item) {
-  auto getBlock = [](Int index, Int size, Int count) {
-    return Range{index * size, min(index * size + size, count)};
-  };
-  Range tiles = getBlock(item[batchLoops.size()], tilesPerBlock, tileCount);
-  Range panels = getBlock(item.back(), panelsPerBlock, panelCount);
+  Int firstTile = item[batchLoops.size()] * tilesPerBlock, index = item.back();
+  Range tiles = {firstTile, min(firstTile + tilesPerBlock, tileCount)};
 
-  auto emitColumns = [&](Int index, Int columns) {
+  auto emitColumns = [&](Int columns) {
     Panel panel;
     panel.indices.resize(n.sizes.size());
     for (auto [loop, batch] : llvm::zip(batchLoops, item))
@@ -333,12 +334,10 @@ void ContractionGenerator::emitItem(ArrayRef<Int> item) {
     emitPanel(panel, tiles);
   };
   Int fullPanels = columnCount / panelWidth, rest = columnCount % panelWidth;
-  if (!fullPanels.is(0))
-    e.loop(panels.begin, min(panels.end, fullPanels), 1,
-           [&](Int index) { emitColumns(index, panelWidth); });
-  if (!rest.is(0))
-    e.when(e.isLess(fullPanels, panels.end),
-           [&] { emitColumns(fullPanels, rest); });
+  if (rest.is(0) || fullPanels.is(0))
+    return emitColumns(rest.is(0) ? panelWidth : rest);
+  e.when(e.isLess(index, fullPanels), [&] { emitColumns(panelWidth); });
+  e.when(e.isLess(fullPanels - 1, index), [&] { emitColumns(rest); });
 }
 
 void ContractionGenerator::run() {
@@ -347,12 +346,11 @@ void ContractionGenerator::run() {
   SmallVector<Int> grid;
   for (int64_t loop : batchLoops)
     grid.push_back(n.sizes[loop]);
-  grid.append(
-      {ceilDiv(tileCount, tilesPerBlock), ceilDiv(panelCount, panelsPerBlock)});
+  grid.append({ceilDiv(tileCount, tilesPerBlock), panelCount});
   // Two multiply-adds a cycle, and an epilogue worth a few steps.
   int64_t cyclesPerStep =
       std::max<int64_t>(tallRows * panelWidth / n.width / 2, 1);
-  Int cycles = tilesPerBlock * panelsPerBlock * (depth + 4) * cyclesPerStep;
+  Int cycles = tilesPerBlock * (depth + 4) * cyclesPerStep;
   e.forEachItem(grid, cycles, [&](ArrayRef<Int> item) { emitItem(item); });
 }
 
