@@ -28,12 +28,19 @@ Builder::Builder(mlir::ModuleOp module, StringRef name)
 
 Builder::~Builder() = default;
 
+[[noreturn]] static void failOnOpenDims(const Twine &what) {
+  fail(what, " depends on the open dimensions in a way that kiln cannot leave "
+             "to run time; fix them with --dim NAME=SIZE");
+}
+
 static void checkShape(DType type, ArrayRef<Dim> shape) {
   SmallVector<int64_t> sizes;
   for (Dim size : shape)
     sizes.push_back(size.asConstant().value_or(1));
   if (llvm::any_of(sizes, [](int64_t size) { return size < 0; }))
     fail("the shape ", shape, " has a negative size");
+  if (llvm::any_of(shape, isUnwieldy))
+    failOnOpenDims("the result's shape");
   if (!getCheckedByteSize(type, sizes))
     fail("a tensor of shape ", shape, " is too large to address");
 }
@@ -225,11 +232,6 @@ void Builder::checkGuesses(Expr value) {
                   " as exact arithmetic does; fix the open dimensions "
                   "with --dim"));
   }
-}
-
-[[noreturn]] static void failOnOpenDims(const Twine &what) {
-  fail(what, " depends on the open dimensions in a way that kiln cannot leave "
-             "to run time; fix them with --dim NAME=SIZE");
 }
 
 Tensor Builder::getConstant(Expr value, const Twine &what) {

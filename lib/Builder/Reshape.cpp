@@ -3,6 +3,8 @@
 #include "Kiln/IR/Constants.h"
 #include "kiln/Builder/Ops.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 using namespace kiln;
 using namespace kiln::build;
 
@@ -59,7 +61,9 @@ Expr build::view(Expr x, ArrayRef<Dim> shape) {
 }
 
 Expr build::simplifyShape(Expr x) {
-  return view(x, x.getBuilder().getFacts().simplify(x.getShape()));
+  return view(x, llvm::map_to_vector(x.getShape(), [&](Dim size) {
+                return x.getBuilder().getFacts().shorten(size);
+              }));
 }
 
 Expr build::conform(Expr x, ArrayRef<Dim> shape, const Twine &what) {
@@ -181,20 +185,25 @@ Expr build::moveAxis(Expr x, int64_t from, int64_t to) {
 /// Whether an axis broadcasts is decided at compile time, so a size that turns
 /// out to be 1 only at run time is an error. This says what to do about it.
 static std::string suggestFixing(ArrayRef<Dim> sizes) {
-  std::string flags;
+  SmallVector<std::string> flags;
   for (Dim size : sizes) {
     SmallVector<StringRef> symbols;
     size.collectSymbols(symbols);
-    for (StringRef symbol : symbols)
-      if (!StringRef(flags).contains((" " + symbol + "=").str()))
-        flags += ((flags.empty() ? "--dim " : " or --dim ") + symbol +
-                  (size.asSymbol() ? "=1" : "=SIZE"))
-                     .str();
+    for (StringRef symbol : symbols) {
+      // With one symbol on both sides, as for a table cut to a sequence's
+      // length, the fault is in its value.
+      if (llvm::any_of(flags, [&](StringRef flag) {
+            return flag.starts_with((symbol + "=").str());
+          }))
+        return "";
+      flags.push_back((symbol + (size.asSymbol() ? "=1" : "=SIZE")).str());
+    }
   }
-  return flags.empty() ? ""
-                       : "; an open size does not broadcast when it is 1, so "
-                         "if that is meant, give " +
-                             flags;
+  if (flags.empty())
+    return "";
+  return "; an open size does not broadcast when it is 1, so if that is meant, "
+         "give --dim " +
+         llvm::join(flags, " or --dim ");
 }
 
 Shape build::broadcastShapes(Builder &builder, ArrayRef<Dim> a,

@@ -2,6 +2,8 @@
 
 #include "kiln/Builder/SizeFacts.h"
 
+#include "Periodic.h"
+
 #include "llvm/Support/MathExtras.h"
 
 using namespace kiln;
@@ -23,6 +25,11 @@ static int64_t countAtoms(Dim size) {
     for (const DimAtom *factor : term.factors)
       count += 1 + countAtoms(factor->lhs) + countAtoms(factor->rhs);
   return count;
+}
+
+bool build::isUnwieldy(Dim size) {
+  constexpr int64_t kMaxAtoms = 300;
+  return countAtoms(size) > kMaxAtoms;
 }
 
 void SizeFacts::declare(StringRef symbol) {
@@ -151,7 +158,8 @@ bool SizeFacts::proveAtMost(Dim a, Dim b) const {
       !llvm::isInt<62>(b.getConstantTerm()))
     return false;
   Dim gap = b - a;
-  return gap.isNonNegative(rangeOf) || llvm::any_of(nonNegative, [&](Dim fact) {
+  return isPeriodicAndNonNegative(gap, rangeOf) || gap.isNonNegative(rangeOf) ||
+         llvm::any_of(nonNegative, [&](Dim fact) {
            return (gap - fact).getBounds(rangeOf).low >= 0;
          });
 }
@@ -171,8 +179,8 @@ std::optional<Dim> SizeFacts::simplifyAtom(Dim atom) const {
 }
 
 Dim SizeFacts::simplify(Dim size) const {
-  if (size.isConstant() || size.asSymbol())
-    return size.isConstant() ? size : simplifyAtom(size).value_or(size);
+  if (size.isConstant())
+    return size;
   auto [it, isNew] = cache.try_emplace(size);
   if (isNew)
     it->second = size.replace([&](Dim atom) { return simplifyAtom(atom); });
@@ -186,6 +194,10 @@ Shape SizeFacts::simplify(ArrayRef<Dim> shape) const {
   return result;
 }
 
+Dim SizeFacts::shorten(Dim size) const {
+  return simplify(toSingleDivision(simplify(size)));
+}
+
 bool SizeFacts::isAtMost(Dim a, Dim b) const {
   return proveAtMost(simplify(a), simplify(b));
 }
@@ -197,9 +209,8 @@ bool SizeFacts::isEqual(Dim a, Dim b) const {
 Dim SizeFacts::indicateAtMost(Dim a, Dim b) const {
   if (isAtMost(a, b))
     return 1;
-  // Each form of "b < a" wraps for one end of the integers.
-  if (a == INT64_MAX || b == INT64_MIN || a.isConstant() ? isAtMost(b, a - 1)
-                                                         : isAtMost(b + 1, a))
+  // Each form of "b < a" wraps for one end of the integers, but not this one.
+  if (a.isConstant() ? isAtMost(b, a - 1) : isAtMost(b + 1, a))
     return 0;
   return simplify(minimum(maximum(b - a + 1, 0), 1));
 }

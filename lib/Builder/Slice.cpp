@@ -91,40 +91,41 @@ Expr build::concat(ArrayRef<Expr> parts, int64_t axis) {
   return builder.create<ConcatOp>(values, axis);
 }
 
-/// Applies the negative amounts of padding, and leaves the others.
-static Expr crop(Expr x, Shape &low, Shape &high) {
-  const SizeFacts &facts = x.getBuilder().getFacts();
-  auto positivePart = [&](Dim n) { return facts.simplify(maximum(n, 0)); };
+/// The amounts of padding that add elements, with 0 for those that remove some.
+static Shape getAdded(Expr x, ArrayRef<Dim> amounts) {
+  return llvm::map_to_vector<4>(amounts, [&](Dim amount) {
+    return x.getBuilder().getFacts().simplify(maximum(amount, 0));
+  });
+}
+
+/// Applies the amounts of padding that are negative.
+static Expr crop(Expr x, ArrayRef<Dim> low, ArrayRef<Dim> high) {
+  Shape before = getAdded(x, low), after = getAdded(x, high);
   for (int64_t axis : llvm::seq(x.getRank())) {
-    Dim before = positivePart(low[axis]), after = positivePart(high[axis]);
-    Dim start = before - low[axis], removed = start + after - high[axis];
-    if (removed != 0) {
-      x.getBuilder().requireAtMost(removed, x.getDim(axis),
-                                   Message("negative padding removes ", removed,
-                                           " elements from axis ", axis, " of ",
-                                           x.getShape()));
-      x = take(x, axis, start, x.getDim(axis) - removed);
-    }
-    low[axis] = before;
-    high[axis] = after;
+    Dim start = before[axis] - low[axis];
+    Dim removed = start + after[axis] - high[axis];
+    x.getBuilder().requireAtMost(removed, x.getDim(axis),
+                                 Message("negative padding removes ", removed,
+                                         " elements from axis ", axis, " of ",
+                                         x.getShape()));
+    x = take(x, axis, start, x.getDim(axis) - removed);
   }
   return x;
 }
 
 Expr build::pad(Expr x, ArrayRef<Dim> low, ArrayRef<Dim> high, Expr scalar) {
   expectSameType(x, scalar);
-  Shape before(low), after(high), none(x.getRank(), 0);
-  x = crop(x, before, after);
-  if (before == none && after == none)
-    return x;
-  return x.getBuilder().create<PadOp>(x.getValue(), scalar.getValue(), before,
-                                      after);
+  Shape before = getAdded(x, low), after = getAdded(x, high);
+  if (Shape none(x.getRank(), 0); before != none || after != none)
+    x = x.getBuilder().create<PadOp>(x.getValue(), scalar.getValue(), before,
+                                     after);
+  return crop(x, low, high);
 }
 
 Expr build::pad(Expr x, ArrayRef<Dim> low, ArrayRef<Dim> high, PadMode mode) {
   Builder &builder = x.getBuilder();
-  Shape before(low), after(high);
-  x = crop(x, before, after);
+  Shape before = getAdded(x, low), after = getAdded(x, high);
+  x = crop(x, low, high);
   for (int64_t axis : llvm::seq(x.getRank())) {
     Dim size = x.getDim(axis), added = before[axis] + after[axis];
     if (added == 0)

@@ -302,7 +302,7 @@ std::optional<Fractions>
 build::evaluateSymbolically(Operation *op, ArrayRef<Fractions> operands,
                             const SizeFacts &facts) {
   if (auto size = dyn_cast<SizeOp>(op))
-    return Fractions{Fraction(facts.simplify(size.getValue()))};
+    return Fractions{Fraction(facts.shorten(size.getValue()))};
   if (auto reduce = dyn_cast<ReduceOp>(op))
     return reduceAll(reduce, operands.front());
   auto scatter = dyn_cast<ScatterOp>(op);
@@ -318,9 +318,10 @@ build::evaluateSymbolically(Operation *op, ArrayRef<Fractions> operands,
     for (const Fractions &operand : operands)
       in.push_back(operand[i]);
     MaybeFraction element = applyElementwise(op, in, facts);
-    if (!element)
+    if (!element || isUnwieldy(element->numerator) ||
+        isUnwieldy(element->denominator))
       return std::nullopt;
-    element->numerator = facts.simplify(element->numerator);
+    element->numerator = facts.shorten(element->numerator);
     result.push_back(*element);
   }
   return result;

@@ -144,8 +144,9 @@ Expr reverse(Expr x, int64_t axis);
 SmallVector<Expr> split(Expr x, int64_t axis, ArrayRef<Dim> sizes);
 Expr concat(ArrayRef<Expr> parts, int64_t axis);
 
-/// A negative amount removes elements, before any are added.
 enum class PadMode : uint8_t { Edge, Reflect, Wrap };
+
+/// A negative amount removes elements; a mode then pads with those that remain.
 Expr pad(Expr x, ArrayRef<Dim> low, ArrayRef<Dim> high, Expr scalar);
 Expr pad(Expr x, ArrayRef<Dim> low, ArrayRef<Dim> high, PadMode mode);
 Expr padAxis(Expr x, int64_t axis, Dim low, Dim high, const Tensor &scalar);

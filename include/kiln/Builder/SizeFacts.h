@@ -11,6 +11,9 @@
 
 namespace kiln::build {
 
+/// Whether a formula has grown too long to be worth reasoning about.
+bool isUnwieldy(Dim size);
+
 /// Relations between sizes that hold once an entry's `require` ops have passed.
 class SizeFacts {
 public:
@@ -24,6 +27,10 @@ public:
   /// therefore simplify to the sums and products of the simplified sizes.
   Dim simplify(Dim size) const;
   Shape simplify(ArrayRef<Dim> shape) const;
+
+  /// Also rewrites across atoms, where that gives a single division. The result
+  /// is equal to `size`, but a tensor needs a reshape to change to it.
+  Dim shorten(Dim size) const;
 
   /// These answer "provably so"; false means only that there is no proof.
   bool isEqual(Dim a, Dim b) const;

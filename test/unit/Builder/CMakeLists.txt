@@ -1,0 +1,1 @@
+kiln_add_executable(BuilderTests KilnBuilder GTest::gtest_main)
