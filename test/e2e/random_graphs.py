@@ -33,13 +33,19 @@ class RandomGraph(Ops):
         self.live, self.unread = [], {}
         rules = [getattr(self, name) for name in dir(self) if name.startswith("grow_")]
         # Real models are mostly made of these.
-        rules += [self.grow_arithmetic, self.grow_transpose, self.grow_dot] * 2
+        rules += [self.grow_arithmetic, self.grow_transpose, self.grow_conv] * 2
+        # Each graph also favours a few ops, so that those meet in many ways.
+        favourites = [self.grow_arithmetic, self.grow_transpose, self.grow_reshape]
+        favourites += [self.choose(rules) for _ in range(4)]
+        rules += favourites * self.choose([0, 3, 12])
         while steps:
             x = self.pick()
             if y := self.choose(rules)(x):
                 steps -= 1
                 self.unread.pop(x, None)
-                self.keep(y)
+                if not self.keep(y) and x.name.startswith("v"):
+                    # The tolerance of y may be too wide to show a fault in x.
+                    self.outputs.append(x)
         self.outputs += self.unread
 
     # Choices
@@ -84,6 +90,7 @@ class RandomGraph(Ops):
         return self.live[-1] if self.chance(0.7) else self.choose(self.live[-6:])
 
     def keep(self, y):
+        """Records a new value, and says whether other ops may read it."""
         self.unread[y] = None
         if self.chance(0.08):
             self.outputs.append(y)
@@ -91,6 +98,8 @@ class RandomGraph(Ops):
         is_usable = y.error <= limit and y.bound < 2000 and y.rank <= 5
         if is_usable and count(max(s.value, 1) for s in y.shape) <= MAX_ELEMENTS:
             self.live.append(y)
+            return True
+        return False
 
     def partner(self, x, dtype=None, exact=False):
         """Another operand for an elementwise op on `x`."""
@@ -334,6 +343,10 @@ class RandomGraph(Ops):
             other = self.transpose(
                 self.source(x.dtype, [*leading, width, depth]), order
             )
+        elif batch and self.chance(0.4):
+            shape, axes = [*leading, depth, width], self.axes(batch)
+            shared = self.source(x.dtype, without(shape, axes))
+            other = self.broadcast(shared, shape, axes)
         else:
             other = self.source(x.dtype, [*leading, depth, width])
         return self.epilogue(self.dot(self.shrink(x), other), x.rank - 1)

@@ -5,8 +5,6 @@
 #include "Kiln/Transforms/Rewriting.h"
 #include "kiln/Interpreter/Interpreter.h"
 
-#include "llvm/ADT/SetVector.h"
-
 namespace kiln {
 #define GEN_PASS_DEF_FOLDCONSTANTSPASS
 #include "Kiln/Transforms/Passes.h.inc"
@@ -98,7 +96,10 @@ static bool isWorthFolding(Operation *op) {
   Value result = op->getResult(0);
   if (isa<BroadcastOp, UnpackOp, FusionOp>(op) || !hasStaticShape(result))
     return false;
-  double stored = 0, largest = countElements(getShape(result));
+  // Panels may be mostly padding. They are stored all the same, or they would
+  // be made on every call.
+  bool isPack = isa<PackOp>(op);
+  double stored = 0, largest = isPack ? 0 : countElements(getShape(result));
   for (Value operand : op->getOperands()) {
     std::optional<double> count = countStoredElements(operand);
     if (!count)
@@ -106,9 +107,6 @@ static bool isWorthFolding(Operation *op) {
     stored += *count;
     largest = std::max(largest, countElements(getShape(operand)));
   }
-  // What is not packed now would be packed into the workspace on every call.
-  if (isa<PackOp>(op))
-    return true;
   return !hasSymbolicAttribute(op) && !repeatsItsResult(op) &&
          largest <= std::max(2 * stored, kMaxGrownElements) &&
          (getDepth(op) == 1 ||
@@ -158,51 +156,30 @@ static Value fold(Operation *op) {
   return isWorthFolding(op) ? store() : Value();
 }
 
-namespace {
-/// Erases folded ops, and frees each weight with the last op that names it.
-class Eraser {
-public:
-  explicit Eraser(mlir::ModuleOp module) {
-    module.walk([&](WeightOp op) { add(op); });
-  }
-
-  void add(WeightOp op) { ++namers[op.getKeyAttr()]; }
-
-  /// Erases `op`, and then what only it used. That is at most two ops deep.
-  void erase(Operation *op) {
-    llvm::SmallSetVector<Operation *, 4> producers;
-    for (Value operand : op->getOperands())
-      producers.insert(operand.getDefiningOp());
-    if (auto weight = dyn_cast<WeightOp>(op))
-      if (--namers[weight.getKeyAttr()] == 0)
-        getWeights(op->getContext()).erase(weight.getKey());
-    op->erase();
-    // Select first: erasing one producer may erase another.
-    producers.remove_if([](Operation *op) { return !op->use_empty(); });
-    for (Operation *producer : producers)
-      erase(producer);
-  }
-
-private:
-  DenseMap<mlir::StringAttr, int64_t> namers;
-};
-
-struct FoldConstantsPass : impl::FoldConstantsPassBase<FoldConstantsPass> {
-  void runOnOperation() override { foldConstants(getOperation()); }
-};
-} // namespace
-
 void kiln::foldConstants(mlir::ModuleOp module) {
   llvm::for_each(module.getOps<mlir::func::FuncOp>(), eraseDeadOps);
-  Eraser eraser(module);
+  // A weight is freed with the last op that names it.
+  DenseMap<mlir::StringAttr, int64_t> namers;
+  module.walk([&](WeightOp op) { ++namers[op.getKeyAttr()]; });
+  auto release = [&](Operation *op) {
+    auto weight = dyn_cast<WeightOp>(op);
+    if (weight && --namers[weight.getKeyAttr()] == 0)
+      getWeights(op->getContext()).erase(weight.getKey());
+  };
   for (auto function : module.getOps<mlir::func::FuncOp>())
     for (Operation &op : llvm::make_early_inc_range(function.getOps())) {
       Value constant = fold(&op);
       if (!constant)
         continue;
       if (auto weight = constant.getDefiningOp<WeightOp>())
-        eraser.add(weight);
+        ++namers[weight.getKeyAttr()];
       op.getResult(0).replaceAllUsesWith(constant);
-      eraser.erase(&op);
+      eraseWithProducers(&op, release);
     }
 }
+
+namespace {
+struct FoldConstantsPass : impl::FoldConstantsPassBase<FoldConstantsPass> {
+  void runOnOperation() override { foldConstants(getOperation()); }
+};
+} // namespace

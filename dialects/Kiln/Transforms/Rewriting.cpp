@@ -4,6 +4,8 @@
 
 #include "Kiln/IR/Constants.h"
 
+#include "llvm/ADT/SetVector.h"
+
 using namespace kiln;
 
 std::optional<double> kiln::getSplatNumber(Value value) {
@@ -109,6 +111,23 @@ void kiln::eraseDeadOps(mlir::func::FuncOp function) {
         op.erase();
 }
 
+void kiln::eraseWithProducers(Operation *root,
+                              function_ref<void(Operation *)> onErase) {
+  llvm::SmallSetVector<Operation *, 8> dead;
+  dead.insert(root);
+  while (!dead.empty()) {
+    Operation *op = dead.pop_back_val();
+    SmallVector<Value> operands(op->getOperands());
+    if (onErase)
+      onErase(op);
+    op->erase();
+    for (Value operand : operands)
+      if (Operation *producer = operand.getDefiningOp();
+          producer && mlir::isOpTriviallyDead(producer))
+        dead.insert(producer);
+  }
+}
+
 void kiln::rewriteEachOp(
     mlir::ModuleOp module,
     function_ref<Value(OpBuilder &, Operation *)> rewrite) {
@@ -119,7 +138,8 @@ void kiln::rewriteEachOp(
       OpBuilder builder(&op);
       if (Value replacement = rewrite(builder, &op)) {
         op.getResult(0).replaceAllUsesWith(replacement);
-        op.erase();
+        // Dead users would make a value look shared to later rewrites.
+        eraseWithProducers(&op);
       }
     }
     eraseDeadOps(function);

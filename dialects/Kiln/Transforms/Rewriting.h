@@ -61,9 +61,13 @@ bool movesData(ArrayRef<Dim> shape, ArrayRef<int64_t> permutation);
 
 void eraseDeadOps(mlir::func::FuncOp function);
 
+/// Erases `root`, which is unused, and then whatever only it needed.
+void eraseWithProducers(Operation *root,
+                        function_ref<void(Operation *)> onErase = nullptr);
+
 /// Calls `rewrite` on each op of each function in order, with a builder that
 /// inserts before it. A value that it returns replaces the op's result. Ops
-/// that this leaves unused are erased at the end.
+/// that this leaves unused are erased.
 void rewriteEachOp(mlir::ModuleOp module,
                    function_ref<Value(OpBuilder &, Operation *)> rewrite);
 

@@ -20,6 +20,20 @@ static LogicalResult replaceWithBroadcast(PatternRewriter &rewriter,
   return success();
 }
 
+/// A splat or broadcast with only the axes `kept`. It repeats along the others.
+static Value keepAxes(OpBuilder &builder, Value value, ArrayRef<int64_t> kept) {
+  Shape shape = takeAxes(getShape(value), kept);
+  if (std::optional<Tensor> scalar = getSplatValue(value))
+    return createSplat(builder, value.getLoc(), shape, *scalar);
+  auto broadcast = value.getDefiningOp<BroadcastOp>();
+  Axes axes;
+  for (auto [position, axis] : llvm::enumerate(kept))
+    if (llvm::is_contained(broadcast.getAxes(), axis))
+      axes.push_back(int64_t(position));
+  return BroadcastOp::create(builder, value.getLoc(), broadcast.getInput(),
+                             shape, axes);
+}
+
 static LogicalResult transposeOfUnitAxes(TransposeOp op,
                                          PatternRewriter &rewriter) {
   if (movesData(getShape(op.getInput()), op.getPermutation()))
@@ -93,6 +107,18 @@ static LogicalResult broadcastOfReshape(BroadcastOp op,
   if (!source.empty())
     return failure();
   return replaceWithBroadcast(rewriter, op, reshape.getInput(), axes);
+}
+
+/// Batches that share a matrix are just more rows to multiply by it.
+static LogicalResult dotOfBroadcast(DotOp op, PatternRewriter &rewriter) {
+  auto broadcast = op.getRhs().getDefiningOp<BroadcastOp>();
+  int64_t shared = op.getBatchRank() - 1;
+  if (!broadcast || !llvm::is_contained(broadcast.getAxes(), shared))
+    return failure();
+  Axes kept = getOtherAxes(shared, broadcast.getType().getRank());
+  rewriter.replaceOpWithNewOp<DotOp>(op, op.getLhs(),
+                                     keepAxes(rewriter, broadcast, kept));
+  return success();
 }
 
 /// A slice that lies within one input of a concat is a slice of that input.
@@ -177,26 +203,12 @@ struct ElementwiseOfBroadcasts
     Shape shape = takeAxes(getShape(result), kept);
     SmallVector<Value> operands;
     for (Value operand : op->getOperands())
-      operands.push_back(shrink(rewriter, operand, kept, shape));
+      operands.push_back(keepAxes(rewriter, operand, kept));
     return replaceWithBroadcast(
         rewriter, op, cloneWith(rewriter, op, operands, shape), common);
   }
 
   static bool isSplat(Value value) { return getSplatValue(value).has_value(); }
-
-  /// A splat or broadcast with only the axes `kept`, whose sizes are `shape`.
-  static Value shrink(OpBuilder &builder, Value value, ArrayRef<int64_t> kept,
-                      ArrayRef<Dim> shape) {
-    if (std::optional<Tensor> scalar = getSplatValue(value))
-      return createSplat(builder, value.getLoc(), shape, *scalar);
-    auto broadcast = value.getDefiningOp<BroadcastOp>();
-    Axes axes;
-    for (auto [position, axis] : llvm::enumerate(kept))
-      if (llvm::is_contained(broadcast.getAxes(), axis))
-        axes.push_back(int64_t(position));
-    return BroadcastOp::create(builder, value.getLoc(), broadcast.getInput(),
-                               shape, axes);
-  }
 };
 } // namespace
 
@@ -206,6 +218,7 @@ void kiln::populateViewPatterns(mlir::RewritePatternSet &patterns) {
   patterns.add(reshapeOfBroadcast);
   patterns.add(sliceOfBroadcast);
   patterns.add(broadcastOfReshape);
+  patterns.add(dotOfBroadcast);
   patterns.add(sliceOfConcat);
   patterns.add(gatherOfProgression);
   patterns.add<ElementwiseOfBroadcasts>(patterns.getContext());

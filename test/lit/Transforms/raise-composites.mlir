@@ -186,3 +186,20 @@ func.func @attention(%q: !x, %k: !x, %v: !x, %mask: !scores) -> !x {
   %7 = kiln.dot %6, %v : (!scores, !x) -> !x
   return %7 : !x
 }
+
+// CHECK-LABEL: @attention_around_a_spelled_out_softmax(
+// CHECK-NEXT:    kiln.transpose
+// CHECK-NEXT:    kiln.attention %{{.*}} scale 1.000000e+00 :
+// CHECK-NEXT:    return
+func.func @attention_around_a_spelled_out_softmax(%q: !x, %k: !keys, %v: !x) -> !x {
+  %0 = kiln.dot %q, %k : (!x, !keys) -> !scores
+  %1 = kiln.reduce max %0 along [1] : !scores -> !rows
+  %2 = kiln.broadcast %1 along [1] : !rows -> !scores
+  %3 = kiln.sub %0, %2 : !scores
+  %4 = kiln.exp %3 : !scores
+  %5 = kiln.reduce add %4 along [1] : !scores -> !rows
+  %6 = kiln.broadcast %5 along [1] : !rows -> !scores
+  %7 = kiln.div %4, %6 : !scores
+  %8 = kiln.dot %7, %v : (!scores, !x) -> !x
+  return %8 : !x
+}

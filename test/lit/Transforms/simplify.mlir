@@ -36,6 +36,18 @@ func.func @reshape_that_mixes_new_and_old_axes(%x: !row) -> !kiln.tensor<[4*n], 
   return %b : !kiln.tensor<[4*n], f32>
 }
 
+!matrix = !kiln.tensor<[4, 4], f32>
+!batches = !kiln.tensor<[n, 3, 4, 4], f32>
+
+// CHECK-LABEL: @batches_that_share_a_matrix(
+// CHECK-SAME:    %[[X:[a-z0-9]+]]: {{.*}}, %[[W:[a-z0-9]+]]:
+// CHECK-NEXT:    kiln.dot %[[X]], %[[W]]
+func.func @batches_that_share_a_matrix(%x: !batches, %w: !matrix) -> !batches {
+  %wide = kiln.broadcast %w along [0, 1] : !matrix -> !batches
+  %y = kiln.dot %x, %wide : (!batches, !batches) -> !batches
+  return %y : !batches
+}
+
 // CHECK-LABEL: @unit_axes(
 // CHECK-NEXT:    kiln.reshape %{{.*}} -> !kiln.tensor<[4, 1], f32>
 // CHECK-NEXT:    kiln.broadcast %{{.*}} along [2] : !kiln.tensor<[1, 4], f32>

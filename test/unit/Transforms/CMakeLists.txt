@@ -1,0 +1,1 @@
+kiln_add_executable(TransformsTests KilnTransforms GTest::gtest_main)
