@@ -27,7 +27,11 @@ def Kiln_Dialect : Dialect {
     /// The tensors that this context's `kiln.weight` ops name.
     WeightStore &getWeights() { return weights; }
 
+    /// The names of the sizes that ops have defined in this context.
+    ::llvm::StringSet<> &getSymbolNames() { return symbolNames; }
+
   private:
+    ::llvm::StringSet<> symbolNames;
     void registerTypesAndAttributes();
     WeightStore weights;
   }];

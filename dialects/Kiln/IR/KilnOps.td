@@ -7,6 +7,9 @@ include "Kiln/IR/ElementwiseOps.td"
 include "Kiln/IR/DataOps.td"
 include "Kiln/IR/ReductionOps.td"
 include "Kiln/IR/CompositeOps.td"
+include "Kiln/IR/ControlFlowOps.td"
+include "Kiln/IR/StateOps.td"
+include "Kiln/IR/GradientOps.td"
 
 //===----------------------------------------------------------------------===//
 // Checks
@@ -15,7 +18,7 @@ include "Kiln/IR/CompositeOps.td"
 def Kiln_RequireOp : Kiln_Op<"require", [MemoryEffects<[MemWrite]>]> {
   let summary = "Fails the call unless two sizes compare as stated";
   let description = [{
-    Runs before every other kind of op in its function, wherever it stands. In
+    Runs as early in its block as its sizes are known, wherever it stands. In
     `message`, `{N}` stands for the value of `details[N]` and `{{` for `{`. The
     error also names the source node in the op's location.
   }];
@@ -59,7 +62,7 @@ def Kiln_UnpackOp : Kiln_Op<"unpack", [Pure]> {
   let summary = "The inverse of `pack`";
   let description = [{
     Stands only as the second operand of a `dot` or `conv`, which then reads the
-    panels in place.
+    panels in place. If there is one panel, views may come between.
   }];
   let arguments = (ins Kiln_Tensor:$input, Kiln_Axis:$batchRank);
   let results = (outs Kiln_Tensor:$result);
@@ -80,13 +83,6 @@ def Kiln_FusionOp : Kiln_Op<"fusion", [
     `(` $inputs `)` attr-dict `:` functional-type(operands, results) $region
   }];
   let hasVerifier = 1;
-}
-
-def Kiln_YieldOp : Kiln_Op<"yield", [Pure, Terminator, HasParent<"FusionOp">]> {
-  let summary = "Gives a region's result";
-  let arguments = (ins Variadic<Kiln_Tensor>:$values);
-  let builders = [OpBuilder<(ins), [{ build($_builder, $_state, {}); }]>];
-  let assemblyFormat = "$values attr-dict `:` qualified(type($values))";
 }
 
 #endif // KILN_DIALECTS_KILN_IR_KILNOPS_TD

@@ -10,6 +10,7 @@
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpImplementation.h"
+#include "llvm/ADT/StringSet.h"
 
 #include "Kiln/IR/KilnDialect.h.inc"
 #include "Kiln/IR/KilnEnums.h.inc"

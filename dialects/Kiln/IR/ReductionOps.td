@@ -69,7 +69,8 @@ def Kiln_ConvOp : Kiln_InferredOp<"conv",
     `[groups, window..., c, f]` and the result is `[batch, spatial..., groups *
     f]`. Along each spatial axis, tap `t` of output `o` reads the input at
     `o * stride + t * dilation - low`, and zero outside it. `low` and `high` are
-    not negative. The filter is not flipped.
+    not negative. The filter is not flipped. The product of padding and a filter
+    value that is not finite may be left out of the sum.
   }];
   let arguments = !con(
       (ins Kiln_NumberTensor:$input, Kiln_NumberTensor:$filter),

@@ -32,6 +32,8 @@ struct kiln_abi_services;
 /* The start of every instance: a kiln_instance pointer points to one. */
 typedef struct kiln_abi_context {
   const struct kiln_abi_services *services;
+  /* The data of each of the model's variables, aligned as the workspace is. */
+  void *const *variables;
 } kiln_abi_context;
 
 /* Does the items [begin, end) of a kernel. Items are independent. */
@@ -58,6 +60,18 @@ typedef struct kiln_abi_services {
      and "{{" for "{". */
   int (*fail)(kiln_abi_context *context, const char *node, const char *message,
               const int64_t *details, int64_t detail_count);
+
+  /* Sets `*data` to at least `bytes` of memory, aligned as the workspace is,
+     for a tensor whose size depends on data. Each `slot`, counted from 0, keeps
+     its memory from call to call, and loses its contents when it grows. Returns
+     a status; a size that overflowed is INT64_MAX. */
+  int (*reserve)(kiln_abi_context *context, int64_t slot, int64_t bytes,
+                 void **data);
+
+  /* Gives output `index`, whose size depends on data, its shape, and sets
+     `*data` to where it must be written. Returns a status. */
+  int (*size_output)(kiln_abi_context *context, int64_t index,
+                     const int64_t *shape, void **data);
 } kiln_abi_services;
 
 /* An input or output. */
@@ -68,6 +82,15 @@ typedef struct kiln_abi_tensor {
   const int64_t *shape;          /* -1 where the size is not a constant */
   const char *const *shape_text; /* each size as text: "384", "4*seq" */
 } kiln_abi_tensor;
+
+typedef struct kiln_abi_variable {
+  const kiln_abi_tensor *tensor;
+  /* The first value is these bytes, repeated until they fill the tensor. */
+  const void *initial;
+  int64_t initial_bytes;
+  /* 1 for the state of an optimizer or random generator, 0 for a weight. */
+  int64_t is_internal;
+} kiln_abi_variable;
 
 typedef struct kiln_abi_entry {
   const char *name;
@@ -80,7 +103,8 @@ typedef struct kiln_abi_entry {
 
   /* Checks the open dimensions, each already in [0, KILN_ABI_MAX_DIM], against
      the model. Then writes to `sizes` the bytes of workspace needed, the shape
-     of each input, and the shape of each output. Returns a status. */
+     of each input, and the shape of each output, with -1 for a size that
+     depends on data. Returns a status. */
   int (*plan)(kiln_abi_context *context, const int64_t *dims, int64_t *sizes);
 
   /* Runs with dimensions that `plan` accepted. Only the pointer of an empty
@@ -98,6 +122,8 @@ struct kiln_model {
   const char *cpu_features;
   int64_t entry_count;
   const kiln_abi_entry *const *entries;
+  int64_t variable_count;
+  const kiln_abi_variable *const *variables;
 };
 
 #ifdef __cplusplus
