@@ -33,7 +33,7 @@ Builder::~Builder() = default;
              "to run time; fix them with --dim NAME=SIZE");
 }
 
-static void checkShape(DType type, ArrayRef<Dim> shape) {
+void build::checkShape(DType type, ArrayRef<Dim> shape) {
   SmallVector<int64_t> sizes;
   for (Dim size : shape)
     sizes.push_back(size.asConstant().value_or(1));
@@ -41,7 +41,8 @@ static void checkShape(DType type, ArrayRef<Dim> shape) {
     fail("the shape ", shape, " has a negative size");
   if (llvm::any_of(shape, isUnwieldy))
     failOnOpenDims("the result's shape");
-  if (!getCheckedByteSize(type, sizes))
+  if (!getCheckedByteSize(type, sizes) ||
+      llvm::any_of(sizes, [](int64_t size) { return size > kMaxSymbolValue; }))
     fail("a tensor of shape ", shape, " is too large to address");
 }
 
@@ -199,7 +200,12 @@ std::optional<Tensor> Builder::tryGetConstant(Expr value) {
 }
 
 std::optional<Shape> Builder::tryGetDims(Expr value) {
-  return known->getGuesses(value).empty() ? readDims(value) : std::nullopt;
+  // Whoever asks has another way, which beats evaluating a huge constant.
+  constexpr int64_t kMaxElements = 1 << 18;
+  if (!facts.isAtMost(product(value.getShape()), kMaxElements) ||
+      !known->getGuesses(value).empty())
+    return std::nullopt;
+  return readDims(value);
 }
 
 void Builder::assumeSamples(Expr value, const Twine &what) {

@@ -94,16 +94,17 @@ Expr build::modulo(Expr a, Operand b) {
   return where(equal(rest, 0), where(isNegative, -0.0, zero), result);
 }
 
-void build::checkDivisor(Expr divisor) {
-  if (!isInteger(divisor.getDType()))
+void build::checkDivisor(Expr divisor, Dim count) {
+  if (!isInteger(divisor.getDType()) || count == 0)
     return;
   Builder &builder = divisor.getBuilder();
   Message message("integer division by zero");
   if (std::optional<Shape> dims = builder.tryGetDims(divisor)) {
     for (Dim dim : *dims)
       if (!dim.isConstant() || dim == 0)
-        builder.requireAtMost(
-            1, builder.getFacts().simplify(maximum(dim, -dim)), message);
+        builder.requireAtMost(minimum(count, 1),
+                              builder.getFacts().simplify(maximum(dim, -dim)),
+                              message);
     return;
   }
   builder.check(reduceAll(Combiner::Min, compare(Predicate::NE, divisor, 0)),

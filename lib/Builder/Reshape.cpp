@@ -57,6 +57,7 @@ Expr build::view(Expr x, ArrayRef<Dim> shape) {
     return x;
   if (auto earlier = x.getValue().getDefiningOp<ReshapeOp>())
     return view({x.getBuilder(), earlier.getInput()}, shape);
+  checkShape(x.getDType(), shape);
   return x.getBuilder().create<ReshapeOp>(x.getValue(), shape);
 }
 
@@ -89,11 +90,17 @@ Expr build::reshape(Expr x, ArrayRef<Dim> shape) {
     else
       builder.requireAtMost(0, size, message);
   }
-  if (open) {
-    Dim others = -product(result);
-    if (others == 0)
-      fail(message, ": beside a size of 0, -1 could be any size");
-    *open = floorDiv(count, others);
+  if (open && product(result) != 0) {
+    *open = floorDiv(count, -product(result));
+  } else if (open) {
+    // Beside an empty axis any size would fit. Take the one that it would have
+    // if that axis had elements, as it does when the axis is open.
+    auto countIfFilled = [](ArrayRef<Dim> sizes) {
+      Shape others(sizes);
+      llvm::erase(others, Dim(0));
+      return product(others);
+    };
+    *open = floorDiv(countIfFilled(x.getShape()), -countIfFilled(result));
   }
   builder.requireEqual(count, product(result),
                        Message(message, ": the numbers of elements differ"));

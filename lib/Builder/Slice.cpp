@@ -2,6 +2,8 @@
 
 #include "kiln/Builder/Ops.h"
 
+#include "llvm/Support/MathExtras.h"
+
 using namespace kiln;
 using namespace kiln::build;
 
@@ -94,6 +96,8 @@ Expr build::concat(ArrayRef<Expr> parts, int64_t axis) {
 /// The amounts of padding that add elements, with 0 for those that remove some.
 static Shape getAdded(Expr x, ArrayRef<Dim> amounts) {
   return llvm::map_to_vector<4>(amounts, [&](Dim amount) {
+    if (!llvm::isInt<41>(amount.getConstantTerm()))
+      fail("the padding ", amounts, " is too large");
     return x.getBuilder().getFacts().simplify(maximum(amount, 0));
   });
 }

@@ -165,6 +165,15 @@ def test_normalizations(flags):
 
 
 @in_every_mode
+def test_batch_norm_with_batch_statistics(flags):
+    g = Graph()
+    x = g.input(floats(4, 3, 2) + 1, ["n", "c", 2])
+    vectors = [floats(3, seed=i) ** 2 for i in range(4)]
+    g.BatchNormalization(x, *vectors, training_mode=1, momentum=0.7, results=3)
+    compare(g, flags, onnx_reference)
+
+
+@in_every_mode
 def test_matrix_products(flags):
     g = Graph()
     a = g.input(floats(2, 3, 4, 5), ["n", 3, "m", 5])

@@ -163,9 +163,9 @@ def test_constants_in_every_encoding():
 
 def test_only_what_the_fetches_need_must_be_supported():
     g = dense()
-    g.Det(g.Unique("y", name="first"), name="second")
+    g.Det(g.NonZero("y", name="first"), name="second")
     g.Relu("y", name="third", leak=1)
-    phrases = ["Unique, at node 'first'", "Det, at node 'second'", "'leak'", "'third'"]
+    phrases = ["NonZero, at node 'first'", "Det, at node 'second'", "'leak'", "'third'"]
     refuse(g, INTERPRET, *phrases)
     result = run_kiln(g.model(), g.feeds, INTERPRET, ["product"])
     assert_same(result["product"], X @ W)

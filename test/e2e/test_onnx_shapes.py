@@ -10,6 +10,7 @@ from harness import (
     integers,
     onnx_reference,
     refuse,
+    run_kiln,
 )
 from onnx import numpy_helper
 
@@ -52,6 +53,7 @@ def test_slices(flags, size):
         (5, 2, 1),
         (-1, -END, -1),
         (END, 1, -2),
+        (2, END, -1),
         (3, -9, -1),
     ]:
         g.Slice(x, [start], [end], [0], [step])
@@ -142,10 +144,19 @@ def test_shape_arithmetic(flags, size):
     # What PyTorch writes for x.expand(2, -1, -1).
     target = g.Concat([2], n, [-1], axis=0)
     g.Expand(x, g.Where(g.Equal(target, [-1, -1, -1]), [1, 1, 1], target))
+    g.NonZero(fill(g.Shape(x)))
     g.Range(g.Squeeze(n), 2, -3)
     g.Range(0.5, g.Squeeze(real), 2.0)
     g.Div(x, g.Sqrt(real))
     compare(g, flags)
+
+
+@in_every_mode
+def test_an_empty_batch(flags):
+    g = Graph()
+    x = g.input(integers(0, 9, 0, 3, 4), ["n", 3, 4])
+    rows = g.Div(g.Reshape(x, [0, -1]), g.size(x, 0))
+    assert run_kiln(g.model(), g.feeds, flags)[rows].shape == (0, 12)
 
 
 @in_every_mode
@@ -181,6 +192,8 @@ def test_faults_name_their_node(flags):
     check("Reshape", [[5, -1]], "cannot reshape [3, 4] to [5, -1]")
     check("Squeeze", [[0]], "cannot squeeze axis 0 of [3, 4]")
     check("Pad", [[-2, 0, -2, 0]], "removes 4 elements")
+    check("Pad", [[-END - 1, 0, 0, 0]], "too large")
+    check("Tile", [[END, 1]], "too large")
     check("MatMul", [floats(5, 2)], "cannot multiply [3, 4] by [5, 2]")
 
 

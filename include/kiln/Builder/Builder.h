@@ -45,6 +45,9 @@ private:
   Value value;
 };
 
+/// Refuses a shape that no tensor can have, before a type is made of it.
+void checkShape(DType type, ArrayRef<Dim> shape);
+
 class Builder {
 public:
   /// Adds the entry `name` to `module`.

@@ -65,8 +65,8 @@ Expr clamp(Expr x, Operand low, Operand high);
 /// The remainder that has the sign of `b`.
 Expr modulo(Expr a, Operand b);
 
-/// Fails the call if an integer `divisor` has a zero.
-void checkDivisor(Expr divisor);
+/// Fails the call if an integer `divisor`, of `count` numbers, has a zero.
+void checkDivisor(Expr divisor, Dim count);
 
 /// Keeps the operators below from applying to two plain numbers or sizes.
 template <typename A, typename B>

@@ -129,11 +129,15 @@ void GraphImporter::importNode(const proto::Node &source, const Order &order,
   SmallVector<Binding, 0> inputs;
   for (const std::string &name : source.input())
     inputs.push_back(name.empty() ? Binding() : scope.lookUp(name));
-  SmallVector<bool> wanted;
-  for (const std::string &name : source.output())
-    wanted.push_back(order.used.contains(name) && !scope.values.contains(name));
+  SmallVector<OutputUse> uses;
+  for (const std::string &name : source.output()) {
+    bool isWanted = order.used.contains(name) && !scope.values.contains(name);
+    uses.push_back(name.empty() ? OutputUse::Absent
+                   : isWanted   ? OutputUse::Wanted
+                                : OutputUse::Unused);
+  }
   Attributes attributes = resolveAttributes(source, scope);
-  Node node(builder, model, scope.opset, attributes, inputs, wanted);
+  Node node(builder, model, scope.opset, attributes, inputs, uses);
 
   if (const proto::Function *function = model.findFunction(source)) {
     Scope inner{nullptr,
@@ -149,7 +153,7 @@ void GraphImporter::importNode(const proto::Node &source, const Order &order,
   }
 
   for (int i : llvm::seq(source.output_size())) {
-    if (!wanted[i])
+    if (!node.wants(i))
       continue;
     if (!node.getOutputs()[i])
       fail("its output ", i, ", '", source.output(i), "', is not supported");

@@ -1,5 +1,6 @@
 //===- IndexingOps.cpp - Ops that work by index ---------------------------===//
 
+#include "Kiln/IR/Constants.h"
 #include "OpTable.h"
 
 using namespace kiln;
@@ -104,6 +105,23 @@ Binding onnx::importOneHot(Node &node) {
   Expr isOn = equal(indices, iota(builder, depth, axis, indices.getRank()));
   SmallVector<Expr> values = split(flatten(node.input(2)), 0, {1, 1});
   return where(isOn, values[1], values[0]);
+}
+
+Binding onnx::importNonZero(Node &node) {
+  Builder &builder = node.getBuilder();
+  Expr x = node.input(0);
+  expectRankAtLeast(x, 1, "the input");
+  std::optional<Tensor> fill = getSplatValue(node.getBinding(0).tensor);
+  if (!fill)
+    fail("a shape that depends on data is not supported");
+  if (fill->getAsDouble(0) == 0)
+    return builder.splat({x.getRank(), 0}, DType::I64, 0);
+  SmallVector<Expr> rows;
+  for (int64_t axis : llvm::seq(x.getRank())) {
+    Expr positions = iota(builder, x.getDim(axis), axis, x.getRank());
+    rows.push_back(unsqueeze(flatten(broadcastTo(positions, x.getShape())), 0));
+  }
+  return concat(rows, 0);
 }
 
 /// For each element of a matrix like the last two axes of `x`, how far it lies

@@ -97,14 +97,16 @@ Binding onnx::importLessOrEqual(Node &node) {
 }
 
 Binding onnx::importDiv(Node &node) {
-  checkDivisor(node.input(1));
-  return importBinary<DivOp>(node);
+  Expr result = importBinary<DivOp>(node);
+  checkDivisor(node.input(1), product(result.getShape()));
+  return result;
 }
 
 Binding onnx::importMod(Node &node) {
-  checkDivisor(node.input(1));
-  return node.getFlag("fmod") ? importBinary<RemOp>(node)
-                              : modulo(node.input(0), node.input(1));
+  Expr result = node.getFlag("fmod") ? importBinary<RemOp>(node)
+                                     : modulo(node.input(0), node.input(1));
+  checkDivisor(node.input(1), product(result.getShape()));
+  return result;
 }
 
 Binding onnx::importPow(Node &node) {
@@ -125,7 +127,8 @@ Binding onnx::importSign(Node &node) {
 }
 
 Binding onnx::importBitShift(Node &node) {
-  node.getString("direction");
+  if (!node.has("direction"))
+    fail("the attribute 'direction' is missing");
   return node.getChoice<bool>("direction", {{"LEFT", true}, {"RIGHT", false}})
              ? importBinary<ShlOp>(node)
              : importBinary<ShrOp>(node);

@@ -6,10 +6,10 @@ using namespace kiln;
 using namespace kiln::onnx;
 
 Node::Node(Builder &builder, Model &model, int64_t opset, Attributes attributes,
-           SmallVector<Binding, 0> inputs, SmallVector<bool> wantedOutputs)
+           SmallVector<Binding, 0> inputs, SmallVector<OutputUse> uses)
     : builder(builder), model(model), opset(opset),
       attributes(std::move(attributes)), inputs(std::move(inputs)),
-      outputs(wantedOutputs.size()), wantedOutputs(std::move(wantedOutputs)) {}
+      outputs(uses.size()), uses(std::move(uses)) {}
 
 //===----------------------------------------------------------------------===//
 // Inputs and outputs
@@ -87,8 +87,8 @@ std::optional<Axes> Node::getAxesOperand(int64_t index) const {
                          : std::nullopt;
 }
 
-bool Node::wants(int64_t index) const {
-  return index < getNumOutputs() && wantedOutputs[index];
+OutputUse Node::getUse(int64_t index) const {
+  return index < getNumOutputs() ? uses[index] : OutputUse::Absent;
 }
 
 void Node::setOutput(int64_t index, Binding value) {

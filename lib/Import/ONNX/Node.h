@@ -22,10 +22,13 @@ struct Binding {
 /// A node's attributes, with those that refer to a function's resolved.
 using Attributes = llvm::StringMap<const proto::Attribute *>;
 
+/// Whether a node names an output, and whether the fetches need it.
+enum class OutputUse : uint8_t { Absent, Unused, Wanted };
+
 class Node {
 public:
   Node(Builder &builder, Model &model, int64_t opset, Attributes attributes,
-       SmallVector<Binding, 0> inputs, SmallVector<bool> wantedOutputs);
+       SmallVector<Binding, 0> inputs, SmallVector<OutputUse> uses);
 
   Builder &getBuilder() const { return builder; }
   int64_t getOpset() const { return opset; }
@@ -84,8 +87,8 @@ public:
   }
 
   int64_t getNumOutputs() const { return std::ssize(outputs); }
-  /// Whether the node has that output, and the fetches need it.
-  bool wants(int64_t index) const;
+  OutputUse getUse(int64_t index) const;
+  bool wants(int64_t index) const { return getUse(index) == OutputUse::Wanted; }
   /// Sets an output, if the node has it. An importer returns the first.
   void setOutput(int64_t index, Binding value);
   ArrayRef<Binding> getOutputs() const { return outputs; }
@@ -100,7 +103,7 @@ private:
   int64_t opset;
   Attributes attributes;
   SmallVector<Binding, 0> inputs, outputs;
-  SmallVector<bool> wantedOutputs;
+  SmallVector<OutputUse> uses;
   bool isWidened = false;
   int64_t resultLike = 0;
 };

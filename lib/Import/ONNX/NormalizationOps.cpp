@@ -99,14 +99,15 @@ Binding onnx::importBatchNormalization(Node &node) {
   std::array<Expr, 2> statistics = {getVector(3), getVector(4)};
 
   // Before opset 14, training mode shows only in having more outputs.
-  if (node.getFlag("training_mode",
-                   node.getOpset() < 14 && node.getNumOutputs() > 1)) {
+  if (node.getFlag("training_mode", node.getOpset() < 14 &&
+                                        node.getUse(1) != OutputUse::Absent)) {
     Axes axes = axisRange(0, x.getRank());
     llvm::erase(axes, 1);
     std::array<Expr, 2> running = statistics;
     statistics = {mean(x, axes, false), getVariance(x, axes, false)};
     double momentum = node.getFloat("momentum", 0.9f);
     for (int64_t i : {0, 1}) {
+      statistics[i] = view(statistics[i], scale.getShape());
       Expr kept = running[i] * momentum;
       node.setOutput(1 + i, convert(kept + statistics[i] * (1 - momentum),
                                     node.getBinding(3).tensor.getDType()));

@@ -4,7 +4,7 @@
 
 #include "OpTable.h"
 
-#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/DenseSet.h"
 
 using namespace kiln;
 using namespace kiln::onnx;
@@ -113,6 +113,12 @@ struct SupportCheck {
   void visit(const Order &order, bool isCertain);
   void visit(const proto::Node &node, bool isCertain);
 
+  void report(const std::string &what, const proto::Node &node,
+              bool isCertain) {
+    findings[what].push_back(getNodeName(node));
+    isFatal |= isCertain;
+  }
+
   const Model &model;
   /// The names of the nodes that each unsupported thing is found at.
   std::map<std::string, SmallVector<std::string>> findings = {};
@@ -123,8 +129,16 @@ struct SupportCheck {
 } // namespace
 
 void SupportCheck::visit(const Order &order, bool isCertain) {
-  for (const proto::Node *node : order.nodes)
-    visit(*node, isCertain);
+  llvm::StringSet<> filled;
+  for (const proto::Node *node : order.nodes) {
+    if (node->op_type() == "ConstantOfShape")
+      filled.insert_range(node->output());
+    if (node->op_type() == "NonZero" && node->input_size() > 0 &&
+        !filled.contains(node->input(0)))
+      report("NonZero", *node, isCertain);
+    else
+      visit(*node, isCertain);
+  }
 }
 
 void SupportCheck::visit(const proto::Node &node, bool isCertain) {
@@ -134,19 +148,18 @@ void SupportCheck::visit(const proto::Node &node, bool isCertain) {
             isCertain);
     return;
   }
-  auto report = [&](const std::string &what) {
-    findings[what].push_back(getNodeName(node));
-    isFatal |= isCertain;
-  };
+
   bool isStandard = isStandardDomain(node.domain());
   const OpInfo *op = isStandard ? findOp(node.op_type()) : nullptr;
   if (!op)
-    report(isStandard ? node.op_type() : node.domain() + "." + node.op_type());
+    report(isStandard ? node.op_type() : node.domain() + "." + node.op_type(),
+           node, isCertain);
   for (const proto::Attribute &attribute : node.attribute()) {
     // Tools keep notes of their own in attributes with two underscores.
     if (op && !op->knowsAttribute(attribute.name()) &&
         !attribute.name().starts_with("__"))
-      report(node.op_type() + " with the attribute '" + attribute.name() + "'");
+      report(node.op_type() + " with the attribute '" + attribute.name() + "'",
+             node, isCertain);
     if (attribute.has_g())
       visit(orderNodes(attribute.g().node(), getNames(attribute.g().output())),
             /*isCertain=*/false);

@@ -64,7 +64,7 @@ Binding onnx::importRange(Node &node) {
   } else {
     Dim span = node.getDim(1, "limit") - node.getDim(0, "start");
     count = ceilDiv(span, node.getDim(2, "delta"));
-    checkDivisor(step);
+    checkDivisor(step, 1);
   }
   Expr result = convert(
       iota(builder, builder.getFacts().simplify(maximum(count, 0))), type);
@@ -215,8 +215,10 @@ Binding onnx::importSlice(Node &node) {
   expectLength(*starts, axes.size(), "starts");
   expectLength(*ends, axes.size(), "ends");
   expectLength(Shape(ArrayRef(steps)), axes.size(), "steps");
-  for (auto [axis, start, end, step] : llvm::zip(axes, *starts, *ends, steps))
-    x = slice(x, axis, start, end, step);
+  for (auto [axis, start, end, step] : llvm::zip(axes, *starts, *ends, steps)) {
+    bool isOpenEnded = end == INT64_MAX || end == INT32_MAX;
+    x = slice(x, axis, start, step < 0 && isOpenEnded ? INT64_MIN : end, step);
+  }
   return x;
 }
 
