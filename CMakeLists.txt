@@ -38,6 +38,7 @@ foreach(folder
     dialects/Sched/IR
     lib/Interpreter
     lib/Builder
+    lib/Training
     dialects/Kiln/Transforms
     dialects/Kiln/Fusion
     dialects/Sched/Transforms

@@ -3,6 +3,7 @@
 #include "kiln/Builder/Builder.h"
 
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Signature.h"
 #include "KnownValues.h"
 #include "kiln/Builder/Ops.h"
 
@@ -24,6 +25,25 @@ Builder::Builder(mlir::ModuleOp module, StringRef name)
   entry = mlir::func::FuncOp::create(ops, location, name,
                                      ops.getFunctionType({}, {}));
   ops.setInsertionPointToStart(entry.addEntryBlock());
+}
+
+Builder::Builder(mlir::func::FuncOp finished)
+    : ops(OpBuilder::atBlockEnd(&finished.front())),
+      location(ops.getUnknownLoc()), entry(finished),
+      known(std::make_unique<KnownValues>(facts)), isReopened(true) {
+  Signature signature = getSignature(entry);
+  for (const std::string &symbol : signature.dims)
+    facts.declare(symbol);
+  for (const TensorSpec &input : signature.inputs)
+    inputNames.push_back(input.name);
+  samples.resize(inputNames.size());
+  for (const TensorSpec &output : signature.outputs)
+    outputNames.push_back(output.name);
+  Operation *terminator = entry.front().getTerminator();
+  outputs = terminator->getOperands();
+  terminator->erase();
+  entry.removeResAttrsAttr();
+  entry.removeArgAttrsAttr();
 }
 
 Builder::~Builder() = default;
@@ -66,6 +86,14 @@ void Builder::addOutput(StringRef name, Expr value) {
   outputs.push_back(value);
 }
 
+SmallVector<Expr> Builder::takeOutputs() {
+  SmallVector<Expr> taken;
+  for (Value output : std::exchange(outputs, {}))
+    taken.emplace_back(*this, output);
+  outputNames.clear();
+  return taken;
+}
+
 void Builder::setNode(StringRef name) {
   location = mlir::NameLoc::get(ops.getStringAttr(name));
 }
@@ -94,6 +122,13 @@ Expr Builder::weight(StringRef key, Tensor value) {
   TensorType type = getTensorType(ops.getContext(), value);
   getWeights(ops.getContext()).set(key, std::move(value));
   return create<WeightOp>(type, key);
+}
+
+Expr Builder::parameter(StringRef key, Tensor value) {
+  Expr result = weight(key, std::move(value));
+  if (isFloat(result.getDType()))
+    known->hide(result);
+  return result;
 }
 
 Expr Builder::splat(ArrayRef<Dim> shape, const Tensor &scalar) {
@@ -211,6 +246,8 @@ std::optional<Shape> Builder::tryGetDims(Expr value) {
 void Builder::assumeSamples(Expr value, const Twine &what) {
   // A larger input is data, and what follows from it is no shape to fix.
   constexpr int64_t kMaxSampleElements = 64;
+  for (Value weight : known->revealSources(value))
+    weight.getDefiningOp()->setAttr(kBakedAttr, ops.getUnitAttr());
   SmallVector<std::string> missing;
   for (mlir::BlockArgument input : known->getUnknownInputs(value)) {
     const std::optional<Tensor> &sample = samples[input.getArgNumber()];

@@ -69,7 +69,7 @@ void Builder::simplifyTypes() {
 
   for (Operation *op : body) {
     // This skips `require` ops, which must not assume what they establish.
-    if (op->getNumResults() != 1)
+    if (op->getNumResults() == 0)
       continue;
     for (mlir::NamedAttribute attr : op->getAttrDictionary()) {
       if (auto dim = dyn_cast<DimAttr>(attr.getValue()))
@@ -79,9 +79,10 @@ void Builder::simplifyTypes() {
         op->setAttr(attr.getName(),
                     ops.getAttr<DimsAttr>(facts.simplify(dims.getValue())));
     }
+    for (Value result : op->getResults())
+      result.setType(
+          getTensorType(result).withShape(facts.simplify(getShape(result))));
     Value result = op->getResult(0);
-    result.setType(
-        getTensorType(result).withShape(facts.simplify(getShape(result))));
 
     if (auto conv = dyn_cast<ConvOp>(op))
       rederiveWindowShape(op, conv.getWindow(),
@@ -98,10 +99,13 @@ void Builder::simplifyTypes() {
 mlir::func::FuncOp Builder::finish() {
   auto terminator =
       mlir::func::ReturnOp::create(ops, ops.getUnknownLoc(), outputs);
-  materializeSizes();
-  known.reset();
-  eraseDeadOps(entry.front());
-  simplifyTypes();
+  // The facts that the sizes were first simplified by are gone.
+  if (!isReopened) {
+    materializeSizes();
+    known.reset();
+    eraseDeadOps(entry.front());
+    simplifyTypes();
+  }
   eraseDeadOps(entry.front());
 
   entry.setFunctionType(ops.getFunctionType(entry.front().getArgumentTypes(),

@@ -24,7 +24,9 @@ static bool isSmall(Value value) {
 
 /// Whether an op has a result that is free of symbols if its operands are.
 static bool isStatic(Operation *op) {
-  if (!op || !asConstants(getShape(op->getResult(0))))
+  if (!op || op->getNumRegions() > 0 ||
+      isa<ReadOp, GradientOp, TangentOp, StopGradientOp, OpaqueOp>(op) ||
+      !asConstants(getShape(op->getResult(0))))
     return false;
   return llvm::all_of(op->getAttrDictionary(), [](mlir::NamedAttribute attr) {
     auto sizes = dyn_cast<DimsAttr>(attr.getValue());
@@ -32,9 +34,13 @@ static bool isStatic(Operation *op) {
   });
 }
 
-void KnownValues::assume(Value argument, Tensor value) {
+void KnownValues::forgetUnknown() {
   std::erase_if(entries,
                 [](const auto &entry) { return !entry.second.isKnown(); });
+}
+
+void KnownValues::assume(Value argument, Tensor value) {
+  forgetUnknown();
   Entry &entry = entries[argument];
   entry.isConstant = true;
   entry.tensor = std::move(value);
@@ -45,7 +51,7 @@ const KnownValues::Entry &KnownValues::analyze(Value root) {
   while (!stack.empty()) {
     Value value = stack.back();
     Operation *op = value.getDefiningOp();
-    if (entries.contains(value) || !isStatic(op)) {
+    if (entries.contains(value) || hidden.contains(value) || !isStatic(op)) {
       entries.try_emplace(stack.pop_back_val());
       continue;
     }
@@ -139,18 +145,35 @@ std::optional<Fractions> KnownValues::getElements(Value value) {
   return analyze(value).elements;
 }
 
-SmallVector<mlir::BlockArgument> KnownValues::getUnknownInputs(Value value) {
-  SmallVector<mlir::BlockArgument> inputs;
+SmallVector<Value> KnownValues::getUnknownSources(Value value) {
+  SmallVector<Value> sources;
   llvm::SetVector<Value> seen;
   seen.insert(value);
   for (size_t i = 0; i < seen.size(); ++i) {
     Value next = seen[i];
     if (analyze(next).isKnown())
       continue;
+    sources.push_back(next);
     if (Operation *op = next.getDefiningOp())
       seen.insert_range(op->getOperands());
-    else
-      inputs.push_back(cast<mlir::BlockArgument>(next));
   }
+  return sources;
+}
+
+SmallVector<Value> KnownValues::revealSources(Value value) {
+  SmallVector<Value> revealed;
+  for (Value source : getUnknownSources(value))
+    if (hidden.erase(source))
+      revealed.push_back(source);
+  if (!revealed.empty())
+    forgetUnknown();
+  return revealed;
+}
+
+SmallVector<mlir::BlockArgument> KnownValues::getUnknownInputs(Value value) {
+  SmallVector<mlir::BlockArgument> inputs;
+  for (Value source : getUnknownSources(value))
+    if (auto input = dyn_cast<mlir::BlockArgument>(source))
+      inputs.push_back(input);
   return inputs;
 }

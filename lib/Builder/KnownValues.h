@@ -23,6 +23,12 @@ public:
   /// Takes an argument of the entry to have `value`.
   void assume(Value argument, Tensor value);
 
+  /// Treats a constant that nobody has asked about yet as unknown.
+  void hide(Value constant) { hidden.insert(constant); }
+
+  /// Undoes `hide` for the constants behind `value`, and returns them.
+  SmallVector<Value> revealSources(Value value);
+
   /// The value, if it depends on neither inputs nor open dimensions.
   std::optional<Tensor> getConstant(Value value);
 
@@ -56,9 +62,13 @@ private:
 
   const Entry &analyze(Value root);
   Entry analyzeOp(Operation *op);
+  /// `value` and what it is computed from, as far as they are not known.
+  SmallVector<Value> getUnknownSources(Value value);
+  void forgetUnknown();
 
   const SizeFacts &facts;
   std::unordered_map<Value, Entry, Hash> entries;
+  llvm::DenseSet<Value> hidden;
 };
 
 } // namespace kiln::build

@@ -21,6 +21,9 @@ namespace kiln::build {
 class Builder;
 class KnownValues;
 
+/// On a `kiln.weight` whose value has decided a shape, and so cannot change.
+inline constexpr llvm::StringLiteral kBakedAttr = "kiln.baked";
+
 /// A tensor of the entry being built, or null.
 class Expr {
 public:
@@ -52,13 +55,23 @@ class Builder {
 public:
   /// Adds the entry `name` to `module`.
   Builder(mlir::ModuleOp module, StringRef name);
+  /// Reopens a finished entry, to add ops at its end. It keeps its inputs and
+  /// outputs, and needs finishing again.
+  explicit Builder(mlir::func::FuncOp finished);
   ~Builder();
+
+  mlir::func::FuncOp getEntry() const { return entry; }
+  mlir::ModuleOp getModule() const {
+    return entry->getParentOfType<mlir::ModuleOp>();
+  }
 
   /// Adds an argument. With a `sample`, an op that needs the argument's value
   /// at compile time takes that one.
   Expr addInput(StringRef name, DType type, ArrayRef<Dim> shape,
                 std::optional<Tensor> sample = std::nullopt);
   void addOutput(StringRef name, Expr value);
+  /// Removes the outputs, and returns them.
+  SmallVector<Expr> takeOutputs();
 
   /// Completes the entry: removes the ops that only computed shapes, and writes
   /// every size in its simplest form.
@@ -73,9 +86,18 @@ public:
     return adopt(Op::create(ops, location, std::forward<Args>(args)...));
   }
 
+  /// Creates an op that may have any number of results.
+  template <typename Op, typename... Args>
+  Op insert(Args &&...args) {
+    return Op::create(ops, location, std::forward<Args>(args)...);
+  }
+
   Expr constant(Tensor value);
   /// Puts `value` in the weight store under `key`.
   Expr weight(StringRef key, Tensor value);
+  /// A weight that may yet become a variable. Nothing relies on its value but
+  /// an operand that has to be known, and then it is marked `kBakedAttr`.
+  Expr parameter(StringRef key, Tensor value);
   Expr splat(ArrayRef<Dim> shape, const Tensor &scalar);
   Expr splat(ArrayRef<Dim> shape, DType type, double value);
   /// An i64 scalar, and an i64 vector.
@@ -119,6 +141,7 @@ private:
   SmallVector<std::optional<Tensor>, 0> samples;
   SmallVector<Value> outputs;
   llvm::DenseSet<Value> checkedGuesses;
+  bool isReopened = false;
 };
 
 } // namespace kiln::build

@@ -1,0 +1,25 @@
+//===- Optimizer.h - Updates variables from their gradients ---------------===//
+
+#ifndef KILN_TRAINING_OPTIMIZER_H
+#define KILN_TRAINING_OPTIMIZER_H
+
+#include "kiln/Builder/Builder.h"
+#include "kiln/Training/Options.h"
+
+namespace kiln::build {
+
+/// Refuses a hyperparameter that is out of its range.
+void checkOptions(const OptimizerOptions &options);
+
+/// Adds one step of an optimizer to the entry: checks that the sum of `loss` is
+/// finite, and moves `variables` down its gradient. One that the loss does not
+/// depend on is left alone. The optimizer's state is in internal variables.
+void minimize(Expr loss, ArrayRef<VariableOp> variables,
+              const OptimizerOptions &options);
+
+/// The values that a gradient of `loss` can reach.
+llvm::DenseSet<Value> getDifferentiableSources(Value loss);
+
+} // namespace kiln::build
+
+#endif // KILN_TRAINING_OPTIMIZER_H
