@@ -41,6 +41,7 @@ struct Library::Runtime {
   KILN_FUNCTION(kiln_destroy);
   KILN_FUNCTION(kiln_thread_count);
   KILN_FUNCTION(kiln_call);
+  KILN_FUNCTION(kiln_output);
   KILN_FUNCTION(kiln_output_shape);
   KILN_FUNCTION(kiln_workspace_size);
   KILN_FUNCTION(kiln_find_entry);
@@ -210,8 +211,11 @@ Error Library::prepare(Arguments given) {
             runtime->kiln_output_shape(instance, entry, arguments.dims.data(),
                                        static_cast<int>(i), shape.data())))
       return error;
-    outputData.push_back(
-        outputs.emplace_back(output.type, shape).getMutableBytes().data());
+    // One whose size depends on data stays in the instance.
+    bool isKept = llvm::is_contained(shape, -1);
+    outputs.push_back(isKept ? Tensor() : Tensor(output.type, shape));
+    outputData.push_back(isKept ? nullptr
+                                : outputs.back().getMutableBytes().data());
   }
   return Error::success();
 }
@@ -219,4 +223,19 @@ Error Library::prepare(Arguments given) {
 Error Library::call() {
   return check(runtime->kiln_call(instance, entry, arguments.dims.data(),
                                   inputData.data(), outputData.data()));
+}
+
+ArrayRef<Tensor> Library::getOutputs() {
+  for (auto [i, output] : llvm::enumerate(signature.outputs)) {
+    const void *data = nullptr;
+    const int64_t *sizes = nullptr;
+    if (outputData[i] || runtime->kiln_output(instance, static_cast<int>(i),
+                                              &data, &sizes) != KILN_OK)
+      continue;
+    ArrayRef shape(sizes, output.shape.size());
+    size_t bytes = *getCheckedByteSize(output.type, shape);
+    outputs[i] = Tensor::fromBytes(output.type, shape,
+                                   {static_cast<const char *>(data), bytes});
+  }
+  return outputs;
 }

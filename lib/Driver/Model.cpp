@@ -127,6 +127,13 @@ Error Model::writeWeights(OutputFile &file) {
   return file.write([&](raw_ostream &os) { writeSafetensors(weights, os); });
 }
 
+Error Model::writeHeader(const Target &target, StringRef name,
+                         OutputFile &file) {
+  return file.write([&](raw_ostream &os) {
+    kiln::writeHeader(name, getEntries(*module), target, os);
+  });
+}
+
 Error Model::lower(const Target &target, Stage stage) {
   if (failed(runPipeline(*module, target, stage)))
     return takeDiagnostic();
@@ -155,6 +162,10 @@ Error Model::writeIR(const Target &target, Stage stage, bool kernels,
 
 Error Model::writeCode(const Target &target, StringRef name, CodeFormat format,
                        OutputFile &file) {
+  SmallVector<Signature, 0> entries = getEntries(*module);
+  Expected<SmallVector<VariableSpec, 0>> variables = getVariables(*module);
+  if (!variables)
+    return variables.takeError();
   if (Error error = lower(target, Stage::LLVM))
     return error;
   llvm::LLVMContext codeContext;
@@ -166,7 +177,7 @@ Error Model::writeCode(const Target &target, StringRef name, CodeFormat format,
   module = nullptr;
   getWeights(&context).retain([](StringRef) { return false; });
 
-  addInterface(*code, name, signature, target);
+  addInterface(*code, name, entries, target, std::move(*variables));
   if (Error error = optimize(*code, target))
     return error;
   return file.write([&](llvm::raw_pwrite_stream &os) {

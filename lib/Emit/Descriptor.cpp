@@ -13,6 +13,7 @@
 #include "llvm/IR/IRBuilder.h"
 
 #include <cstddef>
+#include <utility>
 
 using namespace kiln;
 using llvm::Constant;
@@ -26,11 +27,13 @@ public:
 
   llvm::GlobalVariable *describeModel(StringRef name,
                                       ArrayRef<Signature> entries,
+                                      MutableArrayRef<VariableSpec> variables,
                                       const Target &target);
 
 private:
   Constant *describeEntry(const Signature &entry);
-  Constant *describeTensor(const TensorSpec &tensor);
+  Constant *describeVariable(VariableSpec &variable);
+  Constant *describeTensor(const TensorSpec &tensor, bool sizedByData = false);
 
   Constant *number(int64_t value) { return builder.getInt64(value); }
   Constant *count(size_t value) { return builder.getInt64(value); }
@@ -38,21 +41,24 @@ private:
     return builder.CreateGlobalString(value, "text", 0, &module);
   }
 
-  /// The address of a record or array with these fields.
-  llvm::GlobalVariable *record(ArrayRef<Constant *> fields) {
-    Constant *value =
-        llvm::ConstantStruct::getAnon(module.getContext(), fields);
-    auto *global = new llvm::GlobalVariable(
-        module, value->getType(), /*isConstant=*/true,
-        GlobalValue::PrivateLinkage, value, "descriptor");
+  llvm::GlobalVariable *define(Constant *value, StringRef name) {
+    auto *global =
+        new llvm::GlobalVariable(module, value->getType(), /*isConstant=*/true,
+                                 GlobalValue::PrivateLinkage, value, name);
     global->setAlignment(llvm::Align(sizeof(int64_t)));
     return global;
   }
 
+  /// The address of a record or array with these fields.
+  llvm::GlobalVariable *record(ArrayRef<Constant *> fields) {
+    return define(llvm::ConstantStruct::getAnon(module.getContext(), fields),
+                  "descriptor");
+  }
+
   template <typename Range, typename Function>
-  Constant *array(const Range &items, Function describe) {
+  Constant *array(Range &&items, Function describe) {
     SmallVector<Constant *> fields;
-    for (const auto &item : items)
+    for (auto &item : items)
       fields.push_back(describe(item));
     return record(fields);
   }
@@ -62,7 +68,8 @@ private:
 };
 } // namespace
 
-Constant *DescriptorBuilder::describeTensor(const TensorSpec &tensor) {
+Constant *DescriptorBuilder::describeTensor(const TensorSpec &tensor,
+                                            bool sizedByData) {
   auto size = [&](Dim dim) { return number(dim.asConstant().value_or(-1)); };
   // A lone symbol is not quoted, so that it equals one of `dim_names`.
   auto sizeText = [&](Dim dim) {
@@ -70,11 +77,22 @@ Constant *DescriptorBuilder::describeTensor(const TensorSpec &tensor) {
   };
   return record({text(tensor.name), number(static_cast<int64_t>(tensor.type)),
                  count(tensor.shape.size()), array(tensor.shape, size),
-                 array(tensor.shape, sizeText)});
+                 array(tensor.shape, sizeText), number(sizedByData)});
+}
+
+Constant *DescriptorBuilder::describeVariable(VariableSpec &variable) {
+  Tensor initial = std::exchange(variable.initial, {});
+  ArrayRef<char> bytes = initial.getBytes();
+  Constant *data = llvm::ConstantDataArray::getRaw(
+      StringRef(bytes.data(), bytes.size()), bytes.size(), builder.getInt8Ty());
+  return record({describeTensor(variable.tensor), define(data, "initial"),
+                 count(bytes.size()), number(variable.isInternal)});
 }
 
 Constant *DescriptorBuilder::describeEntry(const Signature &entry) {
-  auto tensor = [&](const TensorSpec &spec) { return describeTensor(spec); };
+  auto tensor = [&](const TensorSpec &spec) {
+    return describeTensor(spec, isSizedByData(entry, spec));
+  };
   llvm::Function *plan = module.getFunction(entry.name + ".plan");
   llvm::Function *run = module.getFunction(entry.name + ".run");
   assert(plan && run && "the entry was not translated");
@@ -87,7 +105,9 @@ Constant *DescriptorBuilder::describeEntry(const Signature &entry) {
 
 llvm::GlobalVariable *
 DescriptorBuilder::describeModel(StringRef name, ArrayRef<Signature> entries,
+                                 MutableArrayRef<VariableSpec> variables,
                                  const Target &target) {
+  auto variable = [&](VariableSpec &spec) { return describeVariable(spec); };
   auto entry = [&](const Signature &entry) { return describeEntry(entry); };
   // A program that links a shared library copies as much of the descriptor as
   // there was then. The spare room lets it load one from a later release.
@@ -97,7 +117,8 @@ DescriptorBuilder::describeModel(StringRef name, ArrayRef<Signature> entries,
       llvm::ArrayType::get(builder.getInt8Ty(), kRoom - sizeof(kiln_model)));
   return record({number(KILN_ABI_MAGIC), number(KILN_ABI_VERSION), text(name),
                  text(llvm::join(target.features, ",")), count(entries.size()),
-                 array(entries, entry), spare});
+                 array(entries, entry), count(variables.size()),
+                 array(variables, variable), spare});
 }
 
 /// Makes `global` the public symbol `name`.
@@ -174,7 +195,8 @@ static llvm::Function *createTypedFunction(llvm::GlobalVariable &model,
 }
 
 void kiln::addInterface(llvm::Module &module, StringRef name,
-                        ArrayRef<Signature> entries, const Target &target) {
+                        ArrayRef<Signature> entries, const Target &target,
+                        SmallVector<VariableSpec, 0> variables) {
   module.setModuleIdentifier(name);
   module.setSourceFileName(name);
   module.setPICLevel(llvm::PICLevel::BigPIC);
@@ -183,7 +205,7 @@ void kiln::addInterface(llvm::Module &module, StringRef name,
       global.setLinkage(GlobalValue::InternalLinkage);
 
   llvm::GlobalVariable *model =
-      DescriptorBuilder(module).describeModel(name, entries, target);
+      DescriptorBuilder(module).describeModel(name, entries, variables, target);
   publish(*model, (name + kDescriptorSuffix).str());
   for (auto [index, entry] : llvm::enumerate(entries))
     publish(*createTypedFunction(*model, entry, index, target),

@@ -98,14 +98,19 @@ const std::string &ParameterList::add(const Twine &type, StringRef prefix,
 }
 
 std::string ParameterList::describe(const TensorSpec &tensor) const {
-  Shape shape;
-  for (Dim size : tensor.shape)
-    shape.push_back(size.replace([&](Dim atom) -> std::optional<Dim> {
-      if (std::optional<StringRef> symbol = atom.asSymbol())
+  SmallVector<std::string> sizes;
+  for (Dim size : tensor.shape) {
+    bool isKnown = true;
+    size = size.replace([&](Dim atom) -> std::optional<Dim> {
+      std::optional<StringRef> symbol = atom.asSymbol();
+      if (symbol && dimParameters.contains(*symbol))
         return Dim::symbol(dimParameters.lookup(*symbol));
+      isKnown &= !symbol;
       return std::nullopt;
-    }));
-  return getName(tensor.type).str() + toString(shape) + ", " +
+    });
+    sizes.push_back(isKnown ? size.str() : "?");
+  }
+  return getName(tensor.type).str() + "[" + llvm::join(sizes, ", ") + "], " +
          quote(tensor.name);
 }
 
@@ -118,7 +123,11 @@ ParameterList::ParameterList(const Signature &entry) {
     add("const " + getCType(input.type) + " *", "in", input.name,
         describe(input));
   for (const TensorSpec &output : entry.outputs)
-    add(getCType(output.type) + " *", "out", output.name, describe(output));
+    add(getCType(output.type) + " *", "out", output.name,
+        describe(output) +
+            (isSizedByData(entry, output)
+                 ? "; sized by data, so pass NULL and use kiln_output"
+                 : ""));
 }
 
 static void declareEntry(StringRef model, const Signature &entry,

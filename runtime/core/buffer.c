@@ -42,8 +42,12 @@ bool kiln_buffer_grow(kiln_buffer *buffer, int64_t bytes) {
   return buffer->data != NULL;
 }
 
+bool kiln_buffer_is_mapped(const kiln_buffer *buffer) {
+  return buffer->capacity >= HUGE_PAGE_BYTES;
+}
+
 void kiln_buffer_free(kiln_buffer *buffer) {
-  if (buffer->capacity >= HUGE_PAGE_BYTES)
+  if (kiln_buffer_is_mapped(buffer))
     munmap(buffer->data, buffer->capacity);
   else
     free(buffer->data);

@@ -16,6 +16,9 @@ typedef struct kiln_buffer {
 /// Returns false if there is no memory.
 bool kiln_buffer_grow(kiln_buffer *buffer, int64_t bytes);
 
+/// Whether the block came straight from the system, and so began as zeros.
+bool kiln_buffer_is_mapped(const kiln_buffer *buffer);
+
 void kiln_buffer_free(kiln_buffer *buffer);
 
 static inline bool kiln_buffer_reserve(kiln_buffer *buffer, int64_t bytes) {

@@ -2,6 +2,7 @@
 
 #include "error.h"
 
+#include "buffer.h"
 #include "kiln/runtime.h"
 
 #include <inttypes.h>
@@ -22,6 +23,15 @@ int kiln_fail(int status, const char *format, ...) {
   vsnprintf(last_error, sizeof last_error, format, arguments);
   va_end(arguments);
   return status;
+}
+
+int kiln_fail_allocation(const char *purpose, int64_t bytes) {
+  if (bytes > KILN_MAX_BYTES)
+    return kiln_fail(KILN_OUT_OF_MEMORY,
+                     "out of memory: no machine has room for %s", purpose);
+  return kiln_fail(KILN_OUT_OF_MEMORY,
+                   "out of memory: cannot allocate %" PRId64 " bytes for %s",
+                   bytes, purpose);
 }
 
 /// If `text` starts with "{N}" for an N below `count`, sets `*index` to N and

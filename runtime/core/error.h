@@ -9,6 +9,9 @@
 __attribute__((cold, format(printf, 2, 3))) int
 kiln_fail(int status, const char *format, ...);
 
+/// Fails with KILN_OUT_OF_MEMORY for `bytes` that were meant for `purpose`.
+int kiln_fail_allocation(const char *purpose, int64_t bytes);
+
 /// Sets this thread's error as `kiln_abi_services.fail` describes, and returns
 /// KILN_CHECK_FAILED.
 int kiln_fail_check(const char *node, const char *message,

@@ -25,8 +25,32 @@ static int check_features(const kiln_model *model) {
 
 static bool init_entry(kiln_entry_state *state, const kiln_abi_entry *entry) {
   state->outputs = (void **)calloc(entry->output_count + 1, sizeof(void *));
-  return state->outputs && kiln_plan_init(&state->call_plan, entry) &&
+  state->sized = calloc(entry->output_count + 1, sizeof *state->sized);
+  if (!state->outputs || !state->sized)
+    return false;
+  for (int64_t i = 0; i < entry->output_count; ++i)
+    if (entry->outputs[i]->is_sized_by_data &&
+        !(state->sized[i].shape =
+              calloc(entry->outputs[i]->rank, sizeof(int64_t))))
+      return false;
+  return kiln_plan_init(&state->call_plan, entry) &&
          kiln_plan_init(&state->query_plan, entry);
+}
+
+static void free_store(kiln_store *store) {
+  kiln_buffer_free(&store->kept);
+  kiln_buffer_free(&store->spare);
+}
+
+static void free_entry(kiln_entry_state *state, const kiln_abi_entry *entry) {
+  kiln_plan_free(&state->call_plan);
+  kiln_plan_free(&state->query_plan);
+  free((void *)state->outputs);
+  for (int64_t i = 0; state->sized && i < entry->output_count; ++i) {
+    free_store(&state->sized[i].store);
+    free(state->sized[i].shape);
+  }
+  free(state->sized);
 }
 
 /// Returns null if there is no memory.
@@ -62,10 +86,17 @@ int kiln_create(const kiln_model *model, const kiln_options *options,
   if (status != KILN_OK)
     return status;
 
-  *instance = allocate(model);
-  if (!*instance)
+  kiln_instance *made = allocate(model);
+  if (!made)
     return kiln_fail(KILN_OUT_OF_MEMORY, "out of memory for an instance");
-  kiln_team_init(&(*instance)->team, threads, cpus);
+  status = kiln_variables_init(&made->variables, model);
+  if (status != KILN_OK) {
+    kiln_destroy(made);
+    return status;
+  }
+  made->context.variables = made->variables.data;
+  kiln_team_init(&made->team, threads, cpus);
+  *instance = made;
   return KILN_OK;
 }
 
@@ -73,15 +104,25 @@ void kiln_destroy(kiln_instance *instance) {
   if (!instance)
     return;
   kiln_team_free(&instance->team);
-  for (int64_t i = 0; i < instance->model->entry_count; ++i) {
-    kiln_plan_free(&instance->entries[i].call_plan);
-    kiln_plan_free(&instance->entries[i].query_plan);
-    free((void *)instance->entries[i].outputs);
-  }
+  for (int64_t i = 0; i < instance->model->entry_count; ++i)
+    free_entry(&instance->entries[i], instance->model->entries[i]);
+  for (int64_t i = 0; i < instance->slot_count; ++i)
+    kiln_buffer_free(&instance->slots[i]);
+  free(instance->slots);
   kiln_buffer_free(&instance->workspace);
-  kiln_buffer_free(&instance->kept);
-  kiln_buffer_free(&instance->spare);
+  kiln_buffer_free(&instance->variables.block);
+  free_store(&instance->store);
   free(instance);
+}
+
+int kiln_enter(kiln_instance *instance) {
+  if (!instance)
+    return kiln_fail(KILN_INVALID_ARGUMENT,
+                     "the instance is NULL; make one with kiln_create");
+  if (atomic_exchange_explicit(&instance->is_busy, true, memory_order_acquire))
+    return kiln_fail(KILN_BUSY, "the instance is already in a call; give each "
+                                "thread an instance of its own");
+  return KILN_OK;
 }
 
 int kiln_thread_count(const kiln_instance *instance) {

@@ -8,8 +8,21 @@
 #include "kiln/abi.h"
 #include "kiln/runtime.h"
 #include "plan.h"
+#include "variables.h"
 
 #include <stdatomic.h>
+
+/// Holds outputs that were passed as NULL. When a call reads one of them as an
+/// input, the two buffers change places.
+typedef struct kiln_store {
+  kiln_buffer kept, spare;
+} kiln_store;
+
+/// An output whose size depends on data.
+typedef struct kiln_sized_output {
+  kiln_store store;
+  int64_t *shape;
+} kiln_sized_output;
 
 /// What an instance holds for each entry of its model.
 typedef struct kiln_entry_state {
@@ -18,6 +31,8 @@ typedef struct kiln_entry_state {
   kiln_plan call_plan, query_plan;
   /// Where each output of the latest call went.
   void **outputs;
+  /// One for each output, though only those sized by data use theirs.
+  kiln_sized_output *sized;
 } kiln_entry_state;
 
 struct kiln_instance {
@@ -26,13 +41,27 @@ struct kiln_instance {
   atomic_bool is_busy;
   kiln_team team;
   kiln_buffer workspace;
-  /// Holds the outputs passed as NULL. When a call reads one of them as an
-  /// input, the two buffers change places.
-  kiln_buffer kept, spare;
+  kiln_variables variables;
+  /// For the kept outputs whose sizes are known before the call.
+  kiln_store store;
+  /// The memory that compiled code has asked for with `reserve`.
+  kiln_buffer *slots;
+  int64_t slot_count;
+  /// The entry that is running.
+  kiln_entry_state *current_call;
   /// The entry of the last call, or null if that failed.
   const kiln_entry_state *last_call;
   kiln_entry_state entries[];
 };
+
+/// Takes the instance for this thread. On success, kiln_leave must follow.
+int kiln_enter(kiln_instance *instance);
+
+/// Lets go of the instance, and returns `status`.
+static inline int kiln_leave(kiln_instance *instance, int status) {
+  atomic_store_explicit(&instance->is_busy, false, memory_order_release);
+  return status;
+}
 
 /// What compiled code may ask of an instance.
 extern const kiln_abi_services kiln_services;

@@ -2,6 +2,7 @@
 
 #include "model.h"
 
+#include "buffer.h"
 #include "error.h"
 #include "kiln/runtime.h"
 
@@ -31,6 +32,16 @@ bool kiln_check_index(const char *noun, int64_t index, int64_t count) {
             "there is no %s %" PRId64 "; the count is %" PRId64, noun, index,
             count);
   return false;
+}
+
+int64_t kiln_tensor_bytes(const kiln_abi_tensor *tensor, const int64_t *shape) {
+  int64_t bytes = kiln_type_size((kiln_type)tensor->type);
+  // Saturating lets a later size of 0 still make the tensor empty.
+  for (int64_t axis = 0; axis < tensor->rank; ++axis)
+    if (__builtin_mul_overflow(bytes, shape[axis], &bytes) ||
+        bytes > KILN_MAX_BYTES)
+      bytes = KILN_MAX_BYTES + 1;
+  return bytes;
 }
 
 static const kiln_abi_entry *get_entry(const kiln_model *model, int entry) {

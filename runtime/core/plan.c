@@ -5,6 +5,7 @@
 #include "buffer.h"
 #include "error.h"
 #include "kiln/runtime.h"
+#include "model.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -47,16 +48,14 @@ static bool is_current(const kiln_plan *plan, const int64_t *dims) {
 static int measure_tensor(kiln_plan *plan, int64_t index) {
   const kiln_abi_tensor *tensor = kiln_plan_tensor(plan, index);
   const int64_t *shape = kiln_plan_shape(plan, index);
-  int64_t bytes = kiln_type_size((kiln_type)tensor->type);
-  for (int64_t axis = 0; axis < tensor->rank; ++axis) {
+  if (tensor->is_sized_by_data)
+    return KILN_OK;
+  for (int64_t axis = 0; axis < tensor->rank; ++axis)
     if (shape[axis] < 0)
       return kiln_fail(KILN_INVALID_ARGUMENT,
                        "with these dimensions, the size %s of '%s' is %" PRId64,
                        tensor->shape_text[axis], tensor->name, shape[axis]);
-    // Saturating lets a later size of 0 still make the tensor empty.
-    if (__builtin_mul_overflow(bytes, shape[axis], &bytes))
-      bytes = INT64_MAX;
-  }
+  int64_t bytes = kiln_tensor_bytes(tensor, shape);
   if (bytes > KILN_MAX_BYTES)
     return kiln_fail(KILN_OUT_OF_MEMORY,
                      "with these dimensions, '%s' is too large for any memory",

@@ -160,12 +160,9 @@ Error kiln::compileCommand(const CommandLine &line) {
     Expected<OutputFile &> companion = addOutput(files, beside, line);
     if (!companion)
       return companion.takeError();
-    auto header = [&](raw_ostream &os) {
-      writeHeader(name, (*model)->getSignature(), *target, os);
-    };
     if (Error error = *product == Product::Graph
                           ? (*model)->writeWeights(*companion)
-                          : companion->write(header))
+                          : (*model)->writeHeader(*target, name, *companion))
       return error;
   }
   if (Error error = writeProduct(**model, *product, *target, name, *file))

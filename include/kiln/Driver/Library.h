@@ -31,7 +31,9 @@ public:
   /// Sets the arguments of the calls to come, and makes their outputs.
   Error prepare(Arguments given);
   Error call();
-  ArrayRef<Tensor> getOutputs() const { return outputs; }
+
+  /// The outputs of the last call, which must have succeeded.
+  ArrayRef<Tensor> getOutputs();
 
 private:
   struct Runtime;

@@ -33,6 +33,9 @@ public:
   /// The signature as imported, which lowering never changes.
   const Signature &getSignature() const { return signature; }
 
+  /// Writes the C header for every entry, before anything is lowered.
+  Error writeHeader(const Target &target, StringRef name, OutputFile &file);
+
   Expected<SmallVector<Tensor, 0>> interpret(ArrayRef<Tensor> inputs);
 
   /// Writes the weights that the graph names as safetensors, and lowers

@@ -9,7 +9,7 @@
 #ifndef KILN_EMIT_INTERFACE_H
 #define KILN_EMIT_INTERFACE_H
 
-#include "Kiln/IR/Signature.h"
+#include "kiln/Emit/Contents.h"
 #include "kiln/Target/Target.h"
 
 #include "llvm/IR/Module.h"
@@ -25,9 +25,11 @@ std::string getDefaultModelName(StringRef path);
 Error checkModelName(StringRef name);
 
 /// Adds the descriptor and typed functions to the result of `translateToLLVM`,
-/// and gives everything else internal linkage.
+/// and gives everything else internal linkage. The first values of `variables`
+/// are let go of as they are copied.
 void addInterface(llvm::Module &module, StringRef name,
-                  ArrayRef<Signature> entries, const Target &target);
+                  ArrayRef<Signature> entries, const Target &target,
+                  SmallVector<VariableSpec, 0> variables = {});
 
 /// Writes the header, which is valid C99 and C++ whatever the tensors' names.
 void writeHeader(StringRef name, ArrayRef<Signature> entries,

@@ -74,13 +74,16 @@ typedef struct kiln_abi_services {
                      const int64_t *shape, void **data);
 } kiln_abi_services;
 
-/* An input or output. */
+/* An input, output or variable. */
 typedef struct kiln_abi_tensor {
   const char *name;
   int64_t type; /* a kiln_type */
   int64_t rank;
   const int64_t *shape;          /* -1 where the size is not a constant */
   const char *const *shape_text; /* each size as text: "384", "4*seq" */
+  /* 1 for an output with a size that depends on data. `run` ignores its
+     pointer, and calls `size_output`. */
+  int64_t is_sized_by_data;
 } kiln_abi_tensor;
 
 typedef struct kiln_abi_variable {

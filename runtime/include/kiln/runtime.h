@@ -104,8 +104,9 @@ KILN_API int kiln_thread_count(const kiln_instance *instance);
 /// Calls an entry, as its function in the generated header does. Tensors are
 /// dense, row-major and aligned to their element; outputs overlap nothing. An
 /// empty input may be NULL. An output that is NULL is kept for kiln_output, and
-/// if `outputs` itself is NULL they all are. After a failure the outputs are
-/// unspecified and the instance is still usable.
+/// if `outputs` itself is NULL they all are. One whose size depends on data
+/// must be NULL. After a failure the outputs are unspecified, no variable has
+/// changed, and the instance is still usable.
 KILN_API int kiln_call(kiln_instance *instance, int entry, const int64_t *dims,
                        const void *const *inputs, void *const *outputs);
 

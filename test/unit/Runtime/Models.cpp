@@ -61,15 +61,15 @@ static const int64_t kPairs[] = {-1, 2}, kOpen[] = {-1, -1};
 static const char *const kPairsText[] = {"rows", "2"};
 static const char *const kOuterText[] = {"a", "b-1"};
 static const char *const kOuterDims[] = {"a", "b"};
-static const kiln_abi_tensor kX = {"x", KILN_FLOAT32, 2, kPairs, kPairsText},
-                             kReversed = {"reversed", KILN_FLOAT32, 2, kPairs,
-                                          kPairsText},
-                             kCount = {"count", KILN_INT64, 0, nullptr,
-                                       nullptr},
-                             kProduct = {"product", KILN_FLOAT32, 2, kOpen,
-                                         kOuterText},
-                             kScript = {"script", KILN_UINT8, 0, nullptr,
-                                        nullptr};
+static const kiln_abi_tensor kX = {"x", KILN_FLOAT32, 2, kPairs, kPairsText, 0},
+                             kReversed = {"reversed", KILN_FLOAT32, 2,
+                                          kPairs,     kPairsText,   0},
+                             kCount = {"count", KILN_INT64, 0,
+                                       nullptr, nullptr,    0},
+                             kProduct = {"product", KILN_FLOAT32, 2,
+                                         kOpen,     kOuterText,   0},
+                             kScript = {"script", KILN_UINT8, 0,
+                                        nullptr,  nullptr,    0};
 static const kiln_abi_tensor *const kTensors[] = {&kX, &kReversed, &kCount,
                                                   &kProduct, &kScript};
 static const kiln_abi_entry kEntries[] = {
