@@ -2,7 +2,7 @@
 
 #include "kiln/Interpreter/Interpreter.h"
 
-#include "Evaluation.h"
+#include "Execution.h"
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Signature.h"
 #include "Wide.h"
@@ -11,8 +11,6 @@
 
 using namespace kiln;
 using namespace kiln::interpreter;
-
-using Tensors = SmallVector<Tensor, 0>;
 
 int64_t interpreter::evaluateDim(Dim dim, const SymbolValues &symbols) {
   return dim.evaluate([&](StringRef symbol) { return symbols.lookup(symbol); });
@@ -24,10 +22,15 @@ Sizes interpreter::evaluateDims(ArrayRef<Dim> dims,
       dims, [&](Dim dim) { return evaluateDim(dim, symbols); });
 }
 
-static Error makeNodeError(Operation *op, const Twine &message) {
+Error interpreter::makeNodeError(Operation *op, const Twine &message) {
   StringRef node = getNodeName(op->getLoc());
   return node.empty() ? makeError(message)
                       : makeError("node '" + node + "': " + message);
+}
+
+Error interpreter::makeSizeError(Operation *op) {
+  return makeNodeError(op, op->getName().getStringRef() +
+                               " is not valid for these input sizes");
 }
 
 /// Fills in the "{N}" and "{{" of a check's message.
@@ -57,7 +60,7 @@ Error kiln::runRequire(RequireOp op, const SymbolValues &symbols) {
       formatMessage(op.getMessage(), evaluateDims(op.getDetails(), symbols)));
 }
 
-static Error runCheck(CheckOp op, ArrayRef<Tensor> operands) {
+Error interpreter::runCheck(CheckOp op, ArrayRef<Tensor> operands) {
   if (operands[0].getAsInteger(0))
     return Error::success();
   Sizes details;
@@ -94,50 +97,23 @@ static bool hasValidSizes(Operation *op, const SymbolValues &symbols) {
   return true;
 }
 
-static Expected<Tensors> runBlock(mlir::Block &block, ArrayRef<Tensor> inputs,
-                                  const SymbolValues &symbols) {
-  struct LiveValue {
-    Tensor tensor;
-    unsigned usesLeft = 0;
-  };
-  DenseMap<Value, LiveValue> live;
-  auto define = [&](Value value, Tensor tensor) {
-    if (!value.use_empty())
-      live[value] = {std::move(tensor), value.getNumUses()};
-  };
-  auto takeOperands = [&](Operation &op) {
-    Tensors operands;
-    for (Value operand : op.getOperands()) {
-      LiveValue &value = live[operand];
-      operands.push_back(value.tensor);
-      if (--value.usesLeft == 0)
-        live.erase(operand);
-    }
-    return operands;
-  };
+Expected<Tensor> interpreter::runComputation(Operation *op,
+                                             ArrayRef<Tensor> operands,
+                                             const SymbolValues &symbols) {
+  if (!isPlainComputation(op) && !isa<FusionOp>(op))
+    return makeNodeError(op,
+                         "cannot interpret " + op->getName().getStringRef());
+  if (auto weight = dyn_cast<WeightOp>(op); weight && !getConstantValue(weight))
+    return makeNodeError(op, "weight '" + weight.getKey() + "' has no value");
+  if (!hasValidSizes(op, symbols))
+    return makeSizeError(op);
+  return evaluate(op, operands, symbols);
+}
 
-  for (auto [argument, input] : llvm::zip_equal(block.getArguments(), inputs))
-    define(argument, input);
-  for (Operation &op : block.without_terminator()) {
-    Tensors operands = takeOperands(op);
-    if (auto check = dyn_cast<CheckOp>(op))
-      if (Error error = runCheck(check, operands))
-        return error;
-    if (isa<CheckOp, RequireOp>(op))
-      continue;
-    if (!llvm::isa_and_present<KilnDialect>(op.getDialect()))
-      return makeNodeError(&op,
-                           "cannot interpret " + op.getName().getStringRef());
-    if (auto weight = dyn_cast<WeightOp>(op);
-        weight && !getConstantValue(weight))
-      return makeNodeError(&op,
-                           "weight '" + weight.getKey() + "' has no value");
-    if (!hasValidSizes(&op, symbols))
-      return makeNodeError(&op, op.getName().getStringRef() +
-                                    " is not valid for these input sizes");
-    define(op.getResult(0), evaluate(&op, operands, symbols));
-  }
-  return takeOperands(block.back());
+bool kiln::isPlainComputation(Operation *op) {
+  return llvm::isa_and_present<KilnDialect>(op->getDialect()) &&
+         op->getNumResults() == 1 && op->getNumRegions() == 0 &&
+         !isa<ReadOp, OpaqueOp, StopGradientOp, GradientOp, TangentOp>(op);
 }
 
 Tensor kiln::evaluate(Operation *op, ArrayRef<Tensor> operands,
@@ -148,7 +124,8 @@ Tensor kiln::evaluate(Operation *op, ArrayRef<Tensor> operands,
   if (llvm::is_contained(e.shape, 0))
     return Tensor(e.type, e.shape);
   if (auto fusion = dyn_cast<FusionOp>(op))
-    return llvm::cantFail(runBlock(*fusion.getBody(), operands, symbols))[0];
+    return llvm::cantFail(
+        Execution(symbols, {}).run(*fusion.getBody(), operands))[0];
   for (auto *family : {evaluateElementwise, evaluateDataOp, evaluateReduction,
                        evaluateComposite})
     if (std::optional<Tensor> result = family(e))
@@ -174,7 +151,8 @@ static Error bindInput(const TensorSpec &spec, const Tensor &input,
 }
 
 Expected<Tensors> kiln::interpret(mlir::func::FuncOp entry,
-                                  ArrayRef<Tensor> inputs) {
+                                  ArrayRef<Tensor> inputs,
+                                  VariableValues &variables) {
   Signature signature = getSignature(entry);
   if (inputs.size() != signature.inputs.size())
     return makeError("the model takes " + Twine(signature.inputs.size()) +
@@ -183,8 +161,36 @@ Expected<Tensors> kiln::interpret(mlir::func::FuncOp entry,
   for (auto [spec, input] : llvm::zip(signature.inputs, inputs))
     if (Error error = bindInput(spec, input, symbols))
       return error;
-  for (RequireOp op : entry.getOps<RequireOp>())
-    if (Error error = runRequire(op, symbols))
-      return error;
-  return runBlock(entry.front(), inputs, symbols);
+  Execution execution(std::move(symbols), variables);
+  Expected<Tensors> outputs = execution.run(entry.front(), inputs);
+  if (outputs)
+    variables = execution.takeVariables();
+  return outputs;
+}
+
+Expected<Tensors> kiln::interpret(mlir::func::FuncOp entry,
+                                  ArrayRef<Tensor> inputs) {
+  auto module = entry->getParentOfType<mlir::ModuleOp>();
+  VariableValues variables =
+      module ? getInitialValues(module) : VariableValues();
+  return interpret(entry, inputs, variables);
+}
+
+VariableValues kiln::getInitialValues(mlir::ModuleOp module) {
+  VariableValues values;
+  for (VariableOp op : module.getOps<VariableOp>()) {
+    if (auto fill =
+            llvm::dyn_cast_or_null<mlir::DenseElementsAttr>(op.getFillAttr())) {
+      Tensor scalar = toTensor(fill);
+      Tensor value(scalar.getDType(),
+                   evaluateDims(op.getType().getShape(), {}));
+      for (int64_t i : llvm::seq(value.getNumElements()))
+        setRow(value, i, scalar);
+      values[op.getName()] = std::move(value);
+    } else if (const Tensor *stored =
+                   getWeights(module.getContext()).find(op.getName())) {
+      values[op.getName()] = *stored;
+    }
+  }
+  return values;
 }

@@ -53,11 +53,12 @@ class TransposeSinker : public ViewSinker {
 public:
   TransposeSinker(mlir::func::FuncOp function, Reach reach)
       : ViewSinker(function, reach) {
-    for (RequireOp op : function.getOps<RequireOp>())
-      if (op.getPredicate() == Predicate::EQ) {
-        equalSizes.insert({op.getLhsAttr(), op.getRhsAttr()});
-        equalSizes.insert({op.getRhsAttr(), op.getLhsAttr()});
-      }
+    function.walk([&](RequireOp op) {
+      if (op.getPredicate() != Predicate::EQ)
+        return;
+      equalSizes.insert({op->getBlock(), op.getLhsAttr(), op.getRhsAttr()});
+      equalSizes.insert({op->getBlock(), op.getRhsAttr(), op.getLhsAttr()});
+    });
   }
 
 private:
@@ -102,8 +103,8 @@ private:
   Operation *sinkBelowReshape(ReshapeOp op, Operation *view);
   bool onlyRenamesSizes(ReshapeOp op) const;
 
-  /// The pairs of sizes that a `require` makes equal.
-  llvm::DenseSet<std::pair<DimAttr, DimAttr>> equalSizes;
+  /// The pairs of sizes that a `require` makes equal, each with its block.
+  llvm::DenseSet<std::tuple<mlir::Block *, DimAttr, DimAttr>> equalSizes;
 };
 
 class ReshapeSinker : public ViewSinker {
@@ -153,9 +154,9 @@ static Axes fillPlaces(Axes places) {
 bool TransposeSinker::onlyRenamesSizes(ReshapeOp op) const {
   return llvm::equal(
       getShape(op.getInput()), op.getType().getShape(), [&](Dim a, Dim b) {
-        return a == b ||
-               equalSizes.contains({DimAttr::get(op.getContext(), a),
-                                    DimAttr::get(op.getContext(), b)});
+        return a == b || equalSizes.contains(
+                             {op->getBlock(), DimAttr::get(op.getContext(), a),
+                              DimAttr::get(op.getContext(), b)});
       });
 }
 
@@ -360,8 +361,10 @@ struct ChooseLayoutsPass : impl::ChooseLayoutsPassBase<ChooseLayoutsPass> {
       bool changed = true;
       for (int round = 0; changed && round < kMaxRounds; ++round) {
         changed = false;
-        for (LayerNormOp op : function.getOps<LayerNormOp>())
-          changed |= splitNormalizedAxis(op);
+        forEachComputation(function.getBody(), [&](Operation *op) {
+          if (auto norm = dyn_cast<LayerNormOp>(op))
+            changed |= splitNormalizedAxis(norm);
+        });
         eraseDeadOps(function);
         changed |= sweep<TransposeSinker>(
             function, {Reach::Anywhere, Reach::FreeOperands, Reach::Elementwise,

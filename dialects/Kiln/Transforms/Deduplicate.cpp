@@ -32,18 +32,35 @@ static void mergeEqualWeights(mlir::ModuleOp module) {
   });
 }
 
-/// Of two tests of one condition, only the first can fail.
-static void eraseRepeatedChecks(mlir::func::FuncOp function) {
-  llvm::DenseSet<Value> checked;
-  for (CheckOp op : llvm::make_early_inc_range(function.getOps<CheckOp>()))
-    if (!checked.insert(op.getCondition()).second)
+namespace {
+/// The conditions that have been tested on every path to some point.
+struct Tested {
+  llvm::DenseSet<Value> checks;
+  llvm::DenseSet<std::tuple<DimAttr, mlir::Attribute, DimAttr>> relations;
+
+  /// Notes what `op` tests, and says whether that had been tested before.
+  bool isRepeatedBy(Operation *op) {
+    if (auto check = dyn_cast<CheckOp>(op))
+      return !checks.insert(check.getCondition()).second;
+    auto require = dyn_cast<RequireOp>(op);
+    return require &&
+           !relations
+                .insert({require.getLhsAttr(), require.getPredicateAttr(),
+                         require.getRhsAttr()})
+                .second;
+  }
+};
+} // namespace
+
+/// Of two tests of one condition, only the first can fail. A region may not
+/// run, so it gets a copy of `tested`.
+static void eraseRepeatedChecks(mlir::Region &region, Tested tested) {
+  for (Operation &op : llvm::make_early_inc_range(region.getOps())) {
+    for (mlir::Region &nested : op.getRegions())
+      eraseRepeatedChecks(nested, tested);
+    if (tested.isRepeatedBy(&op))
       op.erase();
-  llvm::DenseSet<std::tuple<DimAttr, mlir::Attribute, DimAttr>> required;
-  for (RequireOp op : llvm::make_early_inc_range(function.getOps<RequireOp>()))
-    if (!required
-             .insert({op.getLhsAttr(), op.getPredicateAttr(), op.getRhsAttr()})
-             .second)
-      op.erase();
+  }
 }
 
 namespace {
@@ -54,7 +71,8 @@ struct DeduplicatePass : impl::DeduplicatePassBase<DeduplicatePass> {
     mlir::IRRewriter rewriter(&getContext());
     mlir::DominanceInfo dominance;
     mlir::eliminateCommonSubExpressions(rewriter, dominance, module);
-    llvm::for_each(module.getOps<mlir::func::FuncOp>(), eraseRepeatedChecks);
+    for (auto function : module.getOps<mlir::func::FuncOp>())
+      eraseRepeatedChecks(function.getBody(), {});
   }
 };
 } // namespace

@@ -151,10 +151,11 @@ static void foldChainAfter(Operation *op) {
                              ? getLargestMagnitude<float>(*values)
                              : getLargestMagnitude<double>(*values);
 
-  // The chain ends at a value that something else reads too.
+  // The chain ends at a value that something else reads too, and never
+  // draws the op into a loop.
   Affine affine = {Vector(1, getShape(result).back().getConstantTerm()), {}};
   Value end = result;
-  while (end.hasOneUse()) {
+  while (end.hasOneUse() && end.user_begin()->getBlock() == op->getBlock()) {
     Affine longer = affine;
     if (!append(longer, *end.use_begin()) || !isInRange(longer, largestWeight))
       break;

@@ -94,7 +94,7 @@ static bool hasSymbolicAttribute(Operation *op) {
 
 static bool isWorthFolding(Operation *op) {
   Value result = op->getResult(0);
-  if (isa<BroadcastOp, UnpackOp, FusionOp>(op) || !hasStaticShape(result))
+  if (isa<BroadcastOp, UnpackOp>(op) || !hasStaticShape(result))
     return false;
   // Panels may be mostly padding. They are stored all the same, or they would
   // be made on every call.
@@ -130,8 +130,7 @@ static Value foldSplats(OpBuilder &builder, Operation *op) {
 }
 
 static Value fold(Operation *op) {
-  if (op->getNumResults() != 1 || isa<ConstantOp>(op) ||
-      !llvm::isa_and_present<KilnDialect>(op->getDialect()))
+  if (isa<ConstantOp>(op))
     return {};
   OpBuilder builder(op);
   Value result = op->getResult(0);
@@ -161,21 +160,23 @@ void kiln::foldConstants(mlir::ModuleOp module) {
   // A weight is freed with the last op that names it.
   DenseMap<mlir::StringAttr, int64_t> namers;
   module.walk([&](WeightOp op) { ++namers[op.getKeyAttr()]; });
+  for (VariableOp op : module.getOps<VariableOp>())
+    ++namers[op.getSymNameAttr()];
   auto release = [&](Operation *op) {
     auto weight = dyn_cast<WeightOp>(op);
     if (weight && --namers[weight.getKeyAttr()] == 0)
       getWeights(op->getContext()).erase(weight.getKey());
   };
   for (auto function : module.getOps<mlir::func::FuncOp>())
-    for (Operation &op : llvm::make_early_inc_range(function.getOps())) {
-      Value constant = fold(&op);
+    forEachComputation(function.getBody(), [&](Operation *op) {
+      Value constant = fold(op);
       if (!constant)
-        continue;
+        return;
       if (auto weight = constant.getDefiningOp<WeightOp>())
         ++namers[weight.getKeyAttr()];
-      op.getResult(0).replaceAllUsesWith(constant);
-      eraseWithProducers(&op, release);
-    }
+      op->getResult(0).replaceAllUsesWith(constant);
+      eraseWithProducers(op, release);
+    });
 }
 
 namespace {

@@ -16,8 +16,31 @@ class Kiln_Pass<string name> : Pass<"kiln-" # name, "::mlir::ModuleOp">;
 def PrunePass : Kiln_Pass<"prune"> {
   let summary = "Removes what cannot affect a call";
   let description = [{
-    Erases unused ops and the `check`s and `require`s that always hold, and
-    frees the stored weights that no op names any more.
+    Erases unused ops, results and carried values, the `check`s and `require`s
+    that always hold, and `write`s that change nothing. Frees the stored weights
+    that no op or variable names any more.
+  }];
+}
+
+def PromoteVariablesPass : Kiln_Pass<"promote-variables"> {
+  let summary = "Turns reads and writes of variables into data flow";
+  let description = [{
+    A written value reaches later reads directly, through branches as a result
+    and round loops as a carried value. Afterwards an entry reads each variable
+    at most once, at the top of its block, and writes it at most once, just
+    before it returns. So a call that fails has written nothing.
+  }];
+}
+
+def HoistInvariantsPass : Kiln_Pass<"hoist-invariants"> {
+  let summary = "Moves work that is the same on every trip out of a loop";
+  let description = [{
+    An op stays if it mentions a size that the loop defines, or if its shapes
+    may be valid only thanks to a `require` in the body. Nothing leaves an `if`.
+    Views cost nothing beside their readers, so they are copied, not moved.
+
+    A `dot` of a `scan`'s input row with an invariant matrix becomes one `dot`
+    of all the rows.
   }];
 }
 
@@ -25,7 +48,7 @@ def DeduplicatePass : Kiln_Pass<"cse"> {
   let summary = "Computes each value and tests each condition once";
   let description = [{
     Upstream's CSE, and also small weights with equal contents, and a `check` or
-    `require` whose condition an earlier one has.
+    `require` whose condition is tested on every path to it.
   }];
 }
 
@@ -45,7 +68,8 @@ def SimplifyPass : Kiln_Pass<"simplify"> {
   let description = [{
     Merges chains of views, computes before broadcasting, replaces ops on empty
     tensors, and picks cheaper ops: a `slice` for a `gather`, products for a
-    `pow`, a `conv`'s own padding for a `pad`.
+    `pow`, a `conv`'s own padding for a `pad`. Replaces an `if` on a constant by
+    its branch, and bypasses a loop that has no trips or leaves a value alone.
   }];
 }
 

@@ -10,6 +10,9 @@ namespace kiln {
 /// Rewrites that merge views, and move broadcasts below other ops.
 void populateViewPatterns(mlir::RewritePatternSet &patterns);
 
+/// Rewrites of branches and loops whose course is known.
+void populateControlFlowPatterns(mlir::RewritePatternSet &patterns);
+
 } // namespace kiln
 
 #endif // KILN_DIALECTS_KILN_TRANSFORMS_PATTERNS_H

@@ -18,7 +18,9 @@ static void addCleanup(mlir::OpPassManager &passes) {
 }
 
 void kiln::buildGraphOptimizationPipeline(mlir::OpPassManager &passes) {
+  passes.addPass(createPromoteVariablesPass());
   addCleanup(passes);
+  passes.addPass(createHoistInvariantsPass());
   passes.addPass(createChooseLayoutsPass());
   addCleanup(passes);
   passes.addPass(createRaiseCompositesPass());
@@ -26,5 +28,6 @@ void kiln::buildGraphOptimizationPipeline(mlir::OpPassManager &passes) {
   passes.addPass(createWidenNarrowFloatsPass());
   passes.addPass(createDecomposeCompositesPass());
   passes.addPass(createSplitReductionsPass());
+  passes.addPass(createHoistInvariantsPass());
   addCleanup(passes);
 }

@@ -1,6 +1,7 @@
 //===- Prune.cpp - Removing what cannot affect a call ---------------------===//
 
 #include "Kiln/IR/Constants.h"
+#include "Kiln/Transforms/Liveness.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Kiln/Transforms/Rewriting.h"
 
@@ -40,6 +41,18 @@ static bool alwaysHolds(CheckOp op) {
   return getSplatNumber(op.getCondition()) == 1.0;
 }
 
+/// Erases a variable's only write, if it stores what was read.
+static void eraseIdleWrites(mlir::func::FuncOp function) {
+  DenseMap<mlir::Attribute, int64_t> writes;
+  function.walk([&](WriteOp op) { ++writes[op.getVariableAttr()]; });
+  function.walk([&](WriteOp op) {
+    auto read = op.getValue().getDefiningOp<ReadOp>();
+    if (read && read.getVariableAttr() == op.getVariableAttr() &&
+        writes[op.getVariableAttr()] == 1)
+      op.erase();
+  });
+}
+
 namespace {
 struct PrunePass : impl::PrunePassBase<PrunePass> {
   void runOnOperation() override {
@@ -50,10 +63,15 @@ struct PrunePass : impl::PrunePassBase<PrunePass> {
     };
     module.walk([&](RequireOp op) { eraseIfTrue(op); });
     module.walk([&](CheckOp op) { eraseIfTrue(op); });
-    llvm::for_each(module.getOps<mlir::func::FuncOp>(), eraseDeadOps);
+    for (auto function : module.getOps<mlir::func::FuncOp>()) {
+      eraseIdleWrites(function);
+      eraseUnneeded(function);
+    }
 
     llvm::StringSet<> keys;
     module.walk([&](WeightOp op) { keys.insert(op.getKey()); });
+    for (VariableOp op : module.getOps<VariableOp>())
+      keys.insert(op.getName());
     getWeights(&getContext()).retain([&](StringRef key) {
       return keys.contains(key);
     });

@@ -3,7 +3,10 @@
 #include "Kiln/Transforms/Rewriting.h"
 
 #include "Kiln/IR/Constants.h"
+#include "Kiln/Transforms/Regions.h"
+#include "kiln/Interpreter/Interpreter.h"
 
+#include "mlir/IR/Iterators.h"
 #include "llvm/ADT/SetVector.h"
 
 using namespace kiln;
@@ -105,10 +108,11 @@ bool kiln::movesData(ArrayRef<Dim> shape, ArrayRef<int64_t> permutation) {
 }
 
 void kiln::eraseDeadOps(mlir::func::FuncOp function) {
-  for (mlir::Block &block : function)
-    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-      if (mlir::isOpTriviallyDead(&op))
-        op.erase();
+  function.getBody().walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>(
+      [](Operation *op) {
+        if (mlir::isOpTriviallyDead(op))
+          op->erase();
+      });
 }
 
 void kiln::eraseWithProducers(Operation *root,
@@ -128,20 +132,31 @@ void kiln::eraseWithProducers(Operation *root,
   }
 }
 
+void kiln::forEachComputation(mlir::Region &region,
+                              function_ref<void(Operation *)> visit) {
+  for (Operation &op : llvm::make_early_inc_range(region.getOps())) {
+    if (isControlFlow(&op))
+      for (mlir::Region &nested : op.getRegions())
+        forEachComputation(nested, visit);
+    else if (isPlainComputation(&op))
+      visit(&op);
+  }
+}
+
 void kiln::rewriteEachOp(
     mlir::ModuleOp module,
     function_ref<Value(OpBuilder &, Operation *)> rewrite) {
   for (auto function : module.getOps<mlir::func::FuncOp>()) {
-    for (Operation &op : llvm::make_early_inc_range(function.getOps())) {
-      if (op.getNumResults() != 1 || op.use_empty())
-        continue;
-      OpBuilder builder(&op);
-      if (Value replacement = rewrite(builder, &op)) {
-        op.getResult(0).replaceAllUsesWith(replacement);
+    forEachComputation(function.getBody(), [&](Operation *op) {
+      if (op->use_empty())
+        return;
+      OpBuilder builder(op);
+      if (Value replacement = rewrite(builder, op)) {
+        op->getResult(0).replaceAllUsesWith(replacement);
         // Dead users would make a value look shared to later rewrites.
-        eraseWithProducers(&op);
+        eraseWithProducers(op);
       }
-    }
+    });
     eraseDeadOps(function);
   }
 }

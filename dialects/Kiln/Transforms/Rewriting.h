@@ -65,9 +65,14 @@ void eraseDeadOps(mlir::func::FuncOp function);
 void eraseWithProducers(Operation *root,
                         function_ref<void(Operation *)> onErase = nullptr);
 
-/// Calls `rewrite` on each op of each function in order, with a builder that
-/// inserts before it. A value that it returns replaces the op's result. Ops
-/// that this leaves unused are erased.
+/// Calls `visit` on each plain computation in order, within branches and loops
+/// too. It may erase the op and earlier ones.
+void forEachComputation(mlir::Region &region,
+                        function_ref<void(Operation *)> visit);
+
+/// Calls `rewrite` on each plain computation of each function, with a builder
+/// that inserts before it. A value that it returns replaces the op's result.
+/// Ops that this leaves unused are erased.
 void rewriteEachOp(mlir::ModuleOp module,
                    function_ref<Value(OpBuilder &, Operation *)> rewrite);
 

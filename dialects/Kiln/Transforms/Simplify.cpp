@@ -4,6 +4,7 @@
 #include "Kiln/Transforms/Passes.h"
 #include "Kiln/Transforms/Patterns.h"
 #include "Kiln/Transforms/Rewriting.h"
+#include "kiln/Interpreter/Interpreter.h"
 
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
@@ -61,8 +62,7 @@ struct OpOnEmptyTensors : mlir::RewritePattern {
 
   LogicalResult matchAndRewrite(Operation *op,
                                 PatternRewriter &rewriter) const override {
-    if (op->getNumResults() != 1 || isa<ConstantOp>(op) ||
-        !llvm::isa_and_present<KilnDialect>(op->getDialect()))
+    if (!isPlainComputation(op) || isa<ConstantOp>(op))
       return failure();
     Value replacement = simplifyEmpty(rewriter, op);
     if (replacement)
@@ -164,6 +164,7 @@ static LogicalResult convOfPad(ConvOp op, PatternRewriter &rewriter) {
 void kiln::simplify(mlir::func::FuncOp function) {
   mlir::RewritePatternSet patterns(function.getContext());
   populateViewPatterns(patterns);
+  populateControlFlowPatterns(patterns);
   patterns.add<OpOnEmptyTensors>(function.getContext());
   patterns.add(powerOfSplat);
   patterns.add(divisionByPowerOfTwo);

@@ -26,7 +26,10 @@ void ViewSinker::chargeFor(Value value) {
 
 Operation *ViewSinker::findView(Value value) const {
   Operation *view = candidates.lookup(value).view;
-  return view && hasCost(view) ? view : nullptr;
+  // A view that sank into a loop would be done on every trip.
+  return view && view->getBlock() == builder.getBlock() && hasCost(view)
+             ? view
+             : nullptr;
 }
 
 Value ViewSinker::takeSource(Value operand, Operation *view) {
@@ -61,6 +64,7 @@ void ViewSinker::visit(Operation *op) {
     return;
   }
 
+  builder.setInsertionPoint(op);
   // A broadcast suits any layout, so it leads only if no other operand can.
   Operation *lead = nullptr;
   for (Value operand : llvm::reverse(op->getOperands()))
@@ -72,7 +76,6 @@ void ViewSinker::visit(Operation *op) {
                          .oldCost = isSinkable(op) ? getCost(op) : 0};
   taken.clear();
   operandCost = 0;
-  builder.setInsertionPoint(op);
   if (lead)
     candidate.view = sink(op, lead);
   auto isShared = [&](Value operand) {
@@ -127,10 +130,7 @@ bool ViewSinker::commit() {
 }
 
 bool ViewSinker::run() {
-  for (Operation &op : function.getOps())
-    if (op.getNumResults() == 1 &&
-        llvm::isa_and_present<KilnDialect>(op.getDialect()))
-      visit(&op);
+  forEachComputation(function.getBody(), [&](Operation *op) { visit(op); });
   bool changed = commit();
   eraseDeadOps(function);
   return changed;

@@ -12,6 +12,7 @@
 #include "Kiln/IR/KilnOps.h"
 #include "kiln/Weights/Tensor.h"
 
+#include "mlir/IR/BuiltinOps.h"
 #include "llvm/ADT/StringMap.h"
 
 namespace kiln {
@@ -19,7 +20,15 @@ namespace kiln {
 /// The value of each open dimension.
 using SymbolValues = llvm::StringMap<int64_t>;
 
-/// Computes the result of an op that has one and cannot fail. `symbols` has all
+/// The value of each variable, by name.
+using VariableValues = llvm::StringMap<Tensor>;
+
+/// Whether `op` is plain arithmetic or data movement: its one result follows
+/// from its operands, and may stand in for it. Control flow, variables and the
+/// ops that guide differentiation are not.
+bool isPlainComputation(Operation *op);
+
+/// Computes the result of a plain computation or a fusion. `symbols` has all
 /// those that the op's types and attributes use.
 Tensor evaluate(Operation *op, ArrayRef<Tensor> operands,
                 const SymbolValues &symbols);
@@ -29,8 +38,18 @@ Error runRequire(RequireOp op, const SymbolValues &symbols);
 
 /// Runs an entry, taking its open dimensions from the shapes of `inputs`. An
 /// error is a failed check, or an input that does not fit the signature.
+/// `variables` change only if the call succeeds.
+Expected<SmallVector<Tensor, 0>> interpret(mlir::func::FuncOp entry,
+                                           ArrayRef<Tensor> inputs,
+                                           VariableValues &variables);
+
+/// The same, as the first call on a new instance.
 Expected<SmallVector<Tensor, 0>> interpret(mlir::func::FuncOp entry,
                                            ArrayRef<Tensor> inputs);
+
+/// What the variables of `module` start as. One whose weight is not in the
+/// store is left out, and reading it is an error.
+VariableValues getInitialValues(mlir::ModuleOp module);
 
 } // namespace kiln
 
