@@ -4,12 +4,12 @@
 
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Signature.h"
+#include "Kiln/IR/Symbols.h"
 #include "kiln/Driver/Model.h"
 #include "kiln/Support/InputFile.h"
 #include "kiln/Support/Text.h"
 #include "kiln/Weights/TensorFiles.h"
 
-#include "mlir/IR/AttrTypeSubElements.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/ADT/StringSet.h"
@@ -80,7 +80,7 @@ static Expected<FuncOp> isolateEntry(ModuleOp module) {
     return makeError("has " + Twine(entries.size()) +
                      " public functions, and a model needs exactly one");
   for (Operation &op : llvm::make_early_inc_range(*module.getBody())) {
-    if (&op == entries[0])
+    if (&op == entries[0] || isa<VariableOp>(op))
       continue;
     if (!isa<FuncOp>(op))
       return makeError("has " + quote(op.getName().getStringRef()) +
@@ -115,42 +115,31 @@ static LogicalResult verifySignature(FuncOp entry) {
 }
 
 static LogicalResult verifyOps(FuncOp entry) {
-  SmallVector<StringRef> symbols;
-  mlir::AttrTypeWalker walker;
-  auto collect = [&](ArrayRef<Dim> sizes) {
-    for (Dim size : sizes)
-      size.collectSymbols(symbols);
-  };
-  walker.addWalk([&](TensorType type) { collect(type.getShape()); });
-  walker.addWalk([&](DimAttr attr) { collect(attr.getValue()); });
-  walker.addWalk([&](DimsAttr attr) { collect(attr.getValue()); });
-  for (mlir::Type type : entry.getArgumentTypes())
-    walker.walk(type);
-  size_t open = symbols.size();
-
-  for (Operation &op : entry.front()) {
-    if (isa<mlir::func::ReturnOp>(op))
-      continue;
-    if (!llvm::isa_and_present<KilnDialect>(op.getDialect()) ||
-        isa<PackOp, UnpackOp, FusionOp>(op))
-      return op.emitOpError("cannot be part of a model's graph");
-    walker.walk(op.getAttrDictionary());
-    for (mlir::Type type : op.getResultTypes())
-      walker.walk(type);
-    if (symbols.size() > open)
-      return op.emitOpError("uses the symbol ")
-             << quote(symbols[open]) << ", which no input's shape has";
-  }
-  return success();
+  mlir::WalkResult result = entry.getBody().walk([](Operation *op) {
+    if (isa<mlir::func::ReturnOp>(op) ||
+        (llvm::isa_and_present<KilnDialect>(op->getDialect()) &&
+         !isa<PackOp, UnpackOp, FusionOp>(op)))
+      return mlir::WalkResult::advance();
+    return mlir::WalkResult(
+        op->emitOpError("cannot be part of a model's graph"));
+  });
+  return result.wasInterrupted() ? failure() : verifySymbolScopes(entry);
 }
 
-/// Stores the weights that `entry` names, from the file beside the graph.
+/// Stores the weights that the module names, from the file beside the graph.
 static Error loadWeights(FuncOp entry, StringRef graphPath,
                          const NamedTensors &replacements) {
   std::string path = getWeightsPath(graphPath);
   std::optional<NamedTensors> stored;
-  for (WeightOp op : entry.getOps<WeightOp>()) {
-    std::string key = op.getKey().str();
+  SmallVector<std::string> keys;
+  entry->getParentOp()->walk([&](Operation *op) {
+    if (auto weight = dyn_cast<WeightOp>(op))
+      keys.push_back(weight.getKey().str());
+    else if (auto variable = dyn_cast<VariableOp>(op);
+             variable && !variable.getFillAttr())
+      keys.push_back(variable.getName().str());
+  });
+  for (const std::string &key : keys) {
     if (replacements.contains(key))
       continue;
     if (!stored)

@@ -23,8 +23,10 @@ using Sizes = std::map<std::string, Dim>;
 
 static Error replaceWeights(FuncOp entry, const NamedTensors &weights) {
   std::map<std::string, TensorType> types;
-  for (WeightOp op : entry.getOps<WeightOp>())
-    types[op.getKey().str()] = op.getType();
+  entry.walk([&](WeightOp op) { types[op.getKey().str()] = op.getType(); });
+  for (VariableOp op : entry->getBlock()->getOps<VariableOp>())
+    if (!op.getFillAttr())
+      types[op.getName().str()] = op.getType();
   for (const auto &[key, value] : weights) {
     auto found = types.find(key);
     if (found == types.end())

@@ -150,7 +150,7 @@ def test_a_hand_written_graph_needs_no_version_or_names():
         (
             "@f(%x: !t) -> !t",
             '%i = kiln.iota : !kiln.tensor<[m], i64> loc("count")\nreturn %x : !t',
-            "node 'count': 'kiln.iota' op uses the symbol 'm'",
+            "node 'count': 'kiln.iota' op uses the size 'm'",
         ),
         (
             "@f(%x: !t) -> !t",

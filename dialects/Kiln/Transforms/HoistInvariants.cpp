@@ -35,9 +35,7 @@ static bool isValidForAllSizes(Operation *op) {
          llvm::zip(slice.getStarts(), slice.getSteps(), shape,
                    getShape(slice.getInput()))) {
       Dim last = first + (size - 1) * step;
-      if (step < 0)
-        std::swap(first, last);
-      if (!areNonNegative({first, extent - 1 - last}))
+      if (!areNonNegative({first, last, extent - 1 - first, extent - 1 - last}))
         return false;
     }
   return true;

@@ -13,20 +13,19 @@ namespace kiln {
 } // namespace kiln
 
 using namespace kiln;
-using mlir::FlatSymbolRefAttr;
 
 /// The value that each variable has at some point.
-using State = llvm::MapVector<FlatSymbolRefAttr, Value>;
+using State = llvm::MapVector<StringRef, Value>;
 
 static void promote(Operation *first, State &state);
 
 /// Makes each variable that `op` writes one more result of it.
 static void promoteWithin(Operation *op, State &state) {
-  llvm::SetVector<FlatSymbolRefAttr> written;
-  op->walk([&](WriteOp write) { written.insert(write.getVariableAttr()); });
+  llvm::SetVector<StringRef> written;
+  op->walk([&](WriteOp write) { written.insert(write.getVariable()); });
   auto getValues = [&](const State &from) {
     return llvm::map_to_vector(
-        written, [&](FlatSymbolRefAttr name) { return from.lookup(name); });
+        written, [&](StringRef name) { return from.lookup(name); });
   };
   SmallVector<Value> before = getValues(state);
   unsigned position = isLoop(op) ? getInits(op).size() : op->getNumResults();
@@ -54,10 +53,10 @@ static void promote(Operation *first, State &state) {
   for (Operation &op : llvm::make_early_inc_range(
            llvm::make_range(first->getIterator(), first->getBlock()->end()))) {
     if (auto read = dyn_cast<ReadOp>(op)) {
-      read.replaceAllUsesWith(state.lookup(read.getVariableAttr()));
+      read.replaceAllUsesWith(state.lookup(read.getVariable()));
       read.erase();
     } else if (auto write = dyn_cast<WriteOp>(op)) {
-      state[write.getVariableAttr()] = write.getValue();
+      state[write.getVariable()] = write.getValue();
       write.erase();
     } else if (isControlFlow(&op)) {
       promoteWithin(&op, state);
@@ -66,12 +65,12 @@ static void promote(Operation *first, State &state) {
 }
 
 static void promote(mlir::func::FuncOp function) {
-  llvm::MapVector<FlatSymbolRefAttr, Value> samples;
+  llvm::MapVector<StringRef, Value> samples;
   function.walk([&](Operation *op) {
     if (auto read = dyn_cast<ReadOp>(op))
-      samples.try_emplace(read.getVariableAttr(), read.getResult());
+      samples.try_emplace(read.getVariable(), read.getResult());
     else if (auto write = dyn_cast<WriteOp>(op))
-      samples.try_emplace(write.getVariableAttr(), write.getValue());
+      samples.try_emplace(write.getVariable(), write.getValue());
   });
   if (samples.empty())
     return;
