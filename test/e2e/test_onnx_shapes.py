@@ -114,10 +114,12 @@ def test_scatters(flags):
 @in_every_mode
 def test_sequences(flags):
     g = Graph()
-    x = g.input(floats(2, 5), ["n", 5])
+    x = g.input(floats(7, 5), ["n", 5])
     parts = g.SplitToSequence(x, 2, axis=1)
     g.SequenceAt(parts, -1)
     g.SequenceLength(parts)
+    half = g.Squeeze(g.Div(g.Add(g.size(x, 0), [1]), [2]))
+    g.SequenceAt(g.SplitToSequence(x, half), 1)
     g.ConcatFromSequence(g.SequenceInsert(g.SequenceErase(parts, 0), x, 1), axis=1)
     g.ConcatFromSequence(g.SequenceConstruct(x, x), axis=-1, new_axis=1)
     compare(g, flags)

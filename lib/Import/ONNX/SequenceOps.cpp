@@ -76,11 +76,20 @@ Binding onnx::importSplitToSequence(Node &node) {
   constexpr int64_t kMaxParts = 1 << 16;
   Dim size = x.getDim(axis),
       part = node.hasInput(1) ? node.getDim(1, "split") : 1;
-  int64_t count = ceilDiv(size, part).asConstant().value_or(-1);
-  if (count < 0 || count > kMaxParts)
+  // For `chunk`, the count is the same for all but the smallest sizes.
+  Dim actual = ceilDiv(size, part);
+  auto countAt = [&](int64_t value) {
+    return actual.evaluate([&](StringRef) { return value; });
+  };
+  int64_t count = countAt(kMaxParts);
+  if (count < 0 || count > kMaxParts || count != countAt(4 * kMaxParts))
     fail("cutting an axis of size ", size, " into parts of ", part,
          " must give a fixed number of them, at most ", kMaxParts,
          "; fix the open dimensions with --dim NAME=SIZE");
+  node.getBuilder().requireEqual(actual, count,
+                                 Message("an axis of size ", size, " gives ",
+                                         actual, " parts, not ", count,
+                                         "; fix the size with --dim"));
   Shape sizes(count, part);
   if (count > 0)
     sizes.back() = size - part * (count - 1);
