@@ -4,29 +4,9 @@ import math
 
 from ir_model import EPSILON, FLOATS, Model, count, signature, size_of, spell
 
-# For x in [-1, 1], these are applied to x / 2 + offset. There each is below 3 in
-# magnitude, and so is its slope.
-MATH_OFFSETS = dict.fromkeys(["sqrt", "log", "log1p", "acosh"], 1.75) | dict.fromkeys(
-    [
-        "exp",
-        "expm1",
-        "sigmoid",
-        "erf",
-        "sin",
-        "cos",
-        "tan",
-        "asin",
-        "acos",
-        "atan",
-        "sinh",
-        "cosh",
-        "tanh",
-        "asinh",
-        "atanh",
-        "gelu",
-    ],
-    0.0,
-)
+MATH_OPS = ["sqrt", "exp", "expm1", "log", "log1p", "sigmoid", "erf"]
+MATH_OPS += ["sin", "cos", "tan", "asin", "acos", "atan"]
+MATH_OPS += ["sinh", "cosh", "tanh", "asinh", "acosh", "atanh"]
 
 
 def rounding(dtype, bound, terms=0):
@@ -94,7 +74,9 @@ class Ops(Model):
         return self.with_number("add", self.shrink(x, 0.5), 1.75)
 
     def math(self, name, x):
-        x = self.positive(x) if MATH_OFFSETS[name] else self.shrink(x, 0.5)
+        """Applies a function where it and its slope are below 3 in magnitude."""
+        needs_positive = name in ("sqrt", "log", "log1p", "acosh")
+        x = self.positive(x) if needs_positive else self.shrink(x, 0.5)
         error = 3 * x.error + rounding(x.dtype, 3, terms=25)
         return self.elementwise(name, [x], 3, error)
 

@@ -8,7 +8,7 @@ import math
 from dataclasses import replace
 
 from ir_model import EPSILON, FLOATS, INTEGERS, TYPES, count, signature, size_of
-from ir_ops import MATH_OFFSETS, Ops, Window, rounding, without
+from ir_ops import MATH_OPS, Ops, Window, rounding, without
 
 SMALL_SIZES = [1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8]
 # Either side of the widths of vectors and register tiles.
@@ -146,7 +146,7 @@ class RandomGraph(Ops):
 
     def grow_math(self, x):
         if x.dtype in FLOATS:
-            return self.math(self.choose(list(MATH_OFFSETS)), x)
+            return self.math(self.choose([*MATH_OPS, "gelu"]), x)
 
     def grow_sign(self, x):
         if x.dtype != "i1":

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from ir_model import EPSILON, find_fault, numpy_type
-from ir_ops import Ops
+from ir_ops import MATH_OPS, Ops
 
 MAX_ULPS = 6
 
@@ -14,28 +14,8 @@ def sigmoid(x):
     return np.where(x < 0, np.exp(x) / (1 + np.exp(x)), 1 / (1 + np.exp(-x)))
 
 
-FUNCTIONS = {
-    name: getattr(np, name)
-    for name in [
-        "sqrt",
-        "exp",
-        "expm1",
-        "log",
-        "log1p",
-        "sin",
-        "cos",
-        "tan",
-        "asin",
-        "acos",
-        "atan",
-        "sinh",
-        "cosh",
-        "tanh",
-        "asinh",
-        "acosh",
-        "atanh",
-    ]
-} | {"sigmoid": sigmoid, "erf": np.vectorize(math.erf)}
+NOT_IN_NUMPY = {"sigmoid": sigmoid, "erf": np.vectorize(math.erf)}
+FUNCTIONS = {name: NOT_IN_NUMPY.get(name) or getattr(np, name) for name in MATH_OPS}
 
 
 def arguments(kind):
@@ -56,15 +36,17 @@ def arguments(kind):
 
 def describe_fault(actual, exact, dtype):
     kind = numpy_type(dtype)
-    with np.errstate(all="ignore"):
-        expected = exact.astype(kind)
     # A result that would be subnormal in f32 or f64 may be zero.
     limits = np.finfo(kind)
     floor = limits.smallest_subnormal if dtype == "f16" else limits.tiny
     ulps = 1 if dtype == "f16" else MAX_ULPS
-    finite = np.nan_to_num(expected.astype(float), posinf=0, neginf=0)
-    tolerance = np.maximum(ulps * EPSILON[dtype] * np.abs(finite), floor)
-    return find_fault(actual, expected, tolerance)
+    magnitude = np.abs(np.nan_to_num(exact, posinf=0, neginf=0))
+    tolerance = np.maximum(ulps * EPSILON[dtype] * magnitude, floor)
+    # The error is from the exact value, which may overflow when it is rounded.
+    with np.errstate(all="ignore"):
+        expected = np.where(actual == exact.astype(kind), actual, exact)
+    assert actual.dtype == kind
+    return find_fault(actual.astype(float), expected, tolerance)
 
 
 @pytest.mark.parametrize("dtype", ["f16", "f32", "f64"])
