@@ -1,6 +1,6 @@
 # The library that users link. It needs nothing but libc: the compiler also
 # links it into shared objects, without start files or libgcc.
-file(GLOB sources CONFIGURE_DEPENDS core/*.c cpu/*.c)
+file(GLOB sources CONFIGURE_DEPENDS core/*.c cpu/*.c state/*.c)
 add_library(kiln_runtime STATIC ${sources})
 set_target_properties(kiln_runtime PROPERTIES
   C_STANDARD 11

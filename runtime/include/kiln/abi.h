@@ -26,6 +26,10 @@ extern "C" {
 /* The largest value that an open dimension may take. */
 #define KILN_ABI_MAX_DIM (INT64_C(1) << 40)
 
+/* In a file of weights, the metadata key of this prefix and a weight's name
+   says that training left it alone, so an object may have it as a constant. */
+#define KILN_ABI_FROZEN_PREFIX "kiln.frozen."
+
 struct kiln_model;
 struct kiln_abi_services;
 

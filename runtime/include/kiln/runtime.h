@@ -25,14 +25,15 @@ extern "C" {
 /// A compiled model: `NAME_model` in the header that `kiln compile` writes.
 typedef struct kiln_model kiln_model;
 
-/// A model's working memory. It serves one call at a time; different instances
-/// run side by side on different threads.
+/// A model's variables and working memory. It serves one call at a time;
+/// different instances run side by side on different threads.
 typedef struct kiln_instance kiln_instance;
 
 /// Settings for kiln_create.
 typedef struct kiln_options kiln_options;
 
-/// The description of an input or output. It lives as long as its model.
+/// The description of an input, output or variable. It lives as long as its
+/// model.
 typedef struct kiln_tensor_info kiln_tensor_info;
 
 /// Statuses. Treat any value but KILN_OK as a failure, since more may be added.
@@ -46,7 +47,11 @@ enum {
   /// The model needs a newer runtime, or something that this machine lacks.
   KILN_UNSUPPORTED = 4,
   /// The instance is in a call on another thread.
-  KILN_BUSY = 5
+  KILN_BUSY = 5,
+  /// The system could not read or write a file, as when a disk is full.
+  KILN_IO_ERROR = 6,
+  /// A file is damaged, or was saved from another model.
+  KILN_BAD_FILE = 7
 };
 
 /// Element types. A bool is a uint8_t that is 0 or 1; 16-bit floats are passed
@@ -130,6 +135,52 @@ KILN_API int kiln_workspace_size(kiln_instance *instance, int entry,
                                  const int64_t *dims, int64_t *bytes);
 
 //===----------------------------------------------------------------------===//
+// Variables
+//
+// Each instance has its own: the weights that are trained or were named by
+// --mutable, under the model's own names and layouts, and the state of the
+// optimizer and of random numbers, under names that start with "kiln.". These
+// functions serve between calls, and change nothing when they fail.
+//===----------------------------------------------------------------------===//
+
+/// Two scalars of a model with a training step: a float32, and the int64 number
+/// of steps taken.
+#define KILN_LEARNING_RATE "kiln.learning_rate"
+#define KILN_STEP "kiln.step"
+
+/// Copy a variable to or from `data`, which holds `count` elements of `type`.
+/// Both must be the variable's own.
+KILN_API int kiln_read_variable(kiln_instance *instance, const char *name,
+                                kiln_type type, void *data, int64_t count);
+KILN_API int kiln_write_variable(kiln_instance *instance, const char *name,
+                                 kiln_type type, const void *data,
+                                 int64_t count);
+
+/// Sets the learning rate of the training steps to come.
+KILN_API int kiln_set_learning_rate(kiln_instance *instance, float rate);
+
+/// Writes every variable to a checkpoint. The file is replaced whole or not at
+/// all, even if the disk fills or the program is killed.
+KILN_API int kiln_save(kiln_instance *instance, const char *path);
+
+/// As kiln_save, with UTF-8 text of the caller's own in the same file, such as
+/// its position in the data. NULL is the same as "".
+KILN_API int kiln_save_with_note(kiln_instance *instance, const char *path,
+                                 const char *note);
+
+/// As kiln_save, but writes just the weights among the variables, as plain
+/// safetensors that `kiln compile --weights` takes.
+KILN_API int kiln_save_weights(kiln_instance *instance, const char *path);
+
+/// Sets every variable from a checkpoint, or the weights among them from plain
+/// safetensors. Names, types and shapes must match.
+KILN_API int kiln_load(kiln_instance *instance, const char *path);
+
+/// Checks a file for damage, and copies its note, or "", with the final NUL to
+/// `note`, which has room for `capacity` bytes. Fails if they are too few.
+KILN_API int kiln_read_note(const char *path, char *note, size_t capacity);
+
+//===----------------------------------------------------------------------===//
 // What a model holds
 //
 // These return no status. Given a bad argument they set kiln_error and return
@@ -152,6 +203,17 @@ KILN_API const kiln_tensor_info *kiln_input_info(const kiln_model *model,
 KILN_API int kiln_output_count(const kiln_model *model, int entry);
 KILN_API const kiln_tensor_info *kiln_output_info(const kiln_model *model,
                                                   int entry, int output);
+
+KILN_API int kiln_variable_count(const kiln_model *model);
+KILN_API const kiln_tensor_info *kiln_variable_info(const kiln_model *model,
+                                                    int variable);
+
+/// Returns 1 for one of the model's own weights, and 0 for state that kiln
+/// added.
+KILN_API int kiln_variable_is_weight(const kiln_model *model, int variable);
+
+/// Returns the index of the variable called `name`.
+KILN_API int kiln_find_variable(const kiln_model *model, const char *name);
 
 KILN_API const char *kiln_tensor_name(const kiln_tensor_info *tensor);
 KILN_API kiln_type kiln_tensor_type(const kiln_tensor_info *tensor);

@@ -4,3 +4,5 @@ add_executable(RuntimeTests ${sources})
 target_include_directories(RuntimeTests PRIVATE ${PROJECT_SOURCE_DIR}/runtime)
 target_compile_options(RuntimeTests PRIVATE ${KILN_WARNINGS})
 target_link_libraries(RuntimeTests PRIVATE kiln_runtime GTest::gmock_main)
+target_compile_definitions(RuntimeTests PRIVATE
+  KILN_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/data")

@@ -83,12 +83,12 @@ static const kiln_abi_entry *const kEntryList[] = {kEntries, kEntries + 1,
 const kiln_model kiln::test::kModel = {
     KILN_ABI_MAGIC, KILN_ABI_VERSION, "sample", "", 3, kEntryList, 0, nullptr};
 
-Instance kiln::test::create(int threads) {
+Instance kiln::test::create(const kiln_model &model, int threads) {
   kiln_options *options = nullptr;
   kiln_instance *instance = nullptr;
   EXPECT_EQ(kiln_options_create(&options), KILN_OK);
   EXPECT_EQ(kiln_options_set_threads(options, threads), KILN_OK);
-  EXPECT_EQ(kiln_create(&kModel, options, &instance), KILN_OK) << kiln_error();
+  EXPECT_EQ(kiln_create(&model, options, &instance), KILN_OK) << kiln_error();
   kiln_options_destroy(options);
   return {instance, kiln_destroy};
 }

@@ -30,7 +30,8 @@ using Script = std::function<int(kiln_abi_context *)>;
 using Body = std::function<void(int64_t begin, int64_t end)>;
 using Instance = std::unique_ptr<kiln_instance, decltype(&kiln_destroy)>;
 
-Instance create(int threads = 0);
+Instance create(const kiln_model &model, int threads = 0);
+inline Instance create(int threads = 0) { return create(kModel, threads); }
 
 /// Runs `script` as the compiled code of one call, and returns the status.
 int call(const Instance &instance, const Script &script);
