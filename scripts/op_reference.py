@@ -49,6 +49,14 @@ SECTIONS = {
         "Composites",
         "On f16 and bf16 a composite computes in f32, and rounds only its result.",
     ),
+    "ControlFlowOps.td": (
+        "Control flow",
+        "Regions may use any value from outside. A size that depends on data is a "
+        "symbol that one op defines, and is in scope from there to the end of its "
+        "block. A symbol in `binds` is the size of whatever tensor arrives there.",
+    ),
+    "StateOps.td": ("Variables", ""),
+    "GradientOps.td": ("Derivatives", ""),
     "KilnOps.td": ("Checks, and ops that only the last passes make", ""),
 }
 

@@ -1,9 +1,10 @@
 //===- KilnToSched.cpp - Entries as host programs -------------------------===//
 
-#include "Kernel.h"
+#include "KernelTable.h"
 
 #include "Kiln/Fusion/FusionPlan.h"
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Symbols.h"
 #include "Sched/IR/SchedOps.h"
 #include "kiln/Conversion/Passes.h"
 
@@ -15,6 +16,8 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace kiln {
 #define GEN_PASS_DEF_KILNTOSCHED
@@ -26,119 +29,224 @@ using mlir::func::FuncOp;
 
 namespace {
 
-/// The kernels of a module, each of which is there once.
-class KernelTable {
-public:
-  explicit KernelTable(mlir::ModuleOp module) : symbols(module) {}
-
-  /// Adds `kernel` under a name made from `stem`, unless an equal one is there.
-  mlir::StringAttr insert(mlir::OwningOpRef<FuncOp> kernel, StringRef stem);
-
-private:
-  mlir::SymbolTable symbols;
-  DenseMap<llvm::hash_code, SmallVector<FuncOp, 1>> byHash;
-  int64_t count = 0;
-};
-
 class EntryConverter {
 public:
-  EntryConverter(FuncOp entry, KernelTable &kernels)
-      : entry(entry), kernels(kernels), builder(entry) {}
+  EntryConverter(FuncOp entry, KernelTable &kernels,
+                 const llvm::StringMap<int64_t> &variableIndices)
+      : entry(entry), kernels(kernels), variableIndices(variableIndices),
+        builder(entry.getLoc(), entry.getContext()) {}
   LogicalResult run();
 
 private:
+  LogicalResult convertBlock(mlir::Block &block);
   LogicalResult convert(Operation *op);
-  LogicalResult convertFusion(FusionOp fusion);
-  void launch(FusionOp fusion, Kernel &kernel, StringRef stem);
+  LogicalResult convert(FusionOp op);
+  LogicalResult convert(IfOp op);
+  LogicalResult convert(WhileOp op);
+  LogicalResult convert(ScanOp op);
+
+  /// Converts the block of `from` into a new one in `to`, and then runs
+  /// `finish` on what it yields.
+  LogicalResult convertRegion(mlir::Region &from, mlir::Region &to,
+                              function_ref<void()> begin,
+                              function_ref<void(ValueRange yielded)> finish);
+
   Value getBuffer(Value tensor) { return buffers.lookup(skipReshapes(tensor)); }
+  SmallVector<Value> getBuffers(ValueRange tensors) {
+    return llvm::map_to_vector(tensors,
+                               [&](Value tensor) { return getBuffer(tensor); });
+  }
+  Value getVariable(StringRef name, mlir::Type type);
+  Value allocate(mlir::Type type);
+  void allocate(ValueRange tensors);
+  void makeRoom(Value buffer, ArrayRef<Dim> shape);
+  void copy(Value tensor, Value target);
+  void transfer(Operation *op, ValueRange from, ValueRange to);
+  void assignSizes(Operation *op, ValueRange from, ValueRange to);
+  void finishLoop(Operation *op, ValueRange carried);
 
   FuncOp entry;
   KernelTable &kernels;
-  OpBuilder builder;
+  const llvm::StringMap<int64_t> &variableIndices;
+  mlir::ImplicitLocOpBuilder builder;
   mlir::IRMapping buffers;
+  llvm::StringMap<Value> variables;
+  SmallVector<StringRef> openDimensions;
+  /// Buffers are declared before this op, so that any part of the program can
+  /// use any of them.
+  Operation *declarationsEnd = nullptr;
 };
 
 } // namespace
-
-mlir::StringAttr KernelTable::insert(mlir::OwningOpRef<FuncOp> kernel,
-                                     StringRef stem) {
-  using Equivalence = mlir::OperationEquivalence;
-  llvm::hash_code hash = 0;
-  kernel->walk([&](Operation *op) {
-    hash = llvm::hash_combine(
-        hash, Equivalence::computeHash(op, Equivalence::ignoreHashValue,
-                                       Equivalence::ignoreHashValue,
-                                       Equivalence::IgnoreLocations));
-  });
-  for (FuncOp other : byHash[hash])
-    if (Equivalence::isRegionEquivalentTo(&other.getBody(), &kernel->getBody(),
-                                          Equivalence::IgnoreLocations))
-      return other.getNameAttr();
-  byHash[hash].push_back(*kernel);
-  kernel->setName((stem + "_" + Twine(count++)).str());
-  return symbols.insert(kernel.release());
-}
 
 static sched::BufferType getBufferType(mlir::Type tensor) {
   return sched::BufferType::get(cast<TensorType>(tensor));
 }
 
-void EntryConverter::launch(FusionOp fusion, Kernel &kernel, StringRef stem) {
-  SmallVector<Value> inputs;
-  for (Value argument : kernel.inputs)
-    inputs.push_back(getBuffer(
-        fusion.getOperand(cast<mlir::BlockArgument>(argument).getArgNumber())));
-  sched::LaunchOp::create(builder, fusion.getLoc(),
-                          kernels.insert(kernel.finish(), stem).getValue(),
-                          inputs, getBuffer(fusion), kernel.sizes,
-                          kernel.reusable);
+//===----------------------------------------------------------------------===//
+// Buffers
+//===----------------------------------------------------------------------===//
+
+Value EntryConverter::allocate(mlir::Type type) {
+  OpBuilder top(declarationsEnd);
+  return sched::AllocOp::create(top, builder.getLoc(), getBufferType(type));
 }
 
-LogicalResult EntryConverter::convertFusion(FusionOp fusion) {
-  if (!buffers.contains(fusion.getResult()))
-    buffers.map(fusion.getResult(),
-                sched::AllocOp::create(builder, fusion.getLoc(),
-                                       getBufferType(fusion.getType())));
-  if (fusion.getType().getNumElements() == 0)
-    return success();
+void EntryConverter::allocate(ValueRange tensors) {
+  for (Value tensor : tensors)
+    buffers.map(tensor, allocate(tensor.getType()));
+}
 
-  // A kernel is named after its most telling op.
-  StringRef stem = "copy";
-  Operation *sequential = nullptr;
-  for (Operation &op : fusion.getBody()->without_terminator()) {
-    auto scatter = dyn_cast<ScatterOp>(op);
-    if ((isa<DotOp, ConvOp, PoolOp, ReduceOp, CumulateOp, ArgSortOp>(op) ||
-         (scatter && scatter.getCombiner())) &&
-        isNarrowFloat(getDType(op.getOperand(0))))
-      return op.emitOpError("must be widened to f32 before it is lowered");
-    if (isa<ScatterOp, ArgSortOp, CumulateOp>(op))
-      sequential = &op;
-    if (isElementwise(&op) && stem == "copy")
-      stem = "map";
-    else if (!isElementwise(&op) && !isView(&op) && op.getNumOperands() > 0)
-      stem = op.getName().stripDialect();
-  }
+Value EntryConverter::getVariable(StringRef name, mlir::Type type) {
+  OpBuilder top(declarationsEnd);
+  Value &buffer = variables[name];
+  if (!buffer)
+    buffer = sched::VariableOp::create(
+        top, builder.getLoc(), getBufferType(type), variableIndices.at(name));
+  return buffer;
+}
 
-  SmallVector<Nest, 1> nests = buildNests(fusion);
-  for (const Nest &nest : nests) {
-    Kernel kernel(fusion.getLoc(), getDType(fusion));
-    emitLinalg(kernel, nest);
-    // Later pieces may still need the input, and other parts of the output.
-    if (nests.size() > 1)
-      kernel.reusable.clear();
-    launch(fusion, kernel, stem);
+void EntryConverter::makeRoom(Value buffer, ArrayRef<Dim> shape) {
+  TensorType declared = sched::getBufferType(buffer).getContents();
+  if (!sched::isKnownInAdvance(declared.getShape(), openDimensions))
+    sched::ResizeOp::create(builder, buffer, shape);
+}
+
+void EntryConverter::copy(Value tensor, Value target) {
+  sched::CopyOp::create(builder, getBuffer(tensor), target,
+                        getBufferType(tensor.getType()).getByteSize());
+}
+
+/// Sets the symbols that `op` defines in the types of `to`.
+void EntryConverter::assignSizes(Operation *op, ValueRange from,
+                                 ValueRange to) {
+  SmallVector<StringRef> defined = getDefinedSymbols(op), symbols;
+  Shape values;
+  for (auto [source, target] : llvm::zip(from, to))
+    for (auto [value, size] : llvm::zip(getShape(source), getShape(target)))
+      if (size.asSymbol() && llvm::is_contained(defined, *size.asSymbol())) {
+        symbols.push_back(*size.asSymbol());
+        values.push_back(value);
+      }
+  if (!symbols.empty())
+    sched::AssignOp::create(builder, builder.getStrArrayAttr(symbols), values);
+}
+
+/// Passes tensors into or out of a region of `op`. Fusion has seen to it that
+/// no source is also a target.
+void EntryConverter::transfer(Operation *op, ValueRange from, ValueRange to) {
+  for (auto [source, target] : llvm::zip(from, to)) {
+    makeRoom(getBuffer(target), getShape(source));
+    copy(source, getBuffer(target));
   }
-  if (sequential) {
-    Kernel kernel(fusion.getLoc(), getDType(fusion));
-    emitLoops(kernel, sequential);
-    launch(fusion, kernel, stem);
-  }
+  assignSizes(op, from, to);
+}
+
+//===----------------------------------------------------------------------===//
+// Control flow
+//===----------------------------------------------------------------------===//
+
+LogicalResult
+EntryConverter::convertRegion(mlir::Region &from, mlir::Region &to,
+                              function_ref<void()> begin,
+                              function_ref<void(ValueRange)> finish) {
+  OpBuilder::InsertionGuard guard(builder);
+  builder.createBlock(&to);
+  if (begin)
+    begin();
+  if (failed(convertBlock(from.front())))
+    return failure();
+  finish(from.front().getTerminator()->getOperands());
   return success();
 }
 
+/// The first results of a loop are what its carried buffers hold at the end.
+void EntryConverter::finishLoop(Operation *op, ValueRange carried) {
+  assignSizes(op, carried, op->getResults());
+  buffers.map(op->getResults(), getBuffers(carried));
+}
+
+LogicalResult EntryConverter::convert(IfOp op) {
+  allocate(op.getResults());
+  auto branch = sched::IfOp::create(builder, getBuffer(op.getCondition()));
+  for (auto [from, to] : llvm::zip(op->getRegions(), branch->getRegions()))
+    if (failed(convertRegion(from, to, nullptr, [&](ValueRange yielded) {
+          transfer(op, yielded, op.getResults());
+        })))
+      return failure();
+  return success();
+}
+
+LogicalResult EntryConverter::convert(WhileOp op) {
+  ValueRange carried = op.getBody()->getArguments();
+  allocate(carried);
+  transfer(op, op.getInits(), carried);
+  Value condition = allocate(op.getCondition().getType());
+  copy(op.getCondition(), condition);
+
+  auto loop = sched::WhileOp::create(builder, condition);
+  LogicalResult result = convertRegion(
+      op.getRegion(), loop.getRegion(), nullptr, [&](ValueRange yielded) {
+        copy(yielded.front(), condition);
+        transfer(op, yielded.drop_front(), carried);
+      });
+  finishLoop(op, carried);
+  return result;
+}
+
+LogicalResult EntryConverter::convert(ScanOp op) {
+  size_t count = op.getInits().size();
+  ValueRange arguments = op.getBody()->getArguments();
+  ValueRange carried = arguments.take_front(count);
+  ValueRange stacks = op.getResults().drop_front(count);
+  allocate(carried);
+  transfer(op, op.getInits(), carried);
+  allocate(stacks);
+  for (Value stack : stacks)
+    makeRoom(getBuffer(stack), getShape(stack));
+
+  std::string trip = createSymbolName(op.getContext(), "trip");
+  Dim index = op.getReverse() ? op.getLength() - 1 - Dim::symbol(trip)
+                              : Dim::symbol(trip);
+  auto getRow = [&](Value whole) -> Value {
+    TensorType type = getTensorType(whole);
+    return sched::RowOp::create(
+        builder, getBufferType(type.withShape(type.getShape().drop_front())),
+        getBuffer(whole), index);
+  };
+  SmallVector<Value> stackRows;
+  auto loop = sched::ForOp::create(builder, trip, op.getLength());
+  LogicalResult result = convertRegion(
+      op.getRegion(), loop.getRegion(),
+      [&] {
+        buffers.map(arguments.drop_front(count),
+                    llvm::map_to_vector(op.getInputs(), getRow));
+        stackRows = llvm::map_to_vector(stacks, getRow);
+      },
+      [&](ValueRange yielded) {
+        for (auto [row, target] :
+             llvm::zip(yielded.drop_front(count), stackRows))
+          copy(row, target);
+        transfer(op, yielded, carried);
+      });
+  finishLoop(op, carried);
+  return result;
+}
+
+//===----------------------------------------------------------------------===//
+// Blocks
+//===----------------------------------------------------------------------===//
+
+LogicalResult EntryConverter::convert(FusionOp op) {
+  if (!buffers.contains(op.getResult()))
+    allocate(op->getResults());
+  Value output = getBuffer(op);
+  makeRoom(output, sched::getBufferType(output).getContents().getShape());
+  return kernels.emitLaunches(builder, op, getBuffers(op.getInputs()), output);
+}
+
 LogicalResult EntryConverter::convert(Operation *op) {
-  if (auto fusion = dyn_cast<FusionOp>(op))
-    return convertFusion(fusion);
+  builder.setLoc(op->getLoc());
   if (isStoredConstant(op)) {
     Value value = op->getResult(0);
     auto weight = dyn_cast<WeightOp>(op);
@@ -146,33 +254,97 @@ LogicalResult EntryConverter::convert(Operation *op) {
         weight ? weight.getKey().str()
                : getWeights(op->getContext())
                      .addDerived("constant", *getConstantValue(value));
-    buffers.map(value,
-                sched::ConstantOp::create(builder, op->getLoc(),
-                                          getBufferType(value.getType()), key));
-  } else if (auto check = dyn_cast<CheckOp>(op)) {
-    sched::CheckOp::create(
-        builder, op->getLoc(), getBuffer(check.getCondition()),
-        check.getMessage(),
-        llvm::map_to_vector(check.getDetails(),
-                            [&](Value detail) { return getBuffer(detail); }));
-  } else if (isa<mlir::func::ReturnOp>(op)) {
-    mlir::func::ReturnOp::create(builder, op->getLoc());
-  } else if (!isa<ReshapeOp, RequireOp>(op)) {
-    return op->emitOpError("must be in a fusion: run kiln-fuse first");
+    buffers.map(value, sched::ConstantOp::create(
+                           builder, getBufferType(value.getType()), key));
+    return success();
+  }
+  return llvm::TypeSwitch<Operation *, LogicalResult>(op)
+      .Case<FusionOp, IfOp, WhileOp, ScanOp>(
+          [&](auto op) { return convert(op); })
+      .Case([&](CheckOp check) {
+        sched::CheckOp::create(builder, getBuffer(check.getCondition()),
+                               check.getMessage(),
+                               getBuffers(check.getDetails()));
+        return success();
+      })
+      .Case([&](BindOp bind) {
+        sched::BindOp::create(builder, bind.getSymbol(),
+                              getBuffer(bind.getValue()));
+        return success();
+      })
+      .Case([&](ReadOp read) {
+        buffers.map(read.getResult(),
+                    getVariable(read.getVariable(), read.getType()));
+        return success();
+      })
+      .Case<ReshapeOp, RequireOp, WriteOp>([](auto) { return success(); })
+      .Default([](Operation *op) {
+        return op->emitOpError("must be in a fusion: run kiln-fuse first");
+      });
+}
+
+LogicalResult EntryConverter::convertBlock(mlir::Block &block) {
+  // Each require follows the last op that defines one of its symbols, if any.
+  llvm::StringMap<Operation *> definitions;
+  DenseMap<Operation *, SmallVector<Operation *>> requiresAfter;
+  for (Operation &op : block) {
+    for (StringRef symbol : getDefinedSymbols(&op))
+      definitions[symbol] = &op;
+    if (!isa<RequireOp>(op))
+      continue;
+    SmallVector<StringRef> symbols;
+    collectSymbols(&op, symbols);
+    Operation *last = nullptr;
+    for (StringRef symbol : symbols)
+      if (Operation *other = definitions.lookup(symbol))
+        last = last && other->isBeforeInBlock(last) ? last : other;
+    requiresAfter[last].push_back(&op);
+  }
+
+  auto emitRequires = [&](Operation *after) {
+    for (Operation *require : requiresAfter.lookup(after))
+      builder.clone(*require);
+  };
+  emitRequires(nullptr);
+  for (Operation &op : block.without_terminator()) {
+    if (failed(convert(&op)))
+      return failure();
+    emitRequires(&op);
   }
   return success();
 }
 
+/// Checks that all writes can wait until nothing else is left to do.
+static LogicalResult verifyPromoted(FuncOp entry) {
+  llvm::StringSet<> written;
+  mlir::WalkResult result = entry.walk([&](Operation *op) -> mlir::WalkResult {
+    auto read = dyn_cast<ReadOp>(op);
+    auto write = dyn_cast<WriteOp>(op);
+    if ((read && written.contains(read.getVariable())) ||
+        (write && (op->getParentOp() != entry ||
+                   !written.insert(write.getVariable()).second)))
+      return op->emitOpError(
+          "cannot be lowered: run kiln-promote-variables first");
+    return mlir::WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
+}
+
 LogicalResult EntryConverter::run() {
+  if (failed(verifyPromoted(entry)) || failed(verifySymbolScopes(entry)))
+    return failure();
   mlir::Block &graph = entry.front();
   mlir::Block *program = builder.createBlock(&graph);
   SmallVector<mlir::DictionaryAttr> attributes, resultAttributes;
   entry.getAllArgAttrs(attributes);
   entry.getAllResultAttrs(resultAttributes);
 
-  for (Value input : graph.getArguments())
+  for (Value input : graph.getArguments()) {
     buffers.map(input, program->addArgument(getBufferType(input.getType()),
                                             input.getLoc()));
+    for (Dim dim : getShape(input))
+      dim.collectSymbols(openDimensions);
+  }
   for (auto [output, names] :
        llvm::zip(graph.getTerminator()->getOperands(), resultAttributes)) {
     Value source = skipReshapes(output);
@@ -186,12 +358,15 @@ LogicalResult EntryConverter::run() {
     attributes.push_back(marked.getDictionary(builder.getContext()));
   }
 
-  for (RequireOp require : graph.getOps<RequireOp>())
-    builder.clone(*require);
-  for (Operation &op : graph)
-    if (failed(convert(&op)))
-      return failure();
+  declarationsEnd = mlir::func::ReturnOp::create(builder);
+  if (failed(convertBlock(graph)))
+    return failure();
+  for (WriteOp write : graph.getOps<WriteOp>())
+    copy(write.getValue(),
+         getVariable(write.getVariable(), write.getValue().getType()));
+  declarationsEnd->moveBefore(program, program->end());
 
+  graph.dropAllDefinedValueUses();
   graph.erase();
   entry.removeResAttrsAttr();
   entry.setFunctionType(
@@ -203,9 +378,16 @@ LogicalResult EntryConverter::run() {
 namespace {
 struct KilnToSched : impl::KilnToSchedBase<KilnToSched> {
   void runOnOperation() override {
+    // Variables are known by number from here on, which frees their names.
+    llvm::StringMap<int64_t> variableIndices;
+    for (auto variable :
+         llvm::make_early_inc_range(getOperation().getOps<VariableOp>())) {
+      variableIndices.try_emplace(variable.getName(), variableIndices.size());
+      variable.erase();
+    }
     KernelTable kernels(getOperation());
     for (FuncOp entry : llvm::to_vector(getOperation().getOps<FuncOp>()))
-      if (failed(EntryConverter(entry, kernels).run()))
+      if (failed(EntryConverter(entry, kernels, variableIndices).run()))
         return signalPassFailure();
   }
 };

@@ -27,11 +27,14 @@ LogicalResult kiln::runPipeline(mlir::ModuleOp module, const Target &target,
         createPrepareContractions({target.triple, target.cpu}));
     passes.addPass(createDeduplicatePass());
     passes.addPass(createFoldConstantsPass());
+    passes.addPass(createHoistInvariantsPass());
     passes.addPass(createPrunePass());
+    passes.addNestedPass<FuncOp>(createHoistUpdates());
     passes.addNestedPass<FuncOp>(createFuse());
   }
   if (stage >= Stage::Schedule) {
     passes.addPass(createKilnToSched());
+    passes.addNestedPass<FuncOp>(sched::createElideCopies());
     passes.addNestedPass<FuncOp>(sched::createPlanMemory());
   }
   if (stage >= Stage::LLVM) {

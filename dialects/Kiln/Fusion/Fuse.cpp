@@ -14,7 +14,7 @@ using namespace kiln;
 
 static bool isInMemory(Value value) {
   Operation *op = value.getDefiningOp();
-  return !op || isa<FusionOp>(op) || isStoredConstant(op);
+  return !op || isa<FusionOp>(op) || isStoredConstant(op) || isHostOp(op);
 }
 
 /// Makes a fusion that computes `root` from the nearest tensors in memory.
@@ -52,38 +52,102 @@ static FusionOp createFusion(OpBuilder &builder, Value root) {
   return fusion;
 }
 
+/// Whether `op` is only ever a part of the kernels that read it.
+static bool isFree(Operation *op) {
+  return isView(op) || isa<SizeOp, IotaOp, UnpackOp>(op) ||
+         (isa<ConstantOp>(op) && !isStoredConstant(op));
+}
+
+/// Gives each op of `block` its own copy of the free ops that it reads from
+/// outer blocks. A splat of symbolic shape is copied in any case, as it may
+/// stand above the definition of its sizes.
+static void localizeFreeOps(mlir::Block &block) {
+  SmallVector<Operation *> pending(llvm::make_pointer_range(block));
+  while (!pending.empty()) {
+    Operation *user = pending.pop_back_val();
+    for (mlir::OpOperand &operand : user->getOpOperands()) {
+      Operation *op = operand.get().getDefiningOp();
+      if (!op || !isFree(op) ||
+          (op->getBlock() == &block &&
+           (!isa<ConstantOp>(op) || asConstants(getShape(operand.get())))))
+        continue;
+      pending.push_back(OpBuilder(user).clone(*op));
+      operand.set(pending.back()->getResult(0));
+    }
+  }
+}
+
+/// Whether the sizes of `reshaped` are known where `source` is computed.
+static bool hasSymbolsOf(Value source, Value reshaped) {
+  SmallVector<StringRef> symbols;
+  for (Dim size : getShape(source))
+    size.collectSymbols(symbols);
+  size_t known = symbols.size();
+  for (Dim size : getShape(reshaped))
+    size.collectSymbols(symbols);
+  return symbols.size() == known;
+}
+
+/// Gives each value that leaves `block` a kernel of its own, which can then
+/// write to where the value goes.
+static void separateResults(mlir::Block &block) {
+  llvm::DenseSet<Value> taken;
+  for (Operation &op : block) {
+    if (!isa<WriteOp>(op) && &op != block.getTerminator())
+      continue;
+    OpBuilder builder(&op);
+    for (mlir::OpOperand &result : op.getOpOperands()) {
+      Value source = skipReshapes(result.get());
+      if (!source.getDefiningOp<FusionOp>() ||
+          source.getParentBlock() != &block ||
+          !hasSymbolsOf(source, result.get()) || !taken.insert(source).second)
+        result.set(createFusion(builder, result.get()));
+    }
+  }
+}
+
+static void fuseBlock(mlir::Block &block) {
+  llvm::DenseSet<Operation *> stored = chooseStoredOps(block);
+  for (Operation &op : block)
+    if (stored.contains(&op)) {
+      OpBuilder builder(&op);
+      op.replaceAllUsesWith(createFusion(builder, op.getResult(0)));
+    }
+  separateResults(block);
+}
+
 namespace {
 struct Fuse : impl::FuseBase<Fuse> {
   void runOnOperation() override {
-    mlir::Block &block = getOperation().front();
-    for (Operation &op : block)
-      if (op.hasTrait<trait::Composite>() || isa<FusionOp>(op) ||
-          (op.getName().getDialectNamespace() != "kiln" &&
-           &op != block.getTerminator())) {
-        op.emitOpError("cannot be fused: only primitives can");
-        return signalPassFailure();
+    mlir::func::FuncOp function = getOperation();
+    mlir::WalkResult walk = function.getBody().walk([](Operation *op) {
+      if (isa<OpaqueOp>(op)) {
+        op->replaceAllUsesWith(op->getOperands());
+        op->erase();
+      } else if (op->hasTrait<trait::Composite>() ||
+                 isa<FusionOp, GradientOp, TangentOp, StopGradientOp,
+                     CustomGradientOp>(op) ||
+                 (!isa<KilnDialect>(op->getDialect()) &&
+                  !isa<mlir::func::ReturnOp>(op))) {
+        return mlir::WalkResult(
+            op->emitOpError("cannot be fused: only primitives can"));
       }
+      return mlir::WalkResult::advance();
+    });
+    if (walk.wasInterrupted())
+      return signalPassFailure();
 
-    llvm::DenseSet<Operation *> stored = chooseStoredOps(block);
-    OpBuilder builder(&getContext());
-    for (Operation &op : block)
-      if (stored.contains(&op)) {
-        builder.setInsertionPoint(&op);
-        op.replaceAllUsesWith(createFusion(builder, op.getResult(0)));
-      }
+    // Outer blocks first, so that what a region reads from outside is stored.
+    SmallVector<mlir::Block *> blocks;
+    function.walk<mlir::WalkOrder::PreOrder>(
+        [&](mlir::Block *block) { blocks.push_back(block); });
+    llvm::for_each(llvm::make_pointee_range(blocks), localizeFreeOps);
+    llvm::for_each(llvm::make_pointee_range(blocks), fuseBlock);
 
-    // Each result needs a kernel of its own, to write the caller's buffer.
-    builder.setInsertionPoint(block.getTerminator());
-    llvm::DenseSet<Value> taken;
-    for (mlir::OpOperand &result : block.getTerminator()->getOpOperands()) {
-      Value source = skipReshapes(result.get());
-      if (!source.getDefiningOp<FusionOp>() || !taken.insert(source).second)
-        result.set(createFusion(builder, result.get()));
-    }
-
-    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-      if (mlir::isOpTriviallyDead(&op))
-        op.erase();
+    for (mlir::Block *block : llvm::reverse(blocks))
+      for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*block)))
+        if (op.getNumRegions() == 0 && mlir::isOpTriviallyDead(&op))
+          op.erase();
   }
 };
 } // namespace

@@ -27,6 +27,10 @@ bool kiln::isStoredConstant(Operation *op) {
          (isa<ConstantOp>(op) && !getSplatValue(op->getResult(0)));
 }
 
+bool kiln::isHostOp(Operation *op) {
+  return isa<ReadOp, IfOp, WhileOp, ScanOp>(op);
+}
+
 namespace {
 
 struct Kernel {
@@ -237,8 +241,12 @@ llvm::DenseSet<Operation *> Planner::run(mlir::Block &block) {
 
   llvm::DenseSet<Operation *> stored;
   for (Operation &op : llvm::reverse(block)) {
-    if (op.getNumResults() == 0) {
-      readOperands(&op, {Need::Dense});
+    if (op.getNumResults() == 0 || isHostOp(&op)) {
+      op.walk([&](Operation *inner) {
+        for (Value operand : inner->getOperands())
+          if (operand.getParentBlock() == &block)
+            addRead(operand, {Need::Dense});
+      });
       continue;
     }
     SmallVector<Read, 1> opReads = std::move(reads[&op]);

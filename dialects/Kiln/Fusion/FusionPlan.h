@@ -12,6 +12,9 @@ namespace kiln {
 /// Whether `op` is a constant that is data in the object, not a value in code.
 bool isStoredConstant(Operation *op);
 
+/// Whether the host program runs `op` itself, with its results in memory.
+bool isHostOp(Operation *op);
+
 /// Whether the kernel that stores `root` loops over its operand and writes
 /// through the transpose, which lets a contraction be that operand.
 bool storesTransposed(Operation *root);

@@ -23,6 +23,15 @@ def PrepareContractions
   ];
 }
 
+def HoistUpdates : Pass<"kiln-hoist-updates", "::mlir::func::FuncOp"> {
+  let summary = "Applies each gradient as soon as it is known";
+  let description = [{
+    Moves the elementwise ops that only compute variables' new values up, but not
+    above an op that can fail or one that needs the old value. A gradient is then
+    freed while it is still in the cache, and its update can be done in place.
+  }];
+}
+
 def Fuse : Pass<"kiln-fuse", "::mlir::func::FuncOp"> {
   let summary = "Groups ops into kernels";
   let description = [{
@@ -32,7 +41,8 @@ def Fuse : Pass<"kiln-fuse", "::mlir::func::FuncOp"> {
     one contraction or pool, for which the rest is an epilogue, or any number of
     reductions over the same axes, as in softmax.
 
-    Afterwards a function holds only fusions, constants, reshapes and checks.
+    Afterwards only fusions compute. Around them stand constants, reshapes,
+    checks, control flow and the accesses to variables.
   }];
 }
 

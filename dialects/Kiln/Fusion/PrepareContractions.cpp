@@ -111,12 +111,12 @@ struct PrepareContractions
       getOperation().emitError(llvm::toString(target.takeError()));
       return signalPassFailure();
     }
-    for (Operation &op : getOperation().getOps()) {
+    getOperation().walk([&](Operation *op) {
       if (auto dot = dyn_cast<DotOp>(op); dot && isFloat(getDType(dot)))
         prepare(dot, *target);
       if (auto conv = dyn_cast<ConvOp>(op); conv && isFloat(getDType(conv)))
         prepare(conv, *target);
-    }
+    });
   }
 };
 } // namespace

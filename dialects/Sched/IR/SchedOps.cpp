@@ -2,6 +2,8 @@
 
 #include "Sched/IR/SchedOps.h"
 
+#include "Kiln/IR/Symbols.h"
+
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -22,6 +24,31 @@ void SchedDialect::initialize() {
 #define GET_OP_LIST
 #include "Sched/IR/SchedOps.cpp.inc"
       >();
+}
+
+SmallVector<StringRef> sched::getOpenDimensions(mlir::func::FuncOp entry) {
+  SmallVector<StringRef> symbols;
+  for (mlir::BlockArgument argument : entry.getArguments())
+    if (!entry.getArgAttr(argument.getArgNumber(), kOutputAttr))
+      for (Dim dim : getBufferType(argument).getContents().getShape())
+        dim.collectSymbols(symbols);
+  return symbols;
+}
+
+bool sched::isKnownInAdvance(ArrayRef<Dim> sizes,
+                             ArrayRef<StringRef> openDimensions) {
+  SmallVector<StringRef> symbols(openDimensions);
+  for (Dim size : sizes)
+    size.collectSymbols(symbols);
+  return symbols.size() == openDimensions.size();
+}
+
+bool sched::isCheckedInAdvance(RequireOp op,
+                               ArrayRef<StringRef> openDimensions) {
+  SmallVector<StringRef> symbols(openDimensions);
+  collectSymbols(op, symbols);
+  return isa<mlir::func::FuncOp>(op->getParentOp()) &&
+         symbols.size() == openDimensions.size();
 }
 
 LogicalResult PlaceOp::verify() {

@@ -25,6 +25,16 @@ inline BufferType getBufferType(Value buffer) {
   return cast<BufferType>(buffer.getType());
 }
 
+/// The open dimensions of `entry`, in the order in which the caller gives them.
+SmallVector<StringRef> getOpenDimensions(mlir::func::FuncOp entry);
+
+/// Whether `sizes` are known before a call starts: whether all their symbols
+/// are among `openDimensions`.
+bool isKnownInAdvance(ArrayRef<Dim> sizes, ArrayRef<StringRef> openDimensions);
+
+/// Whether `op` runs before the call starts, when its sizes are planned.
+bool isCheckedInAdvance(RequireOp op, ArrayRef<StringRef> openDimensions);
+
 } // namespace kiln::sched
 
 #endif // KILN_DIALECTS_SCHED_IR_SCHEDOPS_H

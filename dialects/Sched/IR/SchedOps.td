@@ -13,9 +13,10 @@ def Sched_Dialect : Dialect {
   let description = [{
     The host program, which knows no instruction set. An entry is a public
     `func.func` whose arguments are the caller's buffers: the inputs, and then
-    the outputs, which are marked `sched.output`. Its `kiln.require` ops run
-    before anything else. A kernel is a private `func.func` that takes flat
-    memrefs and then indices.
+    the outputs, which are marked `sched.output`. A `kiln.require` in its own
+    block that mentions only open dimensions runs before anything else. Other
+    symbols are the program's to assign. A kernel is a private `func.func` that
+    takes flat memrefs and then indices.
   }];
   let dependentDialects = ["::kiln::KilnDialect"];
   let useDefaultTypePrinterParser = 1;
@@ -74,6 +75,51 @@ def Sched_PlaceOp : Sched_Op<"place"> {
   let hasVerifier = 1;
 }
 
+def Sched_SlotOp : Sched_Op<"slot"> {
+  let summary = "A temporary buffer whose size depends on data";
+  let description = "It has no memory until a `resize`, which takes slot `index`.";
+  let arguments = (ins Kiln_Axis:$index);
+  let results = (outs Res<Sched_Buffer, "", [MemAlloc]>:$result);
+  let assemblyFormat = "$index attr-dict `:` qualified(type($result))";
+}
+
+def Sched_VariableOp : Sched_Op<"variable", [Pure]> {
+  let summary = "The instance's memory for the module's variable `index`";
+  let arguments = (ins Kiln_Axis:$index);
+  let results = (outs Sched_Buffer:$result);
+  let assemblyFormat = "$index attr-dict `:` qualified(type($result))";
+}
+
+def Sched_RowOp : Sched_Op<"row", [Pure]> {
+  let summary = "One of the equal parts of a buffer";
+  let arguments = (ins Sched_Buffer:$source, Kiln_DimAttr:$index);
+  let results = (outs Sched_Buffer:$result);
+  let assemblyFormat = [{
+    $source `[` custom<DimAttr>($index) `]` attr-dict `:`
+    functional-type(operands, results)
+  }];
+}
+
+def Sched_ResizeOp : Sched_Op<"resize", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Makes room in a buffer whose size depends on data";
+  let description = "The contents are lost. Fails the call if memory runs out.";
+  let arguments = (ins Sched_Buffer:$buffer, Kiln_DimsAttr:$shape);
+  let assemblyFormat = [{
+    $buffer `to` custom<DimsAttr>($shape) attr-dict `:` qualified(type($buffer))
+  }];
+}
+
+def Sched_CopyOp : Sched_Op<"copy"> {
+  let summary = "Copies the first `bytes` of one buffer to another";
+  let arguments = (ins Arg<Sched_Buffer, "", [MemRead]>:$source,
+                       Arg<Sched_Buffer, "", [MemWrite]>:$target,
+                       Kiln_DimAttr:$bytes);
+  let assemblyFormat = [{
+    $source `to` $target `bytes` custom<DimAttr>($bytes) attr-dict `:`
+    type(operands)
+  }];
+}
+
 def Sched_LaunchOp : Sched_Op<"launch", [
     DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs a kernel to its end";
@@ -101,6 +147,51 @@ def Sched_CheckOp : Sched_Op<"check", [MemoryEffects<[MemRead, MemWrite]>]> {
   let assemblyFormat = [{
     $condition `else` $message `[` $details `]` attr-dict `:` type(operands)
   }];
+}
+
+//===----------------------------------------------------------------------===//
+// Control flow
+//===----------------------------------------------------------------------===//
+
+def Sched_AssignOp : Sched_Op<"assign", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Sets some symbols, all at once";
+  let arguments = (ins StrArrayAttr:$symbols, Kiln_DimsAttr:$values);
+  let assemblyFormat = "$symbols `=` custom<DimsAttr>($values) attr-dict";
+}
+
+def Sched_BindOp : Sched_Op<"bind", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Sets a symbol to the i64 in a buffer, as `kiln.bind` does";
+  let arguments = (ins StrAttr:$symbol, Sched_Buffer:$value);
+  let assemblyFormat = "$symbol `=` $value attr-dict `:` qualified(type($value))";
+}
+
+class Sched_RegionOp<string mnemonic> : Sched_Op<mnemonic, [
+    NoRegionArguments, NoTerminator, SingleBlock]>;
+
+def Sched_IfOp : Sched_RegionOp<"if"> {
+  let summary = "Runs one of two regions, by the bool in a buffer";
+  let arguments = (ins Sched_Buffer:$condition);
+  let regions = (region SizedRegion<1>:$thenRegion, SizedRegion<1>:$elseRegion);
+  let assemblyFormat = [{
+    $condition attr-dict `:` qualified(type($condition)) $thenRegion `else`
+    $elseRegion
+  }];
+}
+
+def Sched_WhileOp : Sched_RegionOp<"while"> {
+  let summary = "Repeats a region while a buffer holds true";
+  let arguments = (ins Sched_Buffer:$condition);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat =
+      "$condition attr-dict `:` qualified(type($condition)) $region";
+}
+
+def Sched_ForOp : Sched_RegionOp<"for"> {
+  let summary = "Runs a region with `symbol` set to 0, 1, ... up to `count`";
+  let arguments = (ins StrAttr:$symbol, Kiln_DimAttr:$count);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat =
+      "$symbol `below` custom<DimAttr>($count) attr-dict-with-keyword $region";
 }
 
 #endif // KILN_DIALECTS_SCHED_IR_SCHEDOPS_TD

@@ -5,12 +5,22 @@
 
 include "mlir/Pass/PassBase.td"
 
+def ElideCopies : Pass<"sched-elide-copies", "::mlir::func::FuncOp"> {
+  let summary = "Lets kernels write straight to variables and loop state";
+  let description = [{
+    Replaces a temporary buffer with the target of its `copy`, when nothing needs
+    the target's old contents in between. A variable is only overwritten early
+    once nothing can fail any more, so that a failed call changes none.
+  }];
+}
+
 def PlanMemory : Pass<"sched-plan-memory", "::mlir::func::FuncOp"> {
   let summary = "Packs temporary buffers into one workspace";
   let description = [{
     Lets a kernel overwrite an input that dies with it, and replaces each
     `alloc` with a `place`, so that buffers which are live together never
-    overlap, whatever the open dimensions are.
+    overlap, whatever the open dimensions are. One whose size depends on data
+    becomes a `slot` instead, shared with others that it is never live with.
   }];
 }
 

@@ -19,6 +19,7 @@ namespace kiln::sched {
 
 using namespace kiln;
 using namespace kiln::sched;
+using mlir::func::FuncOp;
 
 static constexpr int64_t kTypicalDimension = 64;
 
@@ -26,74 +27,130 @@ static constexpr int64_t kTypicalDimension = 64;
 static constexpr int64_t kMaxTypicalBytes = int64_t(1) << 44;
 
 namespace {
-struct Slot {
+struct Life {
   AllocOp alloc;
   /// The positions of the first and last ops that use it.
   int64_t first, last;
+  /// Its place among the entry's buffers, which breaks ties.
+  int64_t number = 0;
   int64_t typicalBytes = 0, typicalOffset = 0;
   PlaceOp place = nullptr;
 
-  bool isLiveWith(const Slot &other) const {
+  std::pair<int64_t, int64_t> getOrder() const { return {first, number}; }
+  bool isLiveWith(const Life &other) const {
     return first <= other.last && other.first <= last;
   }
 };
 } // namespace
 
-static SmallVector<Slot> findLifetimes(mlir::Block &block) {
-  llvm::MapVector<Value, Slot> slots;
-  for (auto [position, op] : llvm::enumerate(block))
-    for (Value operand : op.getOperands())
-      if (auto alloc = operand.getDefiningOp<AllocOp>())
-        slots.try_emplace(operand, Slot{alloc, int64_t(position), 0})
-            .first->second.last = int64_t(position);
-  return SmallVector<Slot>(llvm::make_second_range(slots));
+/// The positions of an op's start and end, which enclose those of its regions.
+using Positions = DenseMap<Operation *, std::pair<int64_t, int64_t>>;
+
+static Positions numberOps(FuncOp entry) {
+  Positions positions;
+  int64_t next = 0;
+  entry.walk([&](Operation *op, const mlir::WalkStage &stage) {
+    if (stage.isBeforeAllRegions())
+      positions[op].first = next;
+    positions[op].second = next++;
+  });
+  return positions;
 }
 
-static void reuseInPlace(mlir::Block &block) {
-  DenseMap<Value, Slot> slots;
-  for (Slot slot : findLifetimes(block))
-    slots.try_emplace(slot.alloc, slot);
+static Life findLife(AllocOp alloc, const Positions &positions) {
+  Life life{alloc, INT64_MAX, 0, positions.at(alloc).first};
+  auto cover = [&](Operation *op) {
+    life.first = std::min(life.first, positions.at(op).first);
+    life.last = std::max(life.last, positions.at(op).second);
+  };
+  for (Operation *user : alloc->getUsers())
+    cover(isa<RowOp>(user) ? user->getParentOp() : user);
+  // A buffer that is live outside a loop is live through all its trips.
+  for (Operation *user : alloc->getUsers())
+    for (Operation *op = user; !isa<FuncOp>(op); op = op->getParentOp())
+      if (isa<sched::WhileOp, ForOp>(op) &&
+          (life.first < positions.at(op).first ||
+           life.last > positions.at(op).second))
+        cover(op);
+  return life;
+}
 
-  for (auto [position, op] : llvm::enumerate(block)) {
-    auto launch = dyn_cast<LaunchOp>(op);
-    auto output = launch ? slots.find(launch.getOutput()) : slots.end();
-    if (output == slots.end() || output->second.first != int64_t(position))
-      continue;
+static bool isResized(Value buffer) {
+  return llvm::any_of(buffer.getUsers(), llvm::IsaPred<ResizeOp>);
+}
+
+/// The buffers that are used, after kernels have reused what inputs they can.
+static SmallVector<Life> findLives(FuncOp entry) {
+  Positions positions = numberOps(entry);
+  llvm::MapVector<Value, Life> lives;
+  for (AllocOp alloc : entry.getOps<AllocOp>())
+    if (!alloc->use_empty())
+      lives.try_emplace(alloc, findLife(alloc, positions));
+
+  entry.walk([&](LaunchOp launch) {
+    int64_t position = positions.at(launch).first;
+    auto *output = lives.find(launch.getOutput());
+    if (output == lives.end() || output->second.first != position)
+      return;
     for (int64_t index : launch.getReusable()) {
       Value buffer = launch.getInputs()[index];
-      auto input = slots.find(buffer);
-      if (input == slots.end() || input->second.last != int64_t(position) ||
-          llvm::count(launch.getInputs(), buffer) != 1 ||
+      auto *input = lives.find(buffer);
+      if (input == lives.end() || input->second.last != position ||
+          isResized(buffer) || llvm::count(launch.getInputs(), buffer) != 1 ||
           getBufferType(buffer).getByteSize() !=
               getBufferType(output->first).getByteSize())
         continue;
       input->second.last = output->second.last;
-      output->first.replaceAllUsesWith(buffer);
-      break;
+      return output->first.replaceAllUsesWith(buffer);
     }
-  }
+  });
+  return llvm::filter_to_vector(llvm::make_second_range(lives), [](Life life) {
+    return !life.alloc->use_empty();
+  });
 }
 
-static void chooseTypicalOffsets(MutableArrayRef<Slot> slots) {
-  for (Slot &slot : slots) {
-    int64_t bytes = slot.alloc.getType().getByteSize().evaluate(
+/// Replaces the buffers whose size depends on data, and takes them off `lives`.
+static void assignSlots(OpBuilder &builder, SmallVector<Life> &lives) {
+  llvm::sort(lives, [](const Life &a, const Life &b) {
+    return a.getOrder() < b.getOrder();
+  });
+  SmallVector<int64_t> busyUntil;
+  llvm::erase_if(lives, [&](Life &life) {
+    if (!isResized(life.alloc))
+      return false;
+    auto *slot =
+        llvm::find_if(busyUntil, [&](int64_t end) { return end < life.first; });
+    if (slot == busyUntil.end())
+      slot = &busyUntil.emplace_back();
+    *slot = life.last;
+    life.alloc.replaceAllUsesWith(SlotOp::create(builder, life.alloc.getLoc(),
+                                                 life.alloc.getType(),
+                                                 slot - busyUntil.begin())
+                                      .getResult());
+    return true;
+  });
+}
+
+static void chooseTypicalOffsets(MutableArrayRef<Life> lives) {
+  for (Life &life : lives) {
+    int64_t bytes = life.alloc.getType().getByteSize().evaluate(
         [](StringRef) { return kTypicalDimension; });
-    slot.typicalBytes = llvm::alignTo(
+    life.typicalBytes = llvm::alignTo(
         std::clamp<int64_t>(bytes, 1, kMaxTypicalBytes), kAlignment);
   }
-  llvm::sort(slots, [](const Slot &a, const Slot &b) {
-    return std::tie(b.typicalBytes, a.first) <
-           std::tie(a.typicalBytes, b.first);
+  llvm::sort(lives, [](const Life &a, const Life &b) {
+    return std::pair(b.typicalBytes, a.getOrder()) <
+           std::pair(a.typicalBytes, b.getOrder());
   });
-  for (auto [index, slot] : llvm::enumerate(slots)) {
+  for (auto [index, life] : llvm::enumerate(lives)) {
     SmallVector<std::pair<int64_t, int64_t>> taken;
-    for (const Slot &other : slots.take_front(index))
-      if (slot.isLiveWith(other))
+    for (const Life &other : lives.take_front(index))
+      if (life.isLiveWith(other))
         taken.emplace_back(other.typicalOffset, other.typicalBytes);
     llvm::sort(taken);
     for (auto [offset, bytes] : taken)
-      if (offset < slot.typicalOffset + slot.typicalBytes)
-        slot.typicalOffset = std::max(slot.typicalOffset, offset + bytes);
+      if (offset < life.typicalOffset + life.typicalBytes)
+        life.typicalOffset = std::max(life.typicalOffset, offset + bytes);
   }
 }
 
@@ -112,29 +169,29 @@ struct PlanMemory : sched::impl::PlanMemoryBase<PlanMemory> {
     if (getOperation().isPrivate())
       return;
     mlir::Block &block = getOperation().front();
-    reuseInPlace(block);
-    SmallVector<Slot> slots = findLifetimes(block);
-    chooseTypicalOffsets(slots);
-    llvm::sort(slots, [](const Slot &a, const Slot &b) {
-      return std::tie(a.typicalOffset, a.first) <
-             std::tie(b.typicalOffset, b.first);
+    auto builder = OpBuilder::atBlockBegin(&block);
+    SmallVector<Life> lives = findLives(getOperation());
+    assignSlots(builder, lives);
+    chooseTypicalOffsets(lives);
+    llvm::sort(lives, [](const Life &a, const Life &b) {
+      return std::pair(a.typicalOffset, a.getOrder()) <
+             std::pair(b.typicalOffset, b.getOrder());
     });
 
-    auto builder = OpBuilder::atBlockBegin(&block);
-    for (auto [index, slot] : llvm::enumerate(slots)) {
+    for (auto [index, life] : llvm::enumerate(lives)) {
       int64_t offset = 0;
       SmallVector<Value> after;
-      for (Slot &below : MutableArrayRef(slots).take_front(index)) {
-        if (!slot.isLiveWith(below))
+      for (Life &below : MutableArrayRef(lives).take_front(index)) {
+        if (!life.isLiveWith(below))
           continue;
         if (std::optional<int64_t> end = getFixedEnd(below.place))
           offset = std::max(offset, *end);
         else
           after.push_back(below.place);
       }
-      slot.place = PlaceOp::create(builder, slot.alloc.getLoc(),
-                                   slot.alloc.getType(), offset, after);
-      slot.alloc.replaceAllUsesWith(slot.place.getResult());
+      life.place = PlaceOp::create(builder, life.alloc.getLoc(),
+                                   life.alloc.getType(), offset, after);
+      life.alloc.replaceAllUsesWith(life.place.getResult());
     }
     for (AllocOp alloc : llvm::make_early_inc_range(block.getOps<AllocOp>()))
       alloc.erase();

@@ -2,271 +2,295 @@
 
 #include "Host.h"
 
-#include "Sched/IR/SchedOps.h"
+#include "HostEmitter.h"
+
 #include "kiln/abi.h"
 
-#include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/ADT/TypeSwitch.h"
 
-#include <cmath>
 #include <cstddef>
 
-using mlir::arith::CmpIPredicate;
 using mlir::func::FuncOp;
 namespace arith = mlir::arith;
 namespace LLVM = mlir::LLVM;
 
-static_assert(kiln::sched::kAlignment == KILN_ABI_ALIGNMENT &&
-              kiln::kMaxSymbolValue == KILN_ABI_MAX_DIM);
-
 namespace kiln::cpu {
 namespace {
 
-/// Writes one of an entry's functions. Both begin with the context and the open
-/// dimensions, and are straight-line code with an exit for each check.
-class HostEmitter : public Emitter {
+class PlanEmitter : public HostEmitter {
 public:
-  HostEmitter(ModuleEmitter &module, FuncOp entry, StringRef suffix,
-              int64_t argumentCount);
+  PlanEmitter(ModuleEmitter &module, FuncOp entry)
+      : HostEmitter(module, entry, ".plan", 3) {}
+  void run();
+};
 
-  void emitPlan();
-  LogicalResult emitRun(const LaunchFunctions &launches);
+class RunEmitter : public HostEmitter {
+public:
+  RunEmitter(ModuleEmitter &module, FuncOp entry,
+             const LaunchFunctions &launches)
+      : HostEmitter(module, entry, ".run", 5), launches(launches) {}
+  void run();
 
 private:
-  Int evaluate(Dim dim);
-  Int evaluate(const DimAtom *atom);
-  Value estimateMagnitude(Dim dim);
-  Int placeBuffers();
-  void emitLaunch(sched::LaunchOp op, LLVM::LLVMFuncOp function, Value fields);
+  void emitBlock(mlir::Block &block);
+  void emitLoop(mlir::Block &body, function_ref<Value()> goesOn,
+                function_ref<void()> step);
 
-  /// Fails the call unless `condition` holds.
-  void check(Value condition, Operation *source, StringRef message,
-             function_ref<Values()> getDetails);
-  void returnStatus() {
-    LLVM::ReturnOp::create(*this, getConstant(getI32IntegerAttr(0)));
+  void emit(sched::ConstantOp op);
+  void emit(sched::PlaceOp op);
+  void emit(sched::SlotOp op) { movable[op] = allocateFields(1); }
+  void emit(sched::VariableOp op);
+  void emit(sched::RowOp op);
+  void emit(sched::ResizeOp op);
+  void emit(sched::CopyOp op);
+  void emit(sched::LaunchOp op);
+  void emit(sched::CheckOp op);
+  void emit(sched::AssignOp op);
+  void emit(sched::BindOp op);
+  void emit(sched::IfOp op);
+  void emit(sched::WhileOp op);
+  void emit(sched::ForOp op);
+  void emit(RequireOp op) {
+    if (!sched::isCheckedInAdvance(op, openDimensions))
+      emitRequire(op);
   }
 
-  FuncOp source;
-  DenseMap<const DimAtom *, Int> atoms;
+  Value getPointer(Value buffer) {
+    return movable.contains(buffer) ? load(getPointerType(), movable[buffer])
+                                    : pointers.at(buffer);
+  }
+  Value loadBool(Value buffer) {
+    return arith::TruncIOp::create(*this, getI1Type(),
+                                   load(getI8Type(), getPointer(buffer)));
+  }
+
+  const LaunchFunctions &launches;
   DenseMap<Value, Int> offsets;
-  DenseMap<Value, Value> pointers;
+  /// Each buffer's address, or for one that is resized, where that is kept.
+  DenseMap<Value, Value> pointers, movable;
+  int64_t inputCount = 0;
+  /// The arguments of the kernel that is being launched.
+  Value fields;
 };
 
 } // namespace
-
-static LLVM::LLVMFuncOp addEntryFunction(ModuleEmitter &module, FuncOp entry,
-                                         StringRef suffix, int64_t count) {
-  mlir::Builder builder(entry.getContext());
-  return module.addFunction(
-      entry.getName() + suffix, builder.getI32Type(),
-      SmallVector<Type>(count, builder.getType<LLVM::LLVMPointerType>()),
-      /*isPublic=*/true);
-}
-
-static bool isOutput(FuncOp entry, mlir::BlockArgument argument) {
-  return entry.getArgAttr(argument.getArgNumber(), sched::kOutputAttr) !=
-         nullptr;
-}
 
 static ArrayRef<Dim> getBufferShape(Value buffer) {
   return sched::getBufferType(buffer).getContents().getShape();
 }
 
-HostEmitter::HostEmitter(ModuleEmitter &module, FuncOp entry, StringRef suffix,
-                         int64_t argumentCount)
-    : Emitter(module, addEntryFunction(module, entry, suffix, argumentCount)),
-      source(entry) {
-  SmallVector<StringRef> symbols;
-  for (mlir::BlockArgument argument : entry.getArguments())
-    if (!isOutput(entry, argument))
-      for (Dim dim : getBufferShape(argument))
-        dim.collectSymbols(symbols);
-  for (auto [index, symbol] : llvm::enumerate(symbols))
-    atoms[Dim::symbol(symbol).asAtom()] =
-        wrap(loadField(getI64Type(), getArgument(1), int64_t(index)));
-}
+void PlanEmitter::run() {
+  for (RequireOp op : source.getOps<RequireOp>())
+    if (sched::isCheckedInAdvance(op, openDimensions))
+      emitRequire(op);
 
-Int HostEmitter::evaluate(const DimAtom *atom) {
-  if (auto known = atoms.find(atom); known != atoms.end())
-    return known->second;
-  assert(atom->kind != DimAtom::Kind::Symbol && "no input has this symbol");
-  Int lhs = evaluate(atom->lhs), rhs = evaluate(atom->rhs);
-  if (atom->kind != DimAtom::Kind::FloorDiv)
-    return atoms[atom] =
-               atom->kind == DimAtom::Kind::Min ? min(lhs, rhs) : max(lhs, rhs);
-  Value isZero = compare(CmpIPredicate::eq, rhs, 0);
-  Value quotient = arith::FloorDivSIOp::create(
-      *this, getValue(lhs), getValue(select(isZero, 1, rhs)));
-  return atoms[atom] = select(isZero, 0, wrap(quotient));
-}
-
-Int HostEmitter::evaluate(Dim dim) {
-  Int sum = dim.getConstantTerm();
-  for (const DimTerm &term : dim.getTerms()) {
-    Int value = term.coefficient;
-    for (const DimAtom *factor : term.factors)
-      value = value * evaluate(factor);
-    sum = sum + value;
-  }
-  return sum;
-}
-
-/// An f64 that is huge if evaluating `dim` in 64 bits could overflow.
-Value HostEmitter::estimateMagnitude(Dim dim) {
-  auto getMagnitude = [&](int64_t number) {
-    return getConstant(getF64FloatAttr(std::fabs(double(number))));
-  };
-  Value sum = getMagnitude(dim.getConstantTerm());
-  for (const DimTerm &term : dim.getTerms()) {
-    Value value = getMagnitude(term.coefficient);
-    for (const DimAtom *factor : term.factors) {
-      Value real = arith::SIToFPOp::create(*this, getF64Type(),
-                                           getValue(evaluate(factor)));
-      value = arith::MulFOp::create(*this, value,
-                                    mlir::math::AbsFOp::create(*this, real));
-    }
-    sum = arith::AddFOp::create(*this, sum, value);
-  }
-  return sum;
-}
-
-/// Finds the offset of each buffer in the workspace, and returns its size.
-Int HostEmitter::placeBuffers() {
-  DenseMap<Value, Int> ends;
-  Int total = 0;
-  for (sched::PlaceOp place : source.getOps<sched::PlaceOp>()) {
-    Int offset = place.getOffset();
-    for (Value below : place.getAfter())
-      offset = max(offset, ends.at(below));
-    Int bytes = evaluate(place.getType().getByteSize());
-    offsets[place] = offset;
-    ends[place] =
-        offset + ceilDiv(bytes, sched::kAlignment) * sched::kAlignment;
-    total = max(total, ends[place]);
-  }
-  return total;
-}
-
-void HostEmitter::check(Value condition, Operation *op, StringRef message,
-                        function_ref<Values()> getDetails) {
-  mlir::Block *current = getInsertionBlock();
-  mlir::Block *failed =
-      createBlock(current->getParent(), current->getParent()->end());
-  Values details = getDetails();
-  Value fields = allocateFields(std::ssize(details));
-  for (auto [index, detail] : llvm::enumerate(details))
-    storeField(detail, fields, int64_t(index));
-  auto getText = [&](StringRef text) -> Value {
-    return LLVM::AddressOfOp::create(*this, module.getString(text));
-  };
-  Value status =
-      callService(offsetof(kiln_abi_services, fail), getI32Type(),
-                  {getArgument(0), getText(getNodeName(op->getLoc())),
-                   getText(message), fields, getValue(std::ssize(details))});
-  LLVM::ReturnOp::create(*this, status);
-
-  mlir::Block *passed = createBlock(failed);
-  setInsertionPointToEnd(current);
-  LLVM::CondBrOp::create(*this, condition, passed, failed);
-  setInsertionPointToEnd(passed);
-}
-
-void HostEmitter::emitPlan() {
-  static constexpr CmpIPredicate predicates[] = {
-      CmpIPredicate::eq,  CmpIPredicate::ne,  CmpIPredicate::slt,
-      CmpIPredicate::sle, CmpIPredicate::sgt, CmpIPredicate::sge};
-  for (RequireOp op : source.getOps<RequireOp>()) {
-    // The details are evaluated here, where later code can reuse their parts.
-    Values details;
-    for (Dim detail : op.getDetails())
-      details.push_back(getValue(evaluate(detail)));
-    Int lhs = evaluate(op.getLhs()), rhs = evaluate(op.getRhs());
-    check(compare(predicates[static_cast<size_t>(op.getPredicate())], lhs, rhs),
-          op, op.getMessage(), [&] { return details; });
-  }
-
-  // Kernels trust every shape, so none may be negative or too large to address.
   Values buffers(source.getArguments());
   llvm::append_range(buffers, source.getOps<sched::PlaceOp>());
-  Value bytes = getConstant(getF64FloatAttr(0));
+  Value magnitude = getConstant(getF64FloatAttr(0));
   SmallVector<Dim> checked;
   for (Value buffer : buffers) {
-    bytes = arith::AddFOp::create(
-        *this, bytes,
+    if (!sched::isKnownInAdvance(getBufferShape(buffer), openDimensions))
+      continue;
+    magnitude = arith::AddFOp::create(
+        *this, magnitude,
         estimateMagnitude(sched::getBufferType(buffer).getByteSize()));
-    for (Dim dim : getBufferShape(buffer)) {
-      if (dim.isNonNegative() || llvm::is_contained(checked, dim))
-        continue;
-      checked.push_back(dim);
-      Int size = evaluate(dim);
-      check(compare(CmpIPredicate::sge, size, 0),
-            buffer.getDefiningOp() ? buffer.getDefiningOp() : source,
-            "the open dimensions are too small: a tensor would have size {0}",
-            [&] { return Values{getValue(size)}; });
-    }
+    // A branch checks its own sizes, when it is taken.
+    auto user = llvm::find_if(buffer.getUsers(), [&](Operation *op) {
+      return op->getParentOp() == source && !isa<sched::PlaceOp>(op);
+    });
+    for (Dim size : getBufferShape(buffer))
+      if (user != buffer.user_end() && !llvm::is_contained(checked, size))
+        checkSize(checked.emplace_back(size), *user);
   }
-  Value fits = arith::CmpFOp::create(*this, arith::CmpFPredicate::OLT, bytes,
-                                     getConstant(getF64FloatAttr(0x1p62)));
 
+  DenseMap<Value, Int> offsets;
   Value sizes = getArgument(2);
   int64_t next = 0;
-  storeField(getValue(select(fits, placeBuffers(), INT64_MAX)), sizes, next++);
+  storeField(getValue(saturate(placeBuffers(offsets), magnitude)), sizes,
+             next++);
   for (Value argument : source.getArguments())
-    for (Dim dim : getBufferShape(argument))
-      storeField(getValue(evaluate(dim)), sizes, next++);
-  returnStatus();
+    for (Dim size : getBufferShape(argument))
+      storeField(getValue(sched::isKnownInAdvance(size, openDimensions)
+                              ? evaluate(size)
+                              : -1),
+                 sizes, next++);
+  LLVM::ReturnOp::create(*this, getSuccess());
 }
 
-void HostEmitter::emitLaunch(sched::LaunchOp op, LLVM::LLVMFuncOp function,
-                             Value fields) {
+//===----------------------------------------------------------------------===//
+// Buffers and kernels
+//===----------------------------------------------------------------------===//
+
+void RunEmitter::emit(sched::ConstantOp op) {
+  pointers[op] =
+      LLVM::AddressOfOp::create(*this, module.getWeight(op.getKey()));
+}
+
+void RunEmitter::emit(sched::PlaceOp op) {
+  pointers[op] = advance(getArgument(4), getI8Type(), offsets.at(op));
+}
+
+void RunEmitter::emit(sched::VariableOp op) {
+  Value variables = loadField(getPointerType(), getArgument(0),
+                              offsetof(kiln_abi_context, variables) / 8);
+  pointers[op] = loadField(getPointerType(), variables, op.getIndex());
+}
+
+void RunEmitter::emit(sched::RowOp op) {
+  Value whole = getPointer(op.getSource());
+  pointers[op] = advance(whole, getI8Type(),
+                         evaluate(op.getIndex() * op.getType().getByteSize()));
+}
+
+void RunEmitter::emit(sched::ResizeOp op) {
+  for (Dim size : op.getShape())
+    checkSize(size, op);
+  Value buffer = op.getBuffer(), status;
+  if (auto slot = buffer.getDefiningOp<sched::SlotOp>()) {
+    Dim bytes = kiln::product(op.getShape()) *
+                getByteSize(slot.getType().getContents().getDType());
+    Value magnitude = estimateMagnitude(bytes);
+    status = callService(offsetof(kiln_abi_services, reserve), getI32Type(),
+                         {getArgument(0), getValue(slot.getIndex()),
+                          getValue(saturate(evaluate(bytes), magnitude)),
+                          movable.at(buffer)});
+  } else {
+    Value shape = allocateFields(std::ssize(op.getShape()));
+    for (auto [axis, size] : llvm::enumerate(op.getShape()))
+      storeField(getValue(evaluate(size)), shape, int64_t(axis));
+    int64_t output =
+        cast<mlir::BlockArgument>(buffer).getArgNumber() - inputCount;
+    status = callService(
+        offsetof(kiln_abi_services, size_output), getI32Type(),
+        {getArgument(0), getValue(output), shape, movable.at(buffer)});
+  }
+  returnUnless(arith::CmpIOp::create(*this, arith::CmpIPredicate::eq, status,
+                                     getSuccess()),
+               [&] { return status; });
+}
+
+void RunEmitter::emit(sched::CopyOp op) {
+  Value from = getPointer(op.getSource()), to = getPointer(op.getTarget());
+  LLVM::MemcpyOp::create(*this, to, from,
+                         getValue(max(evaluate(op.getBytes()), 0)),
+                         /*isVolatile=*/false);
+}
+
+void RunEmitter::emit(sched::LaunchOp op) {
   int64_t next = 0;
   for (Value buffer : op.getOperands())
-    storeField(pointers.at(buffer), fields, next++);
+    storeField(getPointer(buffer), fields, next++);
   for (Dim size : op.getSizes())
     storeField(getValue(evaluate(size)), fields, next++);
-  LLVM::CallOp::create(*this, function, ValueRange{getArgument(0), fields});
+  LLVM::CallOp::create(*this, launches.at(op.getKernel()),
+                       ValueRange{getArgument(0), fields});
 }
 
-LogicalResult HostEmitter::emitRun(const LaunchFunctions &launches) {
-  int64_t inputCount = 0, outputCount = 0, fieldCount = 0;
-  for (mlir::BlockArgument argument : source.getArguments())
-    pointers[argument] =
-        isOutput(source, argument)
-            ? loadField(getPointerType(), getArgument(3), outputCount++)
-            : loadField(getPointerType(), getArgument(2), inputCount++);
-  for (sched::LaunchOp op : source.getOps<sched::LaunchOp>())
-    fieldCount = std::max<int64_t>(fieldCount,
-                                   op.getNumOperands() + op.getSizes().size());
-  Value fields = allocateFields(fieldCount);
-  placeBuffers();
+void RunEmitter::emit(sched::CheckOp op) {
+  check(loadBool(op.getCondition()), op, op.getMessage(), [&] {
+    return llvm::map_to_vector(op.getDetails(), [&](Value detail) {
+      return load(getI64Type(), getPointer(detail));
+    });
+  });
+}
 
-  for (Operation &op : source.front().without_terminator()) {
-    if (auto constant = dyn_cast<sched::ConstantOp>(op)) {
-      pointers[constant] =
-          LLVM::AddressOfOp::create(*this, module.getWeight(constant.getKey()));
-    } else if (auto place = dyn_cast<sched::PlaceOp>(op)) {
-      pointers[place] = advance(getArgument(4), getI8Type(), offsets.at(place));
-    } else if (auto launch = dyn_cast<sched::LaunchOp>(op)) {
-      emitLaunch(launch, launches.at(launch.getKernel()), fields);
-    } else if (auto test = dyn_cast<sched::CheckOp>(op)) {
-      Value flag = load(getI8Type(), pointers.at(test.getCondition()));
-      check(arith::TruncIOp::create(*this, getI1Type(), flag), test,
-            test.getMessage(), [&] {
-              return llvm::map_to_vector(test.getDetails(), [&](Value detail) {
-                return load(getI64Type(), pointers.at(detail));
-              });
-            });
-    } else if (!isa<RequireOp>(op)) {
-      return op.emitOpError("cannot be generated: run sched-plan-memory first");
-    }
+//===----------------------------------------------------------------------===//
+// Control flow
+//===----------------------------------------------------------------------===//
+
+void RunEmitter::emit(sched::AssignOp op) {
+  auto values = llvm::map_to_vector(op.getValues(),
+                                    [&](Dim value) { return evaluate(value); });
+  for (auto [symbol, value] :
+       llvm::zip(op.getSymbols().getAsValueRange<mlir::StringAttr>(), values))
+    assign(symbol, value);
+}
+
+void RunEmitter::emit(sched::BindOp op) {
+  Int value = wrap(load(getI64Type(), getPointer(op.getValue())));
+  assign(op.getSymbol(), min(max(value, 0), kMaxSymbolValue));
+}
+
+void RunEmitter::emit(sched::IfOp op) {
+  mlir::Block *starts[] = {addBlock(), addBlock()}, *end = addBlock();
+  branch(loadBool(op.getCondition()), starts[0], starts[1]);
+  for (auto [region, start] : llvm::zip(op->getRegions(), starts)) {
+    setInsertionPointToEnd(start);
+    emitBlock(region.front());
+    LLVM::BrOp::create(*this, end);
   }
-  returnStatus();
-  return success();
+  setInsertionPointToEnd(end);
+}
+
+void RunEmitter::emitLoop(mlir::Block &body, function_ref<Value()> goesOn,
+                          function_ref<void()> step) {
+  mlir::Block *test = addBlock(), *start = addBlock(), *end = addBlock();
+  LLVM::BrOp::create(*this, test);
+  setInsertionPointToEnd(test);
+  branch(goesOn(), start, end);
+  setInsertionPointToEnd(start);
+  emitBlock(body);
+  step();
+  LLVM::BrOp::create(*this, test);
+  setInsertionPointToEnd(end);
+}
+
+void RunEmitter::emit(sched::WhileOp op) {
+  emitLoop(*op.getBody(), [&] { return loadBool(op.getCondition()); }, [] {});
+}
+
+void RunEmitter::emit(sched::ForOp op) {
+  Dim trip = Dim::symbol(op.getSymbol());
+  Int count = evaluate(op.getCount());
+  assign(op.getSymbol(), 0);
+  emitLoop(
+      *op.getBody(), [&] { return isLess(evaluate(trip), count); },
+      [&] { assign(op.getSymbol(), evaluate(trip + 1)); });
+}
+
+void RunEmitter::emitBlock(mlir::Block &block) {
+  for (Operation &op : block)
+    llvm::TypeSwitch<Operation *>(&op)
+        .Case<sched::ConstantOp, sched::PlaceOp, sched::SlotOp,
+              sched::VariableOp, sched::RowOp, sched::ResizeOp, sched::CopyOp,
+              sched::LaunchOp, sched::CheckOp, sched::AssignOp, sched::BindOp,
+              sched::IfOp, sched::WhileOp, sched::ForOp, RequireOp>(
+            [&](auto op) { emit(op); })
+        .Case([&](mlir::func::ReturnOp) {
+          LLVM::ReturnOp::create(*this, getSuccess());
+        })
+        .DefaultUnreachable("not an op of a planned host program");
+}
+
+void RunEmitter::run() {
+  for (mlir::BlockArgument argument : source.getArguments()) {
+    if (!isOutput(argument))
+      pointers[argument] =
+          loadField(getPointerType(), getArgument(2), inputCount++);
+    else if (sched::isKnownInAdvance(getBufferShape(argument), openDimensions))
+      pointers[argument] = loadField(getPointerType(), getArgument(3),
+                                     argument.getArgNumber() - inputCount);
+    else
+      movable[argument] = allocateFields(1);
+  }
+  size_t fieldCount = 0;
+  source.walk([&](sched::LaunchOp op) {
+    fieldCount =
+        std::max(fieldCount, op.getNumOperands() + op.getSizes().size());
+  });
+  fields = allocateFields(int64_t(fieldCount));
+  placeBuffers(offsets);
+  emitBlock(source.front());
 }
 
 LogicalResult generateHost(ModuleEmitter &module, FuncOp entry,
                            const LaunchFunctions &launches) {
-  HostEmitter(module, entry, ".plan", 3).emitPlan();
-  return HostEmitter(module, entry, ".run", 5).emitRun(launches);
+  if (!entry.getOps<sched::AllocOp>().empty())
+    return entry.emitOpError(
+        "cannot be generated: run sched-plan-memory first");
+  PlanEmitter(module, entry).run();
+  RunEmitter(module, entry, launches).run();
+  return success();
 }
 
 } // namespace kiln::cpu

@@ -8,8 +8,8 @@
 // CHECK-SAME:    %[[X:[a-z0-9]+]]: !sched.buffer<[batch, seq, 8], f32>,
 // CHECK-SAME:    %[[W:[a-z0-9]+]]: !sched.buffer<[8, 8], f32>,
 // CHECK-SAME:    %[[Y:[a-z0-9]+]]: !sched.buffer<[batch, seq, 8], f32> {sched.output})
-// CHECK-NEXT:    kiln.require le seq, 512
 // CHECK-NEXT:    %[[H:.+]] = sched.alloc
+// CHECK-NEXT:    kiln.require le seq, 512
 // CHECK-NEXT:    sched.launch @[[DOT:.+]](%[[X]], %[[W]]) into %[[H]] sizes [batch*seq] reusable []
 // CHECK-NEXT:    sched.launch @[[DOT]](%[[H]], %[[W]]) into %[[Y]] sizes [batch*seq]
 // CHECK:       func.func private @[[DOT]]

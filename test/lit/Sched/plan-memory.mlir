@@ -55,3 +55,23 @@ func.func @symbolic(%x: !open, %y: !small {sched.output}) {
   sched.launch @kernel(%b) into %y sizes [] reusable [] : (!small) -> !small
   return
 }
+
+// A buffer from before a loop lives through all of it, so the kernel that reads
+// it last in a trip may not overwrite it.
+// CHECK-LABEL: func.func @loop
+// CHECK-NEXT:    %[[A:.+]] = sched.place at 0
+// CHECK-NEXT:    %[[B:.+]] = sched.place at 448
+// CHECK-NEXT:    %[[C:.+]] = sched.place at 896
+// CHECK:         sched.launch @kernel(%[[A]]) into %[[B]]
+func.func @loop(%x: !big, %y: !big {sched.output}) {
+  %a = sched.alloc : !big
+  %b = sched.alloc : !big
+  %c = sched.alloc : !big
+  sched.launch @kernel(%x) into %a sizes [] reusable [] : (!big) -> !big
+  sched.for "i" below 3 {
+    sched.launch @kernel(%a) into %b sizes [] reusable [0] : (!big) -> !big
+    sched.launch @kernel(%b) into %c sizes [] reusable [] : (!big) -> !big
+    sched.launch @kernel(%c) into %y sizes [] reusable [] : (!big) -> !big
+  }
+  return
+}

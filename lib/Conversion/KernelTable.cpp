@@ -1,0 +1,77 @@
+//===- KernelTable.cpp - The kernels of a module --------------------------===//
+
+#include "KernelTable.h"
+
+#include "Kernel.h"
+
+#include "Sched/IR/SchedOps.h"
+
+using namespace kiln;
+using mlir::func::FuncOp;
+
+mlir::StringAttr KernelTable::insert(mlir::OwningOpRef<FuncOp> kernel,
+                                     StringRef stem) {
+  using Equivalence = mlir::OperationEquivalence;
+  llvm::hash_code hash = 0;
+  kernel->walk([&](Operation *op) {
+    hash = llvm::hash_combine(
+        hash, Equivalence::computeHash(op, Equivalence::ignoreHashValue,
+                                       Equivalence::ignoreHashValue,
+                                       Equivalence::IgnoreLocations));
+  });
+  for (FuncOp other : byHash[hash])
+    if (Equivalence::isRegionEquivalentTo(&other.getBody(), &kernel->getBody(),
+                                          Equivalence::IgnoreLocations))
+      return other.getNameAttr();
+  byHash[hash].push_back(*kernel);
+  kernel->setName((stem + "_" + Twine(count++)).str());
+  return symbols.insert(kernel.release());
+}
+
+LogicalResult KernelTable::emitLaunches(OpBuilder &builder, FusionOp fusion,
+                                        ValueRange inputs, Value output) {
+  if (fusion.getType().getNumElements() == 0)
+    return success();
+  auto launch = [&](Kernel &kernel, StringRef stem) {
+    SmallVector<Value> used;
+    for (Value argument : kernel.inputs)
+      used.push_back(
+          inputs[cast<mlir::BlockArgument>(argument).getArgNumber()]);
+    sched::LaunchOp::create(builder, fusion.getLoc(),
+                            insert(kernel.finish(), stem).getValue(), used,
+                            output, kernel.sizes, kernel.reusable);
+  };
+
+  // A kernel is named after its most telling op.
+  StringRef stem = "copy";
+  Operation *sequential = nullptr;
+  for (Operation &op : fusion.getBody()->without_terminator()) {
+    auto scatter = dyn_cast<ScatterOp>(op);
+    if ((isa<DotOp, ConvOp, PoolOp, ReduceOp, CumulateOp, ArgSortOp>(op) ||
+         (scatter && scatter.getCombiner())) &&
+        isNarrowFloat(getDType(op.getOperand(0))))
+      return op.emitOpError("must be widened to f32 before it is lowered");
+    if (isa<ScatterOp, ArgSortOp, CumulateOp>(op))
+      sequential = &op;
+    if (isElementwise(&op) && stem == "copy")
+      stem = "map";
+    else if (!isElementwise(&op) && !isView(&op) && op.getNumOperands() > 0)
+      stem = op.getName().stripDialect();
+  }
+
+  SmallVector<Nest, 1> nests = buildNests(fusion);
+  for (const Nest &nest : nests) {
+    Kernel kernel(fusion.getLoc(), getDType(fusion));
+    emitLinalg(kernel, nest);
+    // Later pieces may still need the input, and other parts of the output.
+    if (nests.size() > 1)
+      kernel.reusable.clear();
+    launch(kernel, stem);
+  }
+  if (sequential) {
+    Kernel kernel(fusion.getLoc(), getDType(fusion));
+    emitLoops(kernel, sequential);
+    launch(kernel, stem);
+  }
+  return success();
+}
