@@ -40,6 +40,7 @@ foreach(folder
     lib/Builder
     lib/Training
     dialects/Kiln/Transforms
+    dialects/Kiln/Autodiff
     dialects/Kiln/Fusion
     dialects/Sched/Transforms
     lib/Import/ONNX

@@ -1,2 +1,2 @@
-kiln_add_library(KilnDriver KilnCodegenCPU KilnConversion KilnEmit
+kiln_add_library(KilnDriver KilnAutodiff KilnCodegenCPU KilnConversion KilnEmit
   KilnImportONNX KilnInterpreter KilnTransforms SchedTransforms ${CMAKE_DL_LIBS})

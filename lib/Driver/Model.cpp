@@ -112,6 +112,8 @@ Expected<std::unique_ptr<Model>> Model::load(StringRef path,
 }
 
 Expected<SmallVector<Tensor, 0>> Model::interpret(ArrayRef<Tensor> inputs) {
+  if (failed(prepareGraph(*module, /*recompute=*/false)))
+    return takeDiagnostic();
   return kiln::interpret(module->lookupSymbol<FuncOp>(kEntryName), inputs);
 }
 

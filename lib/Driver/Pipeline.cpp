@@ -2,6 +2,7 @@
 
 #include "kiln/Driver/Pipeline.h"
 
+#include "Kiln/Autodiff/Passes.h"
 #include "Kiln/Fusion/Passes.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Sched/Transforms/Passes.h"
@@ -17,8 +18,16 @@ void kiln::registerDialects(mlir::DialectRegistry &registry) {
   registry.insert<KilnDialect, mlir::func::FuncDialect>();
 }
 
+LogicalResult kiln::prepareGraph(mlir::ModuleOp module, bool recompute) {
+  mlir::PassManager passes(module.getContext());
+  passes.addPass(createDifferentiatePass({recompute, /*simplify=*/true}));
+  return passes.run(module);
+}
+
 LogicalResult kiln::runPipeline(mlir::ModuleOp module, const Target &target,
-                                Stage stage) {
+                                Stage stage, bool recompute) {
+  if (stage > Stage::Graph && failed(prepareGraph(module, recompute)))
+    return failure();
   // The pass manager verifies the module after each pass.
   mlir::PassManager passes(module.getContext());
   if (stage >= Stage::Optimized) {

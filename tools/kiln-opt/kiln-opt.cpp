@@ -1,5 +1,6 @@
 //===- kiln-opt.cpp - Runs single passes on IR ----------------------------===//
 
+#include "Kiln/Autodiff/Passes.h"
 #include "Kiln/Fusion/Passes.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Sched/Transforms/Passes.h"
@@ -18,6 +19,7 @@ int main(int argc, char **argv) {
 
   mlir::registerTransformsPasses();
   kiln::registerKilnTransformsPasses();
+  kiln::registerKilnAutodiffPasses();
   kiln::registerKilnFusionPasses();
   kiln::registerKilnConversionPasses();
   kiln::sched::registerSchedPasses();

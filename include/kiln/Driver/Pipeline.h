@@ -19,9 +19,13 @@ enum class Stage : uint8_t {
 
 void registerDialects(mlir::DialectRegistry &registry);
 
+/// Runs what the interpreter needs too: replaces requests for derivatives with
+/// ordinary ops. Running it again changes nothing.
+LogicalResult prepareGraph(mlir::ModuleOp module, bool recompute);
+
 /// Takes an imported module to `stage`. Errors are diagnostics in its context.
 LogicalResult runPipeline(mlir::ModuleOp module, const Target &target,
-                          Stage stage);
+                          Stage stage, bool recompute = false);
 
 } // namespace kiln
 

@@ -9,17 +9,25 @@
 using namespace kiln;
 using namespace kiln::onnx;
 
+/// With `max` and `abs` instead of `where`, the slope at 0 would be wrong.
 static Expr softplus(Expr x) {
-  Expr tail = apply<Log1pOp>(apply<ExpOp>(-apply<AbsOp>(x)));
-  return apply<MaxOp>(x, 0) + tail;
+  Expr isPositive = x > 0;
+  Expr tail = apply<Log1pOp>(apply<ExpOp>(where(isPositive, -x, x)));
+  return where(isPositive, x, 0) + tail;
 }
 
 static Expr hardSigmoid(Expr x, double alpha, double beta) {
   return clamp(x * alpha + beta, 0, 1);
 }
 
-/// `negative` where `x` is below zero, and else `x`.
-static Expr rectify(Expr x, Expr negative) { return where(x < 0, negative, x); }
+/// `x` where it is above zero, and else `negative`.
+static Expr rectify(Expr x, Expr negative) { return where(x > 0, x, negative); }
+
+/// `expm1(x / width) * height` below zero. An overflow on the side not chosen
+/// would make the gradient NaN.
+static Expr exponentialUnit(Expr x, double height, double width = 1) {
+  return rectify(x, apply<Expm1Op>(where(x > 0, 0, x) / width) * height);
+}
 
 static Expr gate(Expr activation, Expr value) {
   return activation * conform(value, activation.getShape(), "input B");
@@ -44,19 +52,18 @@ Binding onnx::importPRelu(Node &node) {
 }
 
 Binding onnx::importElu(Node &node) {
-  Expr x = node.input(0);
-  return rectify(x, apply<Expm1Op>(x) * node.getFloat("alpha", 1));
+  return exponentialUnit(node.input(0), node.getFloat("alpha", 1));
 }
 
 Binding onnx::importCelu(Node &node) {
   Expr x = node.input(0);
   double alpha = node.getFloat("alpha", 1);
-  return rectify(x, apply<Expm1Op>(x / alpha) * alpha);
+  return exponentialUnit(x, alpha, alpha);
 }
 
 Binding onnx::importSelu(Node &node) {
   Expr x = node.input(0);
-  return rectify(x, apply<Expm1Op>(x) * node.getFloat("alpha", 1.6732632f)) *
+  return exponentialUnit(x, node.getFloat("alpha", 1.6732632f)) *
          node.getFloat("gamma", 1.050701f);
 }
 

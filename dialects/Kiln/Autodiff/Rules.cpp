@@ -1,0 +1,43 @@
+//===- Rules.cpp - The derivative of each op ------------------------------===//
+
+#include "Kiln/Autodiff/Rules.h"
+
+using namespace kiln;
+using namespace kiln::autodiff;
+
+const Rules::Rule *Rules::find(mlir::OperationName name) const {
+  auto entry = rules.find(name.getTypeID());
+  return entry == rules.end() ? nullptr : &entry->second;
+}
+
+bool Rules::hasZeroDerivative(mlir::OperationName name) const {
+  return constant.contains(name.getTypeID());
+}
+
+bool Rules::covers(mlir::OperationName name) const {
+  return find(name) || hasZeroDerivative(name) ||
+         refused.contains(name.getTypeID());
+}
+
+static Rules collectRules() {
+  Rules rules;
+  addElementwiseRules(rules);
+  addDataRules(rules);
+  addReductionRules(rules);
+  addWindowRules(rules);
+  addCompositeRules(rules);
+  addControlFlowRules(rules);
+  rules.addZeroDerivative<StopGradientOp, ReadOp>();
+  // These have no results.
+  rules.addZeroDerivative<RequireOp, CheckOp, BindOp, YieldOp, VariableOp,
+                          WriteOp>();
+  // The first two are expanded before a sweep meets them, and only the last
+  // passes make the others.
+  rules.addNoDerivative<GradientOp, TangentOp, PackOp, UnpackOp, FusionOp>();
+  return rules;
+}
+
+const Rules &autodiff::getRules() {
+  static const Rules rules = collectRules();
+  return rules;
+}
