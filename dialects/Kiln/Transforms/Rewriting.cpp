@@ -108,9 +108,10 @@ bool kiln::movesData(ArrayRef<Dim> shape, ArrayRef<int64_t> permutation) {
 }
 
 void kiln::eraseDeadOps(mlir::func::FuncOp function) {
-  function.getBody().walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>(
-      [](Operation *op) {
-        if (mlir::isOpTriviallyDead(op))
+  // Only an op's walk, not a region's, visits the outermost block in reverse.
+  function->walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>(
+      [&](Operation *op) {
+        if (op != function && mlir::isOpTriviallyDead(op))
           op->erase();
       });
 }

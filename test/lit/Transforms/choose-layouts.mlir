@@ -177,3 +177,15 @@ func.func @sizes_required_to_agree(%x: !last) -> !even_last {
   %2 = kiln.transpose %1 by [0, 2, 1] : !even -> !even_last
   return %2 : !even_last
 }
+
+// A rewrite that is tried and refused leaves nothing behind, however long its
+// chain of ops is.
+// CHECK-LABEL: func.func @refused_rewrite
+// CHECK-NEXT:    kiln.reshape
+// CHECK-NEXT:    kiln.add
+// CHECK-NEXT:    return
+func.func @refused_rewrite(%flat: !kiln.tensor<[6], f32>, %x: !kiln.tensor<[2, 3], f32>) -> !kiln.tensor<[2, 3], f32> {
+  %split = kiln.reshape %flat : !kiln.tensor<[6], f32> -> !kiln.tensor<[2, 3], f32>
+  %y = kiln.add %x, %split : !kiln.tensor<[2, 3], f32>
+  return %y : !kiln.tensor<[2, 3], f32>
+}
