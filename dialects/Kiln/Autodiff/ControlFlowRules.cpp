@@ -53,14 +53,11 @@ static Values inlineCopy(Emitter &emitter, Block &block, ValueRange arguments) {
   return yielded;
 }
 
-/// Runs `block` again in the emitter's block, which is new. Its writes have
-/// happened, and its checks have passed.
+/// Runs `block` again in the emitter's block, which is new. Its checks have
+/// passed, and kiln-promote-variables has left it no reads or writes.
 static Values replay(Emitter &emitter, Block &block, ValueRange arguments) {
   Values yielded = inlineCopy(emitter, block, arguments);
-  emitter.getBlock()->walk([](Operation *op) {
-    if (isa<WriteOp, CheckOp>(op))
-      op->erase();
-  });
+  emitter.getBlock()->walk([](CheckOp op) { op.erase(); });
   return yielded;
 }
 

@@ -4,6 +4,7 @@
 #include "Kiln/Autodiff/Recompute.h"
 #include "Kiln/Autodiff/Sweep.h"
 #include "Kiln/Transforms/Passes.h"
+#include "Kiln/Transforms/Rewriting.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -54,6 +55,7 @@ static mlir::OpPassManager getSimplifications() {
     passes.addPass(createDeduplicatePass());
   };
   cleanUp();
+  passes.addPass(createHoistInvariantsPass());
   passes.addPass(createChooseLayoutsPass());
   cleanUp();
   passes.addPass(createRaiseCompositesPass());
@@ -146,14 +148,26 @@ namespace {
 struct DifferentiatePass : impl::DifferentiatePassBase<DifferentiatePass> {
   using Base::Base;
 
+  /// Once variables are data flow, a region can run again with no effect. The
+  /// pins keep what is read from a variable apart from what was written to it.
+  LogicalResult prepare(mlir::ModuleOp module) {
+    module.walk([](WriteOp op) {
+      OpBuilder builder(op);
+      op.getValueMutable().assign(pin(builder, op.getValue()));
+    });
+    mlir::OpPassManager passes(mlir::ModuleOp::getOperationName());
+    passes.addPass(createPromoteVariablesPass());
+    if (failed(runPipeline(passes, module)))
+      return failure();
+    pinInputs(module);
+    passes = getSimplifications();
+    return simplify ? runPipeline(passes, module) : success();
+  }
+
   void runOnOperation() override {
     mlir::ModuleOp module = getOperation();
-    pinInputs(module);
-    if (simplify && !findRequests(module).empty()) {
-      mlir::OpPassManager passes = getSimplifications();
-      if (failed(runPipeline(passes, module)))
-        return signalPassFailure();
-    }
+    if (!findRequests(module).empty() && failed(prepare(module)))
+      return signalPassFailure();
     for (Operation *request : findRequests(module)) {
       auto gradient = dyn_cast<GradientOp>(request);
       if (failed(gradient ? expand(gradient, recompute)
@@ -163,10 +177,7 @@ struct DifferentiatePass : impl::DifferentiatePassBase<DifferentiatePass> {
     }
     // The rules emit gradients for inactive operands too.
     if (removeMarkers(module))
-      for (auto function : module.getOps<mlir::func::FuncOp>())
-        function.walk([](mlir::Block *block) {
-          eraseUnusedOps(block->begin(), block->end());
-        });
+      llvm::for_each(module.getOps<mlir::func::FuncOp>(), eraseDeadOps);
   }
 };
 } // namespace

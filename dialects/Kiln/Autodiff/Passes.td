@@ -9,9 +9,9 @@ def DifferentiatePass : Pass<"kiln-differentiate", "::mlir::ModuleOp"> {
   let summary = "Replaces requests for derivatives with ordinary ops";
   let description = [{
     Expands each `gradient` and `tangent`, in order and inner regions first, so
-    that one may differentiate the result of another. Then removes
-    `stop_gradient` and `custom_gradient`. A module with none of these ops is
-    left as it is.
+    that one may differentiate the result of another. Variables are promoted
+    beforehand, and `stop_gradient` and `custom_gradient` are removed afterwards.
+    A module with none of these ops is left as it is.
   }];
   let options = [
     Option<"recompute", "recompute", "bool", "false",

@@ -5,6 +5,8 @@
 #include "Kiln/Autodiff/Activity.h"
 #include "Kiln/Autodiff/Rules.h"
 
+#include <algorithm>
+
 using namespace kiln;
 using namespace kiln::autodiff;
 
@@ -42,16 +44,15 @@ Sweep::Sweep(const OpBuilder &builder, mlir::Region &scope, ValueRange outputs,
   mlir::Block::iterator end = builder.getInsertionPoint();
   while (true) {
     for (Operation &op : llvm::reverse(llvm::make_range(block->begin(), end)))
-      earlier.push_back(&op);
+      if (llvm::any_of(op.getResults(),
+                       [&](Value result) { return isActive(result); }))
+        ops.push_back(&op);
     if (block->getParent() == &scope)
       break;
     end = block->getParentOp()->getIterator();
     block = block->getParentOp()->getBlock();
   }
-  for (Operation *op : llvm::reverse(earlier))
-    if (llvm::any_of(op->getResults(),
-                     [&](Value result) { return isActive(result); }))
-      ops.push_back(op);
+  std::ranges::reverse(ops);
 }
 
 void Sweep::accumulate(Value value, Value gradient) {
@@ -108,29 +109,6 @@ Value Sweep::getGradient(Value value) {
   return gradient.total;
 }
 
-/// The backward pass runs regions again, so what they read must be unchanged.
-LogicalResult Sweep::verifyRepeatable() {
-  llvm::DenseSet<Operation *> isSwept(ops.begin(), ops.end());
-  llvm::DenseSet<StringRef> written;
-  for (Operation *op : earlier) {
-    op->walk([&](WriteOp write) { written.insert(write.getVariable()); });
-    if (!isa<IfOp, WhileOp, ScanOp>(op) || !isSwept.contains(op))
-      continue;
-    ReadOp stale;
-    op->walk([&](ReadOp read) {
-      if (written.contains(read.getVariable()))
-        stale = read;
-    });
-    if (stale)
-      return op->emitError("cannot differentiate a branch or loop that reads "
-                           "the variable '")
-             << stale.getVariable()
-             << "', which is written before the gradient is taken; read it "
-                "outside, and pass its value in";
-  }
-  return success();
-}
-
 LogicalResult Sweep::applyRule(Operation *op) {
   emitter.setLoc(op->getLoc());
   SmallVector<Value> seeds;
@@ -150,7 +128,7 @@ LogicalResult Sweep::applyRule(Operation *op) {
          << "or put a kiln.stop_gradient or kiln.custom_gradient after it";
 }
 
-/// The ops that make the values which `op` and its regions use.
+/// The views and conversions whose results `op` and its regions use.
 static SmallVector<Operation *> getProducers(Operation *op) {
   SmallVector<Operation *> producers;
   op->walk([&](Operation *user) {
@@ -164,8 +142,6 @@ static SmallVector<Operation *> getProducers(Operation *op) {
 }
 
 FailureOr<SmallVector<Value>> Sweep::run(ValueRange seeds) {
-  if (failed(verifyRepeatable()))
-    return failure();
   for (auto [output, seed] : llvm::zip(outputs, seeds)) {
     emitter.setLoc(output.getLoc());
     accumulate(output, seed);

@@ -52,14 +52,12 @@ private:
   };
 
   Value getGradient(Value value);
-  LogicalResult verifyRepeatable();
   LogicalResult applyRule(Operation *op);
 
   Emitter emitter;
   SmallVector<Value> outputs, inputs;
   llvm::DenseSet<Value> active;
-  /// All the ops before the new ones, from last to first, and the active ones.
-  SmallVector<Operation *> earlier, ops;
+  SmallVector<Operation *> ops;
   DenseMap<Value, Gradient> gradients;
 };
 

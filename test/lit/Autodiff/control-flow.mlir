@@ -8,12 +8,10 @@ kiln.variable @last : !row = dense<0.0> : tensor<f32>
 
 // The backward branch repeats the computation, but not the write.
 // CHECK-LABEL: @write_once(
-// CHECK:         kiln.if
-// CHECK:           kiln.write
-// CHECK:         kiln.if
-// CHECK-NEXT:      kiln.exp
-// CHECK-NOT:       kiln.write
-// CHECK:         return
+// CHECK-NOT:     kiln.write
+// CHECK-COUNT-2: kiln.exp
+// CHECK:         kiln.write
+// CHECK-NEXT:    return
 func.func @write_once(%c: !flag, %x: !row) -> !row {
   %y = kiln.if %c : (!flag) -> !row {
     %e = kiln.exp %x : !row
@@ -24,6 +22,27 @@ func.func @write_once(%c: !flag, %x: !row) -> !row {
   }
   %dx = kiln.gradient of(%y) seeds(%x) wrt(%x) : (!row, !row, !row) -> !row
   return %dx : !row
+}
+
+// The backward trips see the value that the forward ones read, and the gradient
+// by one read of a variable counts the others.
+// CHECK-LABEL: @read_in_loop(
+// CHECK-NEXT:    %[[OLD:.+]] = kiln.read @last
+// CHECK-NOT:     kiln.read
+// CHECK:         %[[D:.+]]:2 = kiln.scan 3 reverse
+// CHECK:           kiln.mul %{{.+}}, %[[OLD]]
+// CHECK:         return %[[D]]#1
+func.func @read_in_loop(%x: !row) -> !row {
+  %before = kiln.read @last : !row
+  %y = kiln.scan 3 carry(%x) over() : (!row) -> !row {
+  ^bb0(%old: !row):
+    %scale = kiln.read @last : !row
+    %new = kiln.mul %old, %scale : !row
+    kiln.yield %new : !row
+  }
+  kiln.write @last, %y : !row
+  %d = kiln.gradient of(%y) seeds(%x) wrt(%before) : (!row, !row, !row) -> !row
+  return %d : !row
 }
 
 // Each branch sees the seed under its own size.

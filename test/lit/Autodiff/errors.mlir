@@ -24,20 +24,3 @@ func.func @growing(%x: !row) -> !row {
   %dx = kiln.gradient of(%y) seeds(%y) wrt(%x) : (!last, !last, !row) -> !row
   return %dx : !row
 }
-
-// -----
-
-!row = !kiln.tensor<[8], f32>
-kiln.variable @scale : !row = dense<2.0> : tensor<f32>
-func.func @stale_read(%x: !row) -> !row {
-  // expected-error @+1 {{reads the variable 'scale', which is written before}}
-  %y = kiln.scan 3 carry(%x) over() : (!row) -> !row {
-  ^bb0(%old: !row):
-    %scale = kiln.read @scale : !row
-    %new = kiln.mul %old, %scale : !row
-    kiln.yield %new : !row
-  }
-  kiln.write @scale, %y : !row
-  %dx = kiln.gradient of(%y) seeds(%y) wrt(%x) : (!row, !row, !row) -> !row
-  return %dx : !row
-}

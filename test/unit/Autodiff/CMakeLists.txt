@@ -1,0 +1,1 @@
+kiln_add_executable(AutodiffTests KilnAutodiff GTest::gtest_main)
