@@ -126,8 +126,7 @@ Expr Builder::weight(StringRef key, Tensor value) {
 
 Expr Builder::parameter(StringRef key, Tensor value) {
   Expr result = weight(key, std::move(value));
-  if (isFloat(result.getDType()))
-    known->hide(result);
+  known->hide(result);
   return result;
 }
 

@@ -49,7 +49,10 @@ Expected<Tensor> DimBinder::bind(const TensorSpec &input, const Tensor &value) {
        llvm::enumerate(input.shape, value.getShape())) {
     std::optional<StringRef> symbol = wanted.asSymbol();
     if (!symbol) {
-      if (wanted != size)
+      // A formula, as labels may have, uses the dimensions of earlier inputs.
+      if (wanted.evaluate([&](StringRef dim) {
+            return sizes.at(dim.str()).getConstantTerm();
+          }) != size)
         return wrongShape("; they differ along axis " + Twine(axis));
       continue;
     }
@@ -77,6 +80,13 @@ Expected<Arguments> kiln::bindArguments(const Signature &signature,
   Arguments arguments;
   DimBinder binder;
   for (const TensorSpec &input : signature.inputs) {
+    // A library gives such a size as text, which nothing here can check.
+    for (Dim size : input.shape)
+      if (size.asSymbol() &&
+          !llvm::is_contained(signature.dims, *size.asSymbol()))
+        return makeError("input " + quote(input.name) +
+                         " has a size that is a formula; give the model that "
+                         "the library was made from");
     auto value = given.find(input.name);
     if (value == given.end())
       return makeError("input " + quote(input.name) + ", " +

@@ -1,2 +1,3 @@
 kiln_add_library(KilnDriver KilnAutodiff KilnCodegenCPU KilnConversion KilnEmit
-  KilnImportONNX KilnInterpreter KilnTransforms SchedTransforms ${CMAKE_DL_LIBS})
+  KilnImportONNX KilnInterpreter KilnTraining KilnTransforms SchedTransforms
+  ${CMAKE_DL_LIBS})

@@ -5,6 +5,7 @@
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Signature.h"
 #include "Kiln/IR/Symbols.h"
+#include "kiln/Driver/Arguments.h"
 #include "kiln/Driver/Model.h"
 #include "kiln/Support/InputFile.h"
 #include "kiln/Support/Text.h"
@@ -70,25 +71,18 @@ static Error checkMarks(ModuleOp module) {
                               : 0);
 }
 
-/// Leaves the entry alone in the module, under its standard name.
-static Expected<FuncOp> isolateEntry(ModuleOp module) {
-  SmallVector<FuncOp> entries;
-  for (FuncOp function : module.getOps<FuncOp>())
-    if (function.isPublic())
-      entries.push_back(function);
-  if (entries.size() != 1)
-    return makeError("has " + Twine(entries.size()) +
-                     " public functions, and a model needs exactly one");
+/// Leaves only the entries and the variables.
+static Error dropPrivateFunctions(ModuleOp module) {
   for (Operation &op : llvm::make_early_inc_range(*module.getBody())) {
-    if (&op == entries[0] || isa<VariableOp>(op))
-      continue;
-    if (!isa<FuncOp>(op))
+    if (!isa<FuncOp, VariableOp>(op))
       return makeError("has " + quote(op.getName().getStringRef()) +
                        " outside a function");
-    op.erase();
+    if (auto function = dyn_cast<FuncOp>(op); function && !function.isPublic())
+      op.erase();
   }
-  entries[0].setName(kEntryName);
-  return entries[0];
+  if (module.getOps<FuncOp>().empty())
+    return makeError("has 0 public functions, and a model needs at least one");
+  return Error::success();
 }
 
 static LogicalResult verifySignature(FuncOp entry) {
@@ -102,14 +96,19 @@ static LogicalResult verifySignature(FuncOp entry) {
     return entry.emitError("the entry needs one block and at least one result");
 
   llvm::StringSet<> names;
+  SmallVector<StringRef> symbols;
   for (const TensorSpec &input : getSignature(entry).inputs) {
     if (!names.insert(input.name).second)
       return entry.emitError("two inputs are called ") << quote(input.name);
-    for (Dim size : input.shape)
-      if (!size.isConstant() && !size.asSymbol())
+    for (Dim size : input.shape) {
+      size_t known = symbols.size();
+      size.collectSymbols(symbols);
+      if (symbols.size() > known && !size.asSymbol())
         return entry.emitError("input ")
                << quote(input.name) << " has the size " << size.str()
-               << ", but an input's sizes are numbers or plain symbols";
+               << ", but an input's sizes are numbers or plain symbols, or "
+                  "formulas in earlier ones";
+    }
   }
   return success();
 }
@@ -126,20 +125,21 @@ static LogicalResult verifyOps(FuncOp entry) {
   return result.wasInterrupted() ? failure() : verifySymbolScopes(entry);
 }
 
+std::map<std::string, TensorType> kiln::getStoredTypes(ModuleOp module) {
+  std::map<std::string, TensorType> types;
+  module.walk([&](WeightOp op) { types[op.getKey().str()] = op.getType(); });
+  for (VariableOp op : module.getOps<VariableOp>())
+    if (!op.getFillAttr())
+      types[op.getName().str()] = op.getType();
+  return types;
+}
+
 /// Stores the weights that the module names, from the file beside the graph.
-static Error loadWeights(FuncOp entry, StringRef graphPath,
+static Error loadWeights(ModuleOp module, StringRef graphPath,
                          const NamedTensors &replacements) {
   std::string path = getWeightsPath(graphPath);
   std::optional<NamedTensors> stored;
-  SmallVector<std::string> keys;
-  entry->getParentOp()->walk([&](Operation *op) {
-    if (auto weight = dyn_cast<WeightOp>(op))
-      keys.push_back(weight.getKey().str());
-    else if (auto variable = dyn_cast<VariableOp>(op);
-             variable && !variable.getFillAttr())
-      keys.push_back(variable.getName().str());
-  });
-  for (const std::string &key : keys) {
+  for (const auto &[key, type] : getStoredTypes(module)) {
     if (replacements.contains(key))
       continue;
     if (!stored)
@@ -150,15 +150,15 @@ static Error loadWeights(FuncOp entry, StringRef graphPath,
     if (!stored->contains(key))
       return makeError(quote(path) + " lacks the weight " + quote(key) +
                        ", which " + quote(graphPath) + " needs");
-    getWeights(entry.getContext()).set(key, stored->at(key));
+    getWeights(module.getContext()).set(key, stored->at(key));
   }
-  return Error::success();
+  return replaceWeights(module, replacements);
 }
 
 Expected<mlir::OwningOpRef<ModuleOp>>
-kiln::importGraph(MLIRContext &context, StringRef path,
-                  const ImportOptions &options,
-                  function_ref<Error()> takeDiagnostic) {
+kiln::readGraph(MLIRContext &context, StringRef path,
+                const NamedTensors &replacements,
+                function_ref<Error()> takeDiagnostic) {
   auto file = readFile(path);
   if (!file)
     return file.takeError();
@@ -171,16 +171,74 @@ kiln::importGraph(MLIRContext &context, StringRef path,
   if (!module)
     return takeDiagnostic();
 
-  Expected<FuncOp> entry = isolateEntry(*module);
-  if (!entry)
-    return withSubject(quote(path), entry.takeError());
-  if (failed(verifySignature(*entry)) || failed(verifyOps(*entry)))
-    return takeDiagnostic();
-  if (Error error = loadWeights(*entry, path, options.weights))
-    return error;
-  if (Error error = applyOptions(*entry, options))
+  if (Error error = dropPrivateFunctions(*module))
+    return withSubject(quote(path), std::move(error));
+  for (FuncOp entry : module->getOps<FuncOp>())
+    if (failed(verifySignature(entry)) || failed(verifyOps(entry)))
+      return takeDiagnostic();
+  if (Error error = loadWeights(*module, path, replacements))
     return error;
   if (failed(mlir::verify(*module)))
     return takeDiagnostic();
+  return module;
+}
+
+SmallVector<std::string> kiln::getEntryNames(ModuleOp graph) {
+  SmallVector<std::string> names;
+  for (FuncOp entry : graph.getOps<FuncOp>())
+    names.push_back(entry.getName().str());
+  return names;
+}
+
+/// Whether a key of `--dim` or `--max-dim` means something to `entry`.
+static bool hasDim(FuncOp entry, const ImportOptions &options, StringRef key) {
+  Signature signature = getSignature(entry);
+  auto has = [&](StringRef name) {
+    return !llvm::errorToBool(findDim(signature, name, "").takeError());
+  };
+  return has(key) || llvm::any_of(options.dims, [&](const auto &given) {
+           return given.second.asSymbol() == key && has(given.first);
+         });
+}
+
+/// The flags, less those for what only the other entries of `graph` have.
+static ImportOptions narrowOptions(ModuleOp graph, FuncOp entry,
+                                   const ImportOptions &options) {
+  auto isForOthers = [&](auto has) {
+    return !has(entry) && llvm::any_of(graph.getOps<FuncOp>(), has);
+  };
+  auto isOthersDim = [&](const auto &given) {
+    return isForOthers(
+        [&](FuncOp other) { return hasDim(other, options, given.first); });
+  };
+  ImportOptions narrowed = options;
+  std::erase_if(narrowed.dims, isOthersDim);
+  std::erase_if(narrowed.maxDims, isOthersDim);
+  std::erase_if(narrowed.constants, [&](const auto &given) {
+    return isForOthers([&](FuncOp other) {
+      return !llvm::errorToBool(
+          findTensor(getSignature(other).inputs, given.first, "").takeError());
+    });
+  });
+  return narrowed;
+}
+
+Expected<mlir::OwningOpRef<ModuleOp>>
+kiln::extractEntry(ModuleOp graph, StringRef name,
+                   const ImportOptions &options) {
+  auto entries = graph.getOps<FuncOp>();
+  FuncOp source = llvm::hasSingleElement(entries)
+                      ? *entries.begin()
+                      : graph.lookupSymbol<FuncOp>(name);
+  if (!source)
+    return makeError("the model has no entry " + quote(name) +
+                     "; its entries are " + quoteAll(getEntryNames(graph)));
+  mlir::OwningOpRef<ModuleOp> module = ModuleOp::create(graph.getLoc());
+  for (VariableOp variable : graph.getOps<VariableOp>())
+    module->push_back(variable.clone());
+  FuncOp entry = source.clone();
+  module->push_back(entry);
+  if (Error error = applyOptions(entry, narrowOptions(graph, source, options)))
+    return error;
   return module;
 }

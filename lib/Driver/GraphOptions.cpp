@@ -7,6 +7,8 @@
 
 #include "GraphFile.h"
 #include "Kiln/IR/Constants.h"
+#include "kiln/Builder/Gradients.h"
+#include "kiln/Builder/Variables.h"
 #include "kiln/Driver/Arguments.h"
 #include "kiln/Interpreter/Interpreter.h"
 #include "kiln/Support/InputFile.h"
@@ -21,12 +23,8 @@ using namespace kiln;
 using mlir::func::FuncOp;
 using Sizes = std::map<std::string, Dim>;
 
-static Error replaceWeights(FuncOp entry, const NamedTensors &weights) {
-  std::map<std::string, TensorType> types;
-  entry.walk([&](WeightOp op) { types[op.getKey().str()] = op.getType(); });
-  for (VariableOp op : entry->getBlock()->getOps<VariableOp>())
-    if (!op.getFillAttr())
-      types[op.getName().str()] = op.getType();
+Error kiln::replaceWeights(mlir::ModuleOp module, const NamedTensors &weights) {
+  std::map<std::string, TensorType> types = getStoredTypes(module);
   for (const auto &[key, value] : weights) {
     auto found = types.find(key);
     if (found == types.end())
@@ -42,7 +40,7 @@ static Error replaceWeights(FuncOp entry, const NamedTensors &weights) {
       return makeError("--weights: " + quote(key) + " has shape " +
                        toString(shape) + ", but the model needs " +
                        toString(type.getShape()));
-    getWeights(entry.getContext()).set(key, std::move(*coerced));
+    getWeights(module.getContext()).set(key, std::move(*coerced));
   }
   return Error::success();
 }
@@ -188,29 +186,47 @@ static Error orderInputs(FuncOp entry, ArrayRef<std::string> names) {
   return Error::success();
 }
 
-static Error selectOutputs(FuncOp entry, ArrayRef<std::string> names) {
-  if (names.empty())
-    return Error::success();
+/// An input or weight of the entry, or one of the graph that it does not use.
+static build::Expr findSource(build::Builder &builder,
+                              ArrayRef<std::string> inputs,
+                              const std::string &name) {
+  if (const auto *found = llvm::find(inputs, name); found != inputs.end())
+    return {builder, builder.getEntry().getArgument(found - inputs.begin())};
+  if (build::Expr used = build::unifyUses(builder, name))
+    return used;
+  return build::read(builder,
+                     builder.getModule().lookupSymbol<VariableOp>(name));
+}
+
+/// Applies `--output`, `--grad` and `--wrt`. This throws, as a builder does.
+static void chooseOutputs(FuncOp entry, const ImportOptions &options) {
   Signature signature = getSignature(entry);
-  Operation *terminator = entry.front().getTerminator();
-  SmallVector<Value> values;
-  SmallVector<mlir::DictionaryAttr> attributes;
-  for (const std::string &name : names) {
+  auto getName = [](const TensorSpec &tensor) { return tensor.name; };
+  auto inputs = llvm::map_to_vector(signature.inputs, getName);
+  SmallVector<std::string> sources(inputs);
+  auto module = entry->getParentOfType<mlir::ModuleOp>();
+  llvm::append_range(sources, llvm::make_first_range(getStoredTypes(module)));
+  for (VariableOp variable : module.getOps<VariableOp>())
+    if (variable.getFillAttr() && !variable.getInternal())
+      sources.push_back(variable.getName().str());
+  SmallVector<std::string> wrt = build::resolveWrt(options, sources);
+
+  build::Builder builder(entry);
+  SmallVector<build::Expr> outputs = builder.takeOutputs();
+  auto findOutput = [&](const std::string &name) {
     Expected<size_t> index = findTensor(signature.outputs, name, "output");
     if (!index)
-      return index.takeError();
-    values.push_back(terminator->getOperand(*index));
-    attributes.push_back(entry.getResultAttrDict(*index));
-  }
-  terminator->setOperands(values);
-  entry.setType(mlir::FunctionType::get(entry.getContext(),
-                                        entry.getArgumentTypes(),
-                                        terminator->getOperandTypes()));
-  entry.setAllResultAttrs(attributes);
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(entry.front())))
-    if (mlir::isOpTriviallyDead(&op))
-      op.erase();
-  return Error::success();
+      build::fail(llvm::toString(index.takeError()));
+    return outputs[*index];
+  };
+  for (const std::string &name : build::getPlainOutputs(
+           options, wrt, llvm::map_to_vector(signature.outputs, getName)))
+    builder.addOutput(name, findOutput(name));
+  build::addGradientOutputs(options, wrt, [&](const std::string &name) {
+    return llvm::is_contained(wrt, name) ? findSource(builder, inputs, name)
+                                         : findOutput(name);
+  });
+  builder.finish();
 }
 
 static Error specialize(FuncOp entry, const NamedTensors &samples) {
@@ -229,8 +245,6 @@ Error kiln::applyOptions(FuncOp entry, const ImportOptions &options) {
     return makeError("--shape does not apply to kiln IR, where every input has "
                      "a shape; fix an open dimension with --dim");
   pinNames(entry);
-  if (Error error = replaceWeights(entry, options.weights))
-    return error;
   if (Error error = applyDims(entry, options.dims))
     return error;
   if (Error error = applyMaxDims(entry, options.maxDims))
@@ -239,8 +253,12 @@ Error kiln::applyOptions(FuncOp entry, const ImportOptions &options) {
     return error;
   if (Error error = orderInputs(entry, options.inputs))
     return error;
-  if (Error error = selectOutputs(entry, options.outputs))
-    return error;
+  try {
+    if (!options.outputs.empty() || !options.wrt.empty())
+      chooseOutputs(entry, options);
+  } catch (const build::BuildError &error) {
+    return makeError(error.what());
+  }
   if (options.samples && options.specialize)
     return specialize(entry, *options.samples);
   return Error::success();

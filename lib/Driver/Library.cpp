@@ -2,7 +2,7 @@
 
 #include "kiln/Driver/Library.h"
 
-#include "GraphFile.h"
+#include "kiln/Driver/ModelOptions.h"
 #include "kiln/Emit/Interface.h"
 #include "kiln/Support/InputFile.h"
 #include "kiln/Support/Text.h"
@@ -153,8 +153,8 @@ TensorSpec Library::describe(const kiln_tensor_info *tensor) const {
           static_cast<DType>(runtime->kiln_tensor_type(tensor)), shape};
 }
 
-Error Library::readSignature() {
-  signature.name = kEntryName;
+Error Library::selectEntry(StringRef name) {
+  signature = {name.str(), {}, {}, {}};
   entry = runtime->kiln_find_entry(model, signature.name.c_str());
   if (entry < 0)
     return check(KILN_INVALID_ARGUMENT);
@@ -175,13 +175,13 @@ Error Library::readSignature() {
 }
 
 Expected<std::unique_ptr<Library>> Library::open(StringRef path, StringRef name,
-                                                 int threads) {
+                                                 int threads, StringRef entry) {
   std::unique_ptr<Library> library(new Library);
   if (Error error = library->load(path, name))
     return error;
   if (Error error = library->createInstance(threads))
     return error;
-  if (Error error = library->readSignature())
+  if (Error error = library->selectEntry(entry.empty() ? kEntryName : entry))
     return error;
   return library;
 }

@@ -2,6 +2,7 @@
 
 #include "kiln/Driver/Model.h"
 
+#include "Entries.h"
 #include "GraphFile.h"
 #include "Kiln/IR/Constants.h"
 #include "kiln/Codegen/CPU/Translate.h"
@@ -12,6 +13,7 @@
 #include "kiln/Support/Text.h"
 #include "kiln/Weights/TensorFiles.h"
 
+#include "mlir/IR/Verifier.h"
 #include "llvm/BinaryFormat/Magic.h"
 #include "llvm/IR/LLVMContext.h"
 #include "llvm/Support/FileSystem.h"
@@ -88,8 +90,30 @@ Error Model::takeDiagnostic() {
   return makeError(std::exchange(diagnostic, {}));
 }
 
+Error Model::import(ModelKind kind, StringRef path,
+                    const ModelOptions &options) {
+  OwnedModule graph;
+  SmallVector<std::string> stored = {kEntryName.str()};
+  if (kind == ModelKind::Graph) {
+    if (Error error = readGraph(context, path, options.weights, [&] {
+                        return takeDiagnostic();
+                      }).moveInto(graph))
+      return error;
+    stored = getEntryNames(*graph);
+  }
+  auto importEntry = [&](StringRef name, const ImportOptions &flags) {
+    return graph ? extractEntry(*graph, name, flags)
+                 : importONNX(context, path, flags);
+  };
+  if (Error error =
+          assembleEntries(options, stored, importEntry).moveInto(module))
+    return error;
+  diagnostic.clear();
+  return failed(mlir::verify(*module)) ? takeDiagnostic() : Error::success();
+}
+
 Expected<std::unique_ptr<Model>> Model::load(StringRef path,
-                                             const ImportOptions &options) {
+                                             const ModelOptions &options) {
   Expected<ModelKind> kind = identifyModel(path);
   if (!kind)
     return kind.takeError();
@@ -98,30 +122,27 @@ Expected<std::unique_ptr<Model>> Model::load(StringRef path,
                                    "it was made from");
 
   std::unique_ptr<Model> model(new Model);
-  auto module = *kind == ModelKind::ONNX
-                    ? importONNX(model->context, path, options)
-                    : importGraph(model->context, path, options,
-                                  [&] { return model->takeDiagnostic(); });
-  if (!module)
-    return module.takeError();
-  model->module = std::move(*module);
-  model->diagnostic.clear();
-  model->signature =
-      kiln::getSignature(model->module->lookupSymbol<FuncOp>(kEntryName));
+  if (Error error = model->import(*kind, path, options))
+    return error;
+  model->signature = getEntries(*model->module).front();
+  model->recompute = options.recompute;
   return model;
 }
 
 Expected<SmallVector<Tensor, 0>> Model::interpret(ArrayRef<Tensor> inputs) {
-  if (failed(prepareGraph(*module, /*recompute=*/false)))
-    return takeDiagnostic();
-  return kiln::interpret(module->lookupSymbol<FuncOp>(kEntryName), inputs);
+  if (!values) {
+    if (failed(prepareGraph(*module, recompute)))
+      return takeDiagnostic();
+    values = getInitialValues(*module);
+  }
+  return kiln::interpret(module->lookupSymbol<FuncOp>(signature.name), inputs,
+                         *values);
 }
 
 Error Model::writeWeights(OutputFile &file) {
   NamedTensors weights;
-  module->walk([&](WeightOp op) {
-    weights[op.getKey().str()] = *getWeights(&context).find(op.getKey());
-  });
+  for (const auto &[key, type] : getStoredTypes(*module))
+    weights[key] = *getWeights(&context).find(key);
   for (const auto &[key, value] : weights)
     if (!isSafetensorsKey(key))
       return makeError("a safetensors file cannot hold a weight called " +
@@ -137,7 +158,7 @@ Error Model::writeHeader(const Target &target, StringRef name,
 }
 
 Error Model::lower(const Target &target, Stage stage) {
-  if (failed(runPipeline(*module, target, stage)))
+  if (failed(runPipeline(*module, target, stage, recompute)))
     return takeDiagnostic();
   return Error::success();
 }
@@ -197,4 +218,14 @@ Error Model::writeLibrary(const Target &target, StringRef name,
   if (Error error = writeCode(target, name, CodeFormat::Object, object))
     return error;
   return linkSharedLibrary(object.getDraftPath(), path);
+}
+
+Expected<std::unique_ptr<Library>> Model::compile(const Target &target,
+                                                  int threads) {
+  Expected<TemporaryFile> file = TemporaryFile::create();
+  if (!file)
+    return file.takeError();
+  if (Error error = writeLibrary(target, "model", file->getPath()))
+    return error;
+  return Library::open(file->getPath(), "", threads, signature.name);
 }

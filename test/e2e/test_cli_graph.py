@@ -138,9 +138,9 @@ def test_a_hand_written_graph_needs_no_version_or_names():
         ("@f(%x: f32) -> f32", "return %x : f32", "only !kiln.tensor"),
         ("@f(%x: !t)", "return", "at least one result"),
         (
-            "@f(%x: !t, %y: !kiln.tensor<[2*n], f32>) -> !t",
+            "@f(%x: !t, %y: !kiln.tensor<[2*m], f32>) -> !t",
             "return %x : !t",
-            "has the size 2*n",
+            "has the size 2*m",
         ),
         (
             '@f(%x: !t, %y: !t {kiln.name = "input0"}) -> !t',

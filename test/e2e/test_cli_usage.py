@@ -86,7 +86,7 @@ def test_bad_command_or_model(line, phrase):
         ("-o m.o --target cuda", "not supported yet"),
         ("-o m.o --target tpu", "unknown value"),
         ("-o m.o --precision int8", "not supported yet"),
-        ("-o m.o --grad y --wrt x", "--grad is not supported yet"),
+        ("-o m.o --signature y", "--signature is not supported yet"),
     ],
 )
 def test_bad_compile_flags(flags, phrase):

@@ -71,6 +71,8 @@ static constexpr unsigned kCompile = bit(Command::Compile),
                           kRun = bit(Command::Run),
                           kBench = bit(Command::Bench), kCalls = kRun | kBench,
                           kModels = kCompile | kCalls, kAll = ~0U;
+/// The commands that can add a training step.
+static constexpr unsigned kTraining = kModels;
 
 /// In the order of the help. A flag has a row for each meaning.
 static constexpr FlagInfo kFlags[] = {
@@ -108,6 +110,47 @@ static constexpr FlagInfo kFlags[] = {
      "Fix the value of an input, which stops being one.", true},
     {Flag::Weights, kModels, "--weights", "F.safetensors",
      "Replace weights, under the model's own names and layouts."},
+    {Flag::Entry, kCompile, "--entry", "E",
+     "Start the entry NAME_E, which owns the --input, --output, --grad and "
+     "--wrt after it.",
+     true},
+    {Flag::Entry, kCalls, "--entry", "E",
+     "The entry to call. Default: run, or with --loss train_step."},
+    {Flag::Grad, kCompile | kCalls, "--grad", "TENSOR",
+     "Add outputs grad.A, grad.B: the gradient of the sum of TENSOR.", true},
+    {Flag::Wrt, kCompile | kCalls, "--wrt", "A,B",
+     "The inputs or weights that --grad is by.", true},
+    {Flag::Mutable, kCompile | kCalls, "--mutable", "PATTERN",
+     "Make these weights variables, which a program can write.", true},
+    {Flag::Seed, kTraining, "--seed", "N",
+     "Where random numbers start. Default: 0."},
+    {Flag::Inference, kTraining, "--inference", "",
+     "Run dropout and batch norm in inference mode, whatever the model says."},
+    {Flag::Recompute, kTraining, "--recompute", "",
+     "Save memory by computing activations again for gradients."},
+    {Flag::Loss, kTraining, "--loss", "LOSS",
+     "Add the entry train_step. LOSS is cross-entropy or mse, which take the "
+     "input 'labels', or a tensor to sum."},
+    {Flag::LossOn, kTraining, "--loss-on", "TENSOR",
+     "What a built-in loss is on. Default: the only output."},
+    {Flag::Optimizer, kTraining, "--optimizer", "NAME",
+     "adam (the default), adamw, sgd or momentum."},
+    {Flag::LearningRate, kTraining, "--lr", "X",
+     "The learning rate. Default: 0.001."},
+    {Flag::WeightDecay, kTraining, "--weight-decay", "X",
+     "Default: 0.01 for adamw, and else 0."},
+    {Flag::ClipNorm, kTraining, "--clip-norm", "X",
+     "Scale the gradients down to this norm, taken over all of them."},
+    {Flag::Betas, kTraining, "--betas", "X,Y",
+     "For adam and adamw. Default: 0.9,0.999."},
+    {Flag::Epsilon, kTraining, "--epsilon", "X",
+     "For adam and adamw. Default: 1e-8."},
+    {Flag::Momentum, kTraining, "--momentum", "X",
+     "For momentum and sgd. Default: 0.9 and 0."},
+    {Flag::Trainable, kTraining, "--trainable", "PATTERN",
+     "Train only these weights, as in 'head.*'.", true},
+    {Flag::Freeze, kTraining, "--freeze", "PATTERN",
+     "Do not train these weights.", true},
     {Flag::KeepDims, kRun, "--keep-dims", "",
      "Leave dimensions open, as compile does, instead of fixing them from the "
      "inputs."},
@@ -138,10 +181,8 @@ static constexpr FlagInfo kFlags[] = {
 /// Words that have a meaning in kiln's design, but no implementation.
 static constexpr StringRef kPlannedCommands[] = {"train", "show"};
 static constexpr StringRef kPlannedFlags[] = {
-    "--batch",  "--calibrate",   "--data",      "--emulate", "--entry",
-    "--epochs", "--gpu",         "--grad",      "--init",    "--labels",
-    "--loss",   "--loss-on",     "--lr",        "--mutable", "--optimizer",
-    "--run",    "--no-winograd", "--signature", "--seed",    "--wrt"};
+    "--batch", "--calibrate", "--data", "--emulate",     "--epochs",   "--gpu",
+    "--init",  "--labels",    "--run",  "--no-winograd", "--signature"};
 
 StringRef kiln::getSpelling(Flag flag) {
   return llvm::find_if(kFlags,
@@ -224,7 +265,18 @@ Error CommandLine::parseFlag(StringRef word, ArrayRef<StringRef> &rest) {
   if (has(info->flag) && !info->repeats && get(info->flag) != value)
     return makeError(spelling + " is given twice, with different values");
   values[info->flag].push_back(value);
+  inOrder.emplace_back(info->flag, value);
   return Error::success();
+}
+
+std::vector<CommandLine> CommandLine::splitBefore(Flag flag) const {
+  std::vector<CommandLine> parts(1);
+  for (auto [given, value] : inOrder) {
+    if (given == flag)
+      parts.emplace_back();
+    parts.back().values[given].push_back(value);
+  }
+  return parts;
 }
 
 Expected<CommandLine> CommandLine::parse(ArrayRef<StringRef> words) {

@@ -12,6 +12,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 namespace kiln {
 
@@ -29,6 +30,24 @@ enum class Flag : uint8_t {
   Shape,
   Const,
   Weights,
+  Entry,
+  Grad,
+  Wrt,
+  Recompute,
+  Mutable,
+  Seed,
+  Inference,
+  Loss,
+  LossOn,
+  Optimizer,
+  LearningRate,
+  WeightDecay,
+  ClipNorm,
+  Betas,
+  Epsilon,
+  Momentum,
+  Trainable,
+  Freeze,
   KeepDims,
   Interpret,
   Steps,
@@ -61,12 +80,16 @@ public:
     return has(flag) ? ArrayRef(values.at(flag)) : ArrayRef<StringRef>();
   }
 
+  /// The flags before the first `flag`, and then those from each to the next.
+  std::vector<CommandLine> splitBefore(Flag flag) const;
+
 private:
   Error parseFlag(StringRef word, ArrayRef<StringRef> &rest);
 
   Command command = Command::None;
   StringRef model;
   std::map<Flag, SmallVector<StringRef>> values;
+  SmallVector<std::pair<Flag, StringRef>> inOrder;
 };
 
 /// Describes `command` and its flags, or with None lists the commands.

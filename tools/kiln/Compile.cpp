@@ -1,6 +1,7 @@
 //===- Compile.cpp - kiln compile -----------------------------------------===//
 
 #include "Commands.h"
+#include "ModelFlags.h"
 #include "Options.h"
 #include "kiln/Driver/Model.h"
 #include "kiln/Emit/Interface.h"
@@ -97,13 +98,9 @@ static std::string getCompanionPath(Product product, StringRef path) {
 }
 
 static Expected<std::unique_ptr<Model>> loadModel(const CommandLine &line) {
-  Expected<ImportOptions> options = getImportOptions(line);
+  Expected<ModelOptions> options = getCompileOptions(line);
   if (!options)
     return options.takeError();
-  if (Error error = getNames(line, Flag::Input).moveInto(options->inputs))
-    return error;
-  if (Error error = getNames(line, Flag::Output).moveInto(options->outputs))
-    return error;
   return Model::load(line.getModel(), *options);
 }
 

@@ -2,6 +2,7 @@
 
 #include "Launcher.h"
 
+#include "ModelFlags.h"
 #include "Options.h"
 #include "kiln/Support/Text.h"
 
@@ -16,8 +17,14 @@ Error Launcher::readFlags() {
                     "`kiln compile`");
   if (Error error = getCount(line, Flag::Threads).moveInto(threads))
     return error;
-  if (Error error = getImportOptions(line).moveInto(options))
+  if (Error error = getModelOptions(line).moveInto(options))
     return error;
+  options.onlyEntry = line.has(Flag::Entry) ? line.get(Flag::Entry)
+                      : options.training    ? kTrainStepName
+                                            : kEntryName;
+  if (options.training && options.onlyEntry != kTrainStepName)
+    return badValue(Flag::Entry, options.onlyEntry,
+                    "with --loss, the entry that is called is train_step");
   if (line.getCommand() == Command::Bench && !line.has(Flag::Input) &&
       !line.has(Flag::Inputs))
     return Error::success();
@@ -38,6 +45,7 @@ Error Launcher::openCompiled() {
   SmallVector<Flag> refused = {Flag::MaxDim,   Flag::Shape, Flag::Const,
                                Flag::Weights,  Flag::CPU,   Flag::Triple,
                                Flag::Interpret};
+  llvm::append_range(refused, getModelFlags());
   if (options.samples)
     refused.push_back(Flag::Dim);
   for (Flag flag : refused)
@@ -45,7 +53,8 @@ Error Launcher::openCompiled() {
       return makeError(getSpelling(flag) + " does not apply to " +
                        quote(line.getModel()) + ", which is compiled already");
   sizes = options.dims;
-  return Library::open(line.getModel(), line.get(Flag::Name), threads)
+  return Library::open(line.getModel(), line.get(Flag::Name), threads,
+                       options.onlyEntry)
       .moveInto(library);
 }
 
@@ -70,9 +79,11 @@ Expected<Launcher> Launcher::create(const CommandLine &line) {
 
 Error Launcher::fetch(ArrayRef<std::string> outputs) {
   if (!library) {
-    options.outputs.assign(outputs.begin(), outputs.end());
+    if (!options.training)
+      options.outputs.assign(outputs.begin(), outputs.end());
     model = nullptr;
-    return Model::load(line.getModel(), options).moveInto(model);
+    if (Error error = Model::load(line.getModel(), options).moveInto(model))
+      return error;
   }
   for (const std::string &name : outputs)
     if (Error error =
@@ -89,14 +100,8 @@ Expected<Arguments> Launcher::getArguments() const {
 Expected<Library &> Launcher::getLibrary() {
   if (library)
     return *library;
-  Expected<TemporaryFile> file = TemporaryFile::create();
-  if (!file)
-    return file.takeError();
-  if (Error error = model->writeLibrary(target, "model", file->getPath()))
+  if (Error error = model->compile(target, threads).moveInto(library))
     return error;
   model = nullptr;
-  if (Error error =
-          Library::open(file->getPath(), "", threads).moveInto(library))
-    return error;
   return *library;
 }

@@ -17,7 +17,8 @@ public:
   static Expected<Launcher> create(const CommandLine &line);
 
   /// Imports MODEL to compute `outputs`, or its own if there are none. A
-  /// compiled one only has to have them. This may be called again.
+  /// compiled one or a training step only has to have them. This may be called
+  /// again.
   Error fetch(ArrayRef<std::string> outputs);
 
   const Signature &getSignature() const {
@@ -42,7 +43,7 @@ private:
   const CommandLine &line;
   Target target;
   int threads = 0;
-  ImportOptions options;
+  ModelOptions options;
   /// The sizes of made-up inputs, for dimensions that the code leaves open.
   std::map<std::string, Dim> sizes;
   std::unique_ptr<Model> model;

@@ -60,8 +60,8 @@ getFetches(const CommandLine &line, Launcher &launcher, OutputFiles &files) {
   return fetches;
 }
 
-static Expected<Tensors> interpret(Model &model, const Arguments &arguments,
-                                   int steps) {
+static Expected<Tensors> runInterpreter(Model &model,
+                                        const Arguments &arguments, int steps) {
   Tensors outputs;
   for (int step = 0; step < steps; ++step)
     if (Error error = model.interpret(arguments.inputs).moveInto(outputs))
@@ -126,7 +126,7 @@ Error kiln::runCommand(const CommandLine &line) {
 
   Expected<Tensors> outputs =
       line.has(Flag::Interpret)
-          ? interpret(launcher->getModel(), *arguments, steps)
+          ? runInterpreter(launcher->getModel(), *arguments, steps)
           : execute(*launcher, *arguments, steps);
   if (!outputs)
     return outputs.takeError();

@@ -15,15 +15,18 @@ namespace kiln {
 class Library {
 public:
   /// Loads the model `name`, or the only one if that is empty. Zero `threads`
-  /// leaves their number to the runtime.
-  static Expected<std::unique_ptr<Library>> open(StringRef path, StringRef name,
-                                                 int threads);
+  /// leaves their number to the runtime. Calls go to `entry`, by default `run`.
+  static Expected<std::unique_ptr<Library>>
+  open(StringRef path, StringRef name, int threads, StringRef entry = "");
   Library(const Library &) = delete;
   Library &operator=(const Library &) = delete;
   ~Library();
 
   /// An output's size that is not constant is a symbol named by its formula.
   const Signature &getSignature() const { return signature; }
+
+  /// Makes the calls to come go to another entry. They need preparing again.
+  Error selectEntry(StringRef name);
 
   int getThreadCount() const;
   Expected<int64_t> getWorkspaceSize(ArrayRef<int64_t> dims);
@@ -41,7 +44,6 @@ private:
   Library();
   Error load(StringRef path, StringRef name);
   Error createInstance(int threads);
-  Error readSignature();
   TensorSpec describe(const kiln_tensor_info *tensor) const;
   Error check(int status) const;
 

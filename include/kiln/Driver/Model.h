@@ -4,9 +4,11 @@
 #define KILN_DRIVER_MODEL_H
 
 #include "Kiln/IR/Signature.h"
+#include "kiln/Driver/Library.h"
+#include "kiln/Driver/ModelOptions.h"
 #include "kiln/Driver/Pipeline.h"
 #include "kiln/Emit/MachineCode.h"
-#include "kiln/Import/ImportOptions.h"
+#include "kiln/Interpreter/Interpreter.h"
 #include "kiln/Support/OutputFiles.h"
 
 #include "mlir/IR/OwningOpRef.h"
@@ -28,14 +30,15 @@ std::string getWeightsPath(StringRef graphPath);
 class Model {
 public:
   static Expected<std::unique_ptr<Model>> load(StringRef path,
-                                               const ImportOptions &options);
+                                               const ModelOptions &options);
 
-  /// The signature as imported, which lowering never changes.
+  /// The first entry's signature as imported, which lowering never changes.
   const Signature &getSignature() const { return signature; }
 
   /// Writes the C header for every entry, before anything is lowered.
   Error writeHeader(const Target &target, StringRef name, OutputFile &file);
 
+  /// Calls the first entry. Variables keep their values from call to call.
   Expected<SmallVector<Tensor, 0>> interpret(ArrayRef<Tensor> inputs);
 
   /// Writes the weights that the graph names as safetensors, and lowers
@@ -53,8 +56,14 @@ public:
   /// Writes a shared library that includes the runtime, straight to `path`.
   Error writeLibrary(const Target &target, StringRef name, StringRef path);
 
+  /// Compiles by way of a temporary library, and loads that for calls of the
+  /// first entry. `threads` is as for `Library::open`.
+  Expected<std::unique_ptr<Library>> compile(const Target &target, int threads);
+
 private:
   Model();
+
+  Error import(ModelKind kind, StringRef path, const ModelOptions &options);
 
   Error lower(const Target &target, Stage stage);
 
@@ -64,6 +73,9 @@ private:
   MLIRContext context;
   mlir::OwningOpRef<mlir::ModuleOp> module;
   Signature signature;
+  bool recompute = false;
+  /// What the interpreter has left in the variables, once it has run.
+  std::optional<VariableValues> values;
   std::string diagnostic;
 };
 

@@ -10,11 +10,34 @@
 
 namespace kiln {
 
-/// The flags that decide an entry's signature, for any model format. An
-/// importer refuses a name that matches nothing, and lists those that would.
-struct ImportOptions {
+/// The flags that belong to one entry.
+struct EntryOptions {
   /// `--input` and `--output`: any tensors of the graph, in flag order.
   SmallVector<std::string> inputs, outputs;
+
+  /// `--grad`, and each `--wrt` as given: a list of names with commas between.
+  /// `outputs` may name the gradients too, which does not move them.
+  std::string grad;
+  SmallVector<std::string> wrt;
+};
+
+/// How dropout and batch norm behave.
+enum class Mode : uint8_t {
+  /// As the model says.
+  AsExported,
+  Inference,
+  /// As the model says, and running statistics are variables that it updates.
+  Training
+};
+
+/// The flags that decide an entry's signature, for any model format. An
+/// importer refuses a name that matches nothing, and lists those that would.
+struct ImportOptions : EntryOptions {
+  Mode mode = Mode::AsExported;
+
+  /// `--mutable`: patterns. An importer makes no variables of them, but does
+  /// not rely on the value of a weight that is named here or is floating-point.
+  SmallVector<std::string> mutables;
 
   /// `--dim`: a constant fixes an open dimension, and a symbol renames it. The
   /// key is its name, or INPUT.AXIS.

@@ -10,7 +10,7 @@
 
 namespace kiln {
 
-inline constexpr llvm::StringLiteral kTrainStepName = "train_step";
+inline constexpr StringRef kTrainStepName = "train_step";
 /// An internal f32 scalar, which the host may change between steps.
 inline constexpr llvm::StringLiteral kLearningRateVariable =
     "kiln.learning_rate";

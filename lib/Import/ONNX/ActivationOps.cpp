@@ -152,17 +152,3 @@ Binding onnx::importHardmax(Node &node) {
       iota(node.getBuilder(), rows.getDim(axis), axis, rows.getRank()), best);
   return view(convert(isBest, x.getDType()), x.getShape());
 }
-
-Binding onnx::importDropout(Node &node) {
-  Builder &builder = node.getBuilder();
-  auto isZero = [&](int64_t index, StringRef what) {
-    return builder.getConstant(node.getScalar(index), what).getAsDouble(0) == 0;
-  };
-  if (node.hasInput(2) && !isZero(2, "training_mode") &&
-      (!node.hasInput(1) || !isZero(1, "the ratio")))
-    fail("training mode is not supported; export the model for inference");
-  Expr x = node.input(0);
-  DType maskType = node.getOpset() < 10 ? x.getDType() : DType::Bool;
-  node.setOutput(1, builder.splat(x.getShape(), maskType, 1));
-  return x;
-}

@@ -4,6 +4,7 @@
 
 #include "Graph.h"
 #include "Kiln/IR/Constants.h"
+#include "kiln/Builder/Gradients.h"
 #include "kiln/Builder/Inputs.h"
 
 #include "mlir/IR/Diagnostics.h"
@@ -24,7 +25,8 @@ public:
 private:
   void checkName(const std::string &name, StringRef role) const;
   SmallVector<std::string> getFeeds() const;
-  SmallVector<std::string> getFetches() const;
+  SmallVector<std::string> getFetches(ArrayRef<std::string> wrt) const;
+  SmallVector<std::string> getSources(ArrayRef<std::string> feeds) const;
   Declaration readDeclaration(const std::string &name);
   Declaration declare(const std::string &name);
   void bindWeights(Builder &builder, const Order &order, Scope &scope);
@@ -81,12 +83,29 @@ SmallVector<std::string> EntryImporter::getFeeds() const {
   return feeds;
 }
 
-SmallVector<std::string> EntryImporter::getFetches() const {
-  for (const std::string &name : options.outputs)
-    checkName(name, "output");
-  if (options.outputs.empty() && graph.output().empty())
+SmallVector<std::string>
+EntryImporter::getFetches(ArrayRef<std::string> wrt) const {
+  SmallVector<std::string> fetches =
+      getPlainOutputs(options, wrt, getNames(graph.output()));
+  for (const std::string &name : fetches)
+    if (!options.outputs.empty())
+      checkName(name, "output");
+  if (!wrt.empty())
+    checkName(options.grad, "output");
+  else if (fetches.empty())
     fail("the model has no outputs; name a tensor with --output");
-  return options.outputs.empty() ? getNames(graph.output()) : options.outputs;
+  return fetches;
+}
+
+/// What a gradient can be taken by: the inputs and the weights.
+SmallVector<std::string>
+EntryImporter::getSources(ArrayRef<std::string> feeds) const {
+  SmallVector<std::string> names = graphInputs;
+  llvm::append_range(names, model.getWeightNames());
+  for (const std::string &name : feeds)
+    if (computed.contains(name))
+      names.push_back(name);
+  return names;
 }
 
 static Shape readShape(const proto::Type::Shape &declared, StringRef name) {
@@ -156,7 +175,7 @@ Declaration EntryImporter::declare(const std::string &name) {
 
 void EntryImporter::bindWeights(Builder &builder, const Order &order,
                                 Scope &scope) {
-  SmallVector<std::string> names = getInitializerNames(graph);
+  SmallVector<std::string> names = model.getWeightNames();
   for (const auto &[name, value] : options.weights)
     if (!model.hasInitializer(name))
       fail("--weights has '", name,
@@ -172,7 +191,10 @@ void EntryImporter::bindWeights(Builder &builder, const Order &order,
           it->second, {name, value.getDType(), Shape(value.getShape())},
           "'" + name + "' in --weights");
     builder.setNode(name);
-    scope.values[name] = builder.weight(name, value);
+    bool mayChange =
+        isFloat(value.getDType()) || llvm::is_contained(options.mutables, name);
+    scope.values[name] = mayChange ? builder.parameter(name, value)
+                                   : builder.weight(name, value);
   }
 }
 
@@ -189,7 +211,12 @@ static void verifyModule(mlir::ModuleOp module) {
 }
 
 mlir::OwningOpRef<mlir::ModuleOp> EntryImporter::run() {
-  SmallVector<std::string> feeds = getFeeds(), fetches = getFetches();
+  SmallVector<std::string> feeds = getFeeds();
+  SmallVector<std::string> wrt = resolveWrt(options, getSources(feeds));
+  SmallVector<std::string> fetches = getFetches(wrt), wanted = fetches;
+  if (!wrt.empty())
+    wanted.push_back(options.grad);
+  llvm::append_range(wanted, wrt);
   llvm::StringSet<> given;
   given.insert_range(feeds);
   std::map<std::string, Tensor> constants;
@@ -201,7 +228,7 @@ mlir::OwningOpRef<mlir::ModuleOp> EntryImporter::run() {
   }
   Scope scope;
   scope.opset = model.getOpset();
-  Order order = orderNodes(graph.node(), fetches, given);
+  Order order = orderNodes(graph.node(), wanted, given);
   checkSupport(model, order);
 
   // A run need not pass an input that it does not use.
@@ -222,18 +249,24 @@ mlir::OwningOpRef<mlir::ModuleOp> EntryImporter::run() {
     scope.values[name] = argument;
   for (const auto &[name, value] : constants) {
     builder.setNode(name);
-    scope.values[name] = builder.weight(name, value);
+    Expr fixed = builder.weight(name, value);
+    fixed.getValue().getDefiningOp()->setAttr(kBakedAttr,
+                                              mlir::UnitAttr::get(&context));
+    scope.values[name] = fixed;
   }
   bindWeights(builder, order, scope);
 
   importNodes(builder, model, order, scope);
-  for (const std::string &name : fetches) {
+  auto lookUp = [&](const std::string &name) {
     Expr result = scope.lookUp(name).tensor;
     if (!result)
       fail("output '", name,
            "' is a sequence, but an entry gives only tensors");
-    builder.addOutput(name, result);
-  }
+    return result;
+  };
+  for (const std::string &name : fetches)
+    builder.addOutput(name, lookUp(name));
+  addGradientOutputs(options, wrt, lookUp);
   builder.finish();
   verifyModule(*module);
   return module;
@@ -243,7 +276,7 @@ Expected<mlir::OwningOpRef<mlir::ModuleOp>>
 kiln::importONNX(mlir::MLIRContext &context, StringRef path,
                  const ImportOptions &options) {
   try {
-    Model model(path);
+    Model model(path, options.mode);
     return EntryImporter(context, model, options).run();
   } catch (const BuildError &error) {
     return makeError(path + ": " + error.what());

@@ -63,7 +63,8 @@ SmallVector<std::string> onnx::getInitializerNames(const proto::Graph &graph) {
   return names;
 }
 
-Model::Model(StringRef path) : folder(llvm::sys::path::parent_path(path)) {
+Model::Model(StringRef path, Mode mode)
+    : mode(mode), folder(llvm::sys::path::parent_path(path)) {
   auto buffer = mapFile(path);
   if (!buffer)
     fail("cannot read the file: ", buffer.getError().message());
@@ -86,6 +87,38 @@ Model::Model(StringRef path) : folder(llvm::sys::path::parent_path(path)) {
   for (const proto::Function &function : file.functions())
     functions[{function.domain(), function.name(), function.overload()}] =
         &function;
+  if (isFromPyTorch())
+    separateMergedWeights();
+}
+
+/// PyTorch's exporter stores weights that happen to be equal once, as all layer
+/// norms' are before training, and gives the others their names back with nodes
+/// called Identity_N. Each is a weight of its own, and trains on its own.
+void Model::separateMergedWeights() {
+  SmallVector<std::string> outputs;
+  for (const proto::ValueInfo &output : getGraph().output())
+    outputs.push_back(output.name());
+  Repeated<proto::Node> &nodes = *file.mutable_graph()->mutable_node();
+  int kept = 0;
+  for (int i : llvm::seq(nodes.size())) {
+    const proto::Node &node = nodes[i];
+    if (node.op_type() == "Identity" && node.name().starts_with("Identity_") &&
+        node.input_size() == 1 && node.output_size() == 1 &&
+        hasInitializer(node.input(0)) && !hasInitializer(node.output(0)) &&
+        !llvm::is_contained(outputs, node.output(0))) {
+      initializers[node.output(0)].original = node.input(0);
+      copies.push_back(node.output(0));
+    } else {
+      nodes.SwapElements(kept++, i);
+    }
+  }
+  nodes.DeleteSubrange(kept, nodes.size() - kept);
+}
+
+SmallVector<std::string> Model::getWeightNames() const {
+  SmallVector<std::string> names = getInitializerNames(getGraph());
+  llvm::append_range(names, copies);
+  return names;
 }
 
 const proto::Function *Model::findFunction(const proto::Node &node) const {
@@ -267,6 +300,8 @@ Tensor Model::getInitializer(StringRef name) {
   Initializer &entry = initializers.find(name)->second;
   if (entry.value)
     return *entry.value;
+  if (!entry.original.empty())
+    return entry.value.emplace(getInitializer(entry.original));
   // Taking the bytes over lets each weight be freed once it has been packed.
   return entry.value.emplace(
       entry.dense ? read(*entry.dense, std::shared_ptr<std::string>(

@@ -5,6 +5,7 @@
 
 #include "Format.pb.h"
 #include "kiln/Builder/Ops.h"
+#include "kiln/Import/ImportOptions.h"
 
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -37,13 +38,20 @@ SmallVector<std::string> getInitializerNames(const proto::Graph &graph);
 /// Every member throws a BuildError for a file that is not as it should be.
 class Model {
 public:
-  explicit Model(StringRef path);
+  explicit Model(StringRef path, Mode mode = Mode::AsExported);
+
+  Mode getMode() const { return mode; }
+  bool isFromPyTorch() const { return file.producer_name() == "pytorch"; }
 
   const proto::Graph &getGraph() const { return file.graph(); }
   int64_t getOpset() const { return onnx::getOpset(file.opset_import()); }
 
   /// The model's own function that `node` calls, or null.
   const proto::Function *findFunction(const proto::Node &node) const;
+
+  /// The main graph's initializers, and the copies that an exporter has made of
+  /// them, which count as initializers too.
+  SmallVector<std::string> getWeightNames() const;
 
   bool hasInitializer(StringRef name) const {
     return initializers.contains(name);
@@ -59,6 +67,8 @@ private:
     proto::Tensor *dense = nullptr;
     const proto::SparseTensor *sparse = nullptr;
     std::optional<Tensor> value;
+    /// For a copy, the initializer that has the data.
+    std::string original;
   };
 
   /// `rawData`, if not null, has taken the place of the tensor's own.
@@ -66,7 +76,11 @@ private:
               const std::shared_ptr<std::string> &rawData);
   Tensor readExternal(const proto::Tensor &tensor, DType type, int64_t size);
 
+  void separateMergedWeights();
+
+  Mode mode;
   std::string folder;
+  SmallVector<std::string> copies;
   proto::Model file;
   llvm::StringMap<Initializer> initializers;
   std::map<std::array<std::string, 3>, const proto::Function *> functions;

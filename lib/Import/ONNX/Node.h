@@ -32,6 +32,8 @@ public:
 
   Builder &getBuilder() const { return builder; }
   int64_t getOpset() const { return opset; }
+  Mode getMode() const { return model.getMode(); }
+  bool isFromPyTorch() const { return model.isFromPyTorch(); }
 
   /// Makes `input` give f32 in place of f16 and bf16, so that an op made of
   /// several rounds only once.

@@ -1,6 +1,7 @@
 //===- NormalizationOps.cpp - Normalizations ------------------------------===//
 
 #include "OpTable.h"
+#include "kiln/Builder/Variables.h"
 #include "kiln/Builder/Windows.h"
 
 using namespace kiln;
@@ -85,6 +86,31 @@ Binding onnx::importGroupNormalization(Node &node) {
   return scaleAndShift(node, view(grouped, x.getShape()), 1);
 }
 
+/// Blends a batch's statistic into the running one that is input `index`, and
+/// in a training step keeps the result. Each has `count` samples.
+static void trackStatistic(Node &node, int64_t index, Expr batch, Dim count) {
+  Builder &builder = node.getBuilder();
+  Expr running = node.getBinding(index).tensor;
+  VariableOp variable;
+  if (auto weight = running.getValue().getDefiningOp<WeightOp>();
+      weight && node.getMode() == Mode::Training &&
+      !weight->hasAttr(kBakedAttr)) {
+    variable =
+        declareVariable(builder.getModule(), weight.getKey(), weight.getType());
+    running = read(builder, variable);
+    // ONNX tracks the biased variance, and PyTorch the unbiased one.
+    if (index == 4 && node.isFromPyTorch())
+      batch = batch * count / maximum(count - 1, 1);
+  }
+  double momentum = node.getFloat("momentum", 0.9f);
+  Expr blend = convert(convert(running, batch.getDType()) * momentum +
+                           view(batch, running.getShape()) * (1 - momentum),
+                       running.getDType());
+  if (variable)
+    write(variable, blend);
+  node.setOutput(index - 2, blend);
+}
+
 Binding onnx::importBatchNormalization(Node &node) {
   Expr input = node.input(0);
   expectRankAtLeast(input, 1, "the input");
@@ -99,19 +125,18 @@ Binding onnx::importBatchNormalization(Node &node) {
   std::array<Expr, 2> statistics = {getVector(3), getVector(4)};
 
   // Before opset 14, training mode shows only in having more outputs.
-  if (node.getFlag("training_mode", node.getOpset() < 14 &&
-                                        node.getUse(1) != OutputUse::Absent)) {
+  if (node.getMode() != Mode::Inference &&
+      node.getFlag("training_mode",
+                   node.getOpset() < 14 && node.getNumOutputs() > 1)) {
     Axes axes = axisRange(0, x.getRank());
     llvm::erase(axes, 1);
-    std::array<Expr, 2> running = statistics;
     statistics = {mean(x, axes, false), getVariance(x, axes, false)};
-    double momentum = node.getFloat("momentum", 0.9f);
-    for (int64_t i : {0, 1}) {
-      statistics[i] = view(statistics[i], scale.getShape());
-      Expr kept = running[i] * momentum;
-      node.setOutput(1 + i, convert(kept + statistics[i] * (1 - momentum),
-                                    node.getBinding(3).tensor.getDType()));
-    }
+    Dim count = x.getDim(0) * product(x.getShape().drop_front(2));
+    trackStatistic(node, 3, statistics[0], count);
+    trackStatistic(node, 4, statistics[1], count);
+  } else {
+    node.setOutput(1, node.getBinding(3));
+    node.setOutput(2, node.getBinding(4));
   }
   return view(node.getBuilder().create<BatchNormOp>(
                   x.getValue(), scale.getValue(), bias.getValue(),

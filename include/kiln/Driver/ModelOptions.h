@@ -1,0 +1,40 @@
+//===- ModelOptions.h - What to make of a model's file --------------------===//
+
+#ifndef KILN_DRIVER_MODELOPTIONS_H
+#define KILN_DRIVER_MODELOPTIONS_H
+
+#include "kiln/Import/ImportOptions.h"
+#include "kiln/Training/Options.h"
+
+namespace kiln {
+
+/// The entry that a model has when no flag names one.
+inline constexpr StringRef kEntryName = "run";
+
+/// An `--entry`, and the flags that it owns.
+struct NamedEntry {
+  std::string name;
+  EntryOptions options;
+};
+
+struct ModelOptions : ImportOptions {
+  /// If there are none, the inherited `EntryOptions` describe the one entry.
+  SmallVector<NamedEntry, 0> entries;
+
+  /// `--loss` and its flags, which add the entry `train_step`. It takes the
+  /// inputs of the first entry. `samples` may then have the labels too.
+  std::optional<TrainingOptions> training;
+
+  /// If set, the only entry that will be called. The others are dropped.
+  std::string onlyEntry;
+
+  /// `--seed`: where the model's random numbers start.
+  std::optional<int64_t> seed;
+
+  /// `--recompute`: gradients recompute activations rather than keep them.
+  bool recompute = false;
+};
+
+} // namespace kiln
+
+#endif // KILN_DRIVER_MODELOPTIONS_H
