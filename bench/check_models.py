@@ -1,5 +1,6 @@
-"""Checks pretrained models against ONNX Runtime, and kiln's costs against limits."""
+"""Checks real models against ONNX Runtime and PyTorch, and costs against limits."""
 
+import gzip
 import re
 import subprocess
 import sys
@@ -11,9 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 import onnxruntime
+import peer_torch
 from engines import KILN, ROOT, Kiln, OnnxRuntime, compile_library
-from models import MODELS
+from models import CNN, MODELS, Tensors
+from numpy.typing import NDArray
+from training import read_weights
 
+FASHION = Path("/usr/share/datasets/fashion-mnist")
 SENTENCE_SHAPES = (1, 1), (3, 37), (8, 256), (2, 7), (1, 128), (17, 33), (1, 512)
 LIBC = re.compile(r"lib(c|m|dl|pthread)\.so|ld-linux|linux-vdso")
 
@@ -96,13 +101,47 @@ def check_mlp(folder: Path) -> Iterator[Measure]:
     yield Measure(f"MLP: libraries beyond libc's, of {', '.join(names)}", others, 0)
 
 
+def check_training(folder: Path) -> Iterator[Measure]:
+    steps, batch = 20, 64
+
+    def read(name: str, header_size: int, count: int) -> NDArray[np.uint8]:
+        with gzip.open(FASHION / name) as file:
+            return np.frombuffer(file.read(header_size + count)[header_size:], np.uint8)
+
+    pixels = read("train-images-idx3-ubyte.gz", 16, steps * batch * 28 * 28)
+    images = pixels.reshape(-1, 1, 28, 28) / np.float32(255)
+    labels = read("train-labels-idx1-ubyte.gz", 8, steps * batch).astype(np.int64)
+    np.save(folder / "x.npy", images)
+    np.save(folder / "y.npy", labels)
+    log = run(
+        *(KILN, "train", CNN.fetch(), "--loss", "cross-entropy"),
+        *("--data", folder / "x.npy", "--labels", folder / "y.npy"),
+        *("--batch", str(batch), "--no-shuffle", "--log-every", "1"),
+        *("-o", folder / "cnn.safetensors"),
+    )
+    actual = np.array(re.findall(r"^step \d+: loss (\S+)", log, re.M), float)
+
+    # The step shares the memory of these labels and images.
+    data: Tensors = {"x": images[:batch].copy(), "labels": labels[:batch].copy()}
+    step = peer_torch.make_step("cnn", read_weights(CNN.fetch()), data, 1e-3, 2)
+    expected = []
+    for rows in np.arange(steps * batch).reshape(steps, batch):
+        data["x"][...], data["labels"][...] = images[rows], labels[rows]
+        expected.append(step())
+    error = np.abs(actual - expected).max()
+    yield Measure(
+        f"CNN: error of the first {steps} losses, against PyTorch", error, 1e-3
+    )
+
+
 def main() -> int:
     for name in "minilm", "resnet50", "mlp":
         MODELS[name].fetch()
+    CNN.fetch()
     print("| Measure | Value | Limit | Result |\n| --- | ---: | ---: | --- |")
     failures = 0
     with tempfile.TemporaryDirectory() as folder:
-        for check in check_minilm, check_resnet, check_mlp:
+        for check in check_minilm, check_resnet, check_mlp, check_training:
             for title, value, limit in check(Path(folder)):
                 result = "ok" if value <= limit else "FAILED"
                 failures += result != "ok"

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
-import onnxruntime
 from models import Tensors
 from numpy.typing import NDArray
 
@@ -16,8 +14,11 @@ ROOT = Path(__file__).resolve().parents[1]
 KILN = ROOT / "build/bin/kiln"
 
 
+# ONNX's packages are imported late, to stay out of the memory measured for kiln.
 def find_dims(model: Path, inputs: Tensors) -> dict[str, int]:
     """The value that `inputs` give to each of the model's open dimensions."""
+    import onnx
+
     return {
         dim.dim_param: size
         for value in onnx.load(model).graph.input
@@ -28,11 +29,13 @@ def find_dims(model: Path, inputs: Tensors) -> dict[str, int]:
     }
 
 
-def compile_library(model: Path, dims: dict[str, int], folder: Path) -> Path:
+def compile_library(
+    model: Path, dims: dict[str, int], folder: Path, *more: str
+) -> Path:
     """Compiles a shared library with `dims` fixed."""
     library = folder / f"{model.stem}.so"
     flags = [word for item in dims.items() for word in ("--dim", "{}={}".format(*item))]
-    subprocess.run([KILN, "compile", model, "-o", library, *flags], check=True)
+    subprocess.run([KILN, "compile", model, "-o", library, *flags, *more], check=True)
     return library
 
 
@@ -58,7 +61,9 @@ def point_to(arrays: list[NDArray[Any]]) -> ctypes.Array[c_void_p]:
 class Kiln:
     """An instance of a compiled library that has no open dimensions."""
 
-    def __init__(self, library: Path, inputs: Tensors, threads: int) -> None:
+    def __init__(
+        self, library: Path, inputs: Tensors, threads: int, entry: str = "run"
+    ) -> None:
         self.api = api = ctypes.CDLL(str(library))
         api.kiln_input_info.restype = api.kiln_output_info.restype = c_void_p
         api.kiln_error.restype = api.kiln_tensor_name.restype = c_char_p
@@ -72,13 +77,15 @@ class Kiln:
         self.check(api.kiln_create(model, options, byref(self.instance)))
         api.kiln_options_destroy(options)
 
+        self.entry = api.kiln_find_entry(model, entry.encode())
+        self.check(self.entry < 0)
         self.inputs, self.outputs = [], []
-        for i in range(api.kiln_input_count(model, 0)):
-            tensor = c_void_p(api.kiln_input_info(model, 0, i))
+        for i in range(api.kiln_input_count(model, self.entry)):
+            tensor = c_void_p(api.kiln_input_info(model, self.entry, i))
             self.inputs.append(self.allocate(tensor))
             self.inputs[i][...] = inputs[api.kiln_tensor_name(tensor).decode()]
-        for i in range(api.kiln_output_count(model, 0)):
-            tensor = c_void_p(api.kiln_output_info(model, 0, i))
+        for i in range(api.kiln_output_count(model, self.entry)):
+            tensor = c_void_p(api.kiln_output_info(model, self.entry, i))
             self.outputs.append(self.allocate(tensor))
         self.buffers = point_to(self.inputs), point_to(self.outputs)
 
@@ -93,7 +100,7 @@ class Kiln:
             raise RuntimeError(self.api.kiln_error().decode())
 
     def run(self) -> None:
-        self.check(self.api.kiln_call(self.instance, 0, None, *self.buffers))
+        self.check(self.api.kiln_call(self.instance, self.entry, None, *self.buffers))
 
     def time_from_c(self, loops: NativeLoops, calls: int) -> float:
         """The mean seconds of a call, without Python's overhead."""
@@ -102,7 +109,9 @@ class Kiln:
 
     def get_workspace_size(self) -> int:
         size = c_int64()
-        self.check(self.api.kiln_workspace_size(self.instance, 0, None, byref(size)))
+        self.check(
+            self.api.kiln_workspace_size(self.instance, self.entry, None, byref(size))
+        )
         return size.value
 
     def close(self) -> None:
@@ -113,6 +122,8 @@ class OnnxRuntime:
     """A session with every optimisation on, which knows the shapes as kiln does."""
 
     def __init__(self, model: Path, inputs: Tensors, threads: int) -> None:
+        import onnxruntime
+
         options = onnxruntime.SessionOptions()
         level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
         options.graph_optimization_level = level

@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 import tempfile
+from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -20,6 +21,7 @@ Tensors = dict[str, NDArray[Any]]
 
 CACHE = Path(os.environ.get("KILN_CACHE", Path.home() / ".cache/kiln")) / "models"
 IMAGE = (3, 224, 224)
+SMALL_IMAGE = (1, 28, 28)
 
 
 # Each maker imports its own libraries, which are slow to load and not needed
@@ -79,6 +81,35 @@ def make_mlp(path: Path) -> None:
     export(Sequential(*layers), (32,), path)
 
 
+def make_mlp784(path: Path) -> None:
+    import torch
+    from torch.nn import Linear, ReLU, Sequential
+
+    torch.manual_seed(0)
+    layers = Linear(784, 512), ReLU(), Linear(512, 512), ReLU(), Linear(512, 10)
+    export(Sequential(*layers), (784,), path)
+
+
+def make_cnn(path: Path) -> None:
+    import torch
+    from torch import nn
+
+    torch.manual_seed(0)
+    layers = OrderedDict(
+        conv1=nn.Conv2d(1, 32, 3, padding=1),
+        relu1=nn.ReLU(),
+        pool1=nn.MaxPool2d(2),
+        conv2=nn.Conv2d(32, 64, 3, padding=1),
+        relu2=nn.ReLU(),
+        pool2=nn.MaxPool2d(2),
+        flatten=nn.Flatten(),
+        hidden=nn.Linear(64 * 7 * 7, 128),
+        relu3=nn.ReLU(),
+        logits=nn.Linear(128, 10),
+    )
+    export(nn.Sequential(layers), SMALL_IMAGE, path)
+
+
 def random_batch(item_shape: tuple[int, ...], batch: int = 1) -> Tensors:
     rng = np.random.default_rng(0)
     return {"x": rng.standard_normal((batch, *item_shape), dtype=np.float32)}
@@ -132,6 +163,13 @@ MODELS = {
     )
 }
 
+# These are untrained.
+CNN = Model("cnn", "a small CNN", make_cnn, partial(random_batch, SMALL_IMAGE))
+MLP784 = Model(
+    "mlp784", "MLP 784-512-512-10", make_mlp784, partial(random_batch, (784,))
+)
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or MODELS:
-        print(MODELS[name].fetch())
+    every = {model.name: model for model in (*MODELS.values(), CNN, MLP784)}
+    for name in sys.argv[1:] or every:
+        print(every[name].fetch())
