@@ -12,13 +12,12 @@
 #define _POSIX_C_SOURCE 200809L
 
 #include "fashion.h"
+#include "idx.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
 
-enum { SIDE = 28, PIXELS = SIDE * SIDE, CLASSES = 10, MAX_IMAGES = 10000 };
 enum { SHOWN_ROWS = 2, SHOWN_COLUMNS = 3 };
 
 static const char *const class_names[CLASSES] = {
@@ -35,38 +34,10 @@ static void check(int status) {
   }
 }
 
-/// Reads up to MAX_IMAGES items from an IDX file of bytes with `rank` axes, and
-/// returns how many there were.
-static int read_idx(const char *path, int rank, void *items, size_t item_size) {
-  FILE *file = fopen(path, "rb");
-  if (!file) {
-    perror(path);
-    exit(1);
-  }
-  unsigned char header[16], magic[] = {0, 0, 8, rank};
-  size_t count = 0;
-  if (fread(header, 4 + 4 * rank, 1, file) && memcmp(header, magic, 4) == 0)
-    count = fread(items, item_size, MAX_IMAGES, file);
-  fclose(file);
-  if (count == 0) {
-    fprintf(stderr, "%s: not an IDX file of bytes with %d axes\n", path, rank);
-    exit(1);
-  }
-  return (int)count;
-}
-
 static double now(void) {
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
   return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
-static int predict(int image) {
-  int best = 0;
-  for (int i = 1; i < CLASSES; ++i)
-    if (probabilities[image][i] > probabilities[image][best])
-      best = i;
-  return best;
 }
 
 /// Draws the images [first, end) side by side, each above its prediction.
@@ -84,7 +55,7 @@ static void show(int first, int end) {
     }
   }
   for (int i = first; i < end; ++i) {
-    int best = predict(i);
+    int best = find_best(probabilities[i]);
     char caption[WIDTH + 1];
     snprintf(caption, sizeof caption, "%s %.0f%% (%s)", class_names[best],
              100 * probabilities[i][best],
@@ -98,11 +69,7 @@ int main(int argc, char **argv) {
     fprintf(stderr, "usage: classify IMAGES LABELS\n");
     return 2;
   }
-  int count = read_idx(argv[1], 3, images, PIXELS);
-  if (read_idx(argv[2], 1, labels, 1) != count) {
-    fprintf(stderr, "%s: there is not one label for each image\n", argv[2]);
-    return 1;
-  }
+  int count = read_pictures(argv[1], argv[2], images, labels);
 
   kiln_instance *model;
   check(kiln_create(&fashion_model, NULL, &model));
@@ -115,7 +82,7 @@ int main(int argc, char **argv) {
     double start = now();
     check(fashion_run(model, /*batch=*/1, pixels, probabilities[i]));
     seconds += now() - start;
-    correct += predict(i) == labels[i];
+    correct += find_best(probabilities[i]) == labels[i];
   }
   kiln_destroy(model);
 

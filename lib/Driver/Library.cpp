@@ -56,6 +56,14 @@ struct Library::Runtime {
   KILN_FUNCTION(kiln_tensor_rank);
   KILN_FUNCTION(kiln_tensor_size);
   KILN_FUNCTION(kiln_tensor_size_text);
+  KILN_FUNCTION(kiln_variable_count);
+  KILN_FUNCTION(kiln_variable_info);
+  KILN_FUNCTION(kiln_variable_is_weight);
+  KILN_FUNCTION(kiln_read_variable);
+  KILN_FUNCTION(kiln_set_learning_rate);
+  KILN_FUNCTION(kiln_save_with_note);
+  KILN_FUNCTION(kiln_load);
+  KILN_FUNCTION(kiln_read_note);
 #undef KILN_FUNCTION
 };
 
@@ -238,4 +246,40 @@ ArrayRef<Tensor> Library::getOutputs() {
                                    {static_cast<const char *>(data), bytes});
   }
   return outputs;
+}
+
+NamedTensors Library::getWeights() {
+  NamedTensors weights;
+  for (int i = 0; i < runtime->kiln_variable_count(model); ++i) {
+    if (!runtime->kiln_variable_is_weight(model, i))
+      continue;
+    TensorSpec spec = describe(runtime->kiln_variable_info(model, i));
+    Tensor &value = weights[spec.name] =
+        Tensor(spec.type, *asConstants(spec.shape));
+    llvm::cantFail(check(runtime->kiln_read_variable(
+        instance, spec.name.c_str(), static_cast<kiln_type>(spec.type),
+        value.getMutableBytes().data(), value.getNumElements())));
+  }
+  return weights;
+}
+
+Error Library::saveVariables(StringRef path, StringRef note) {
+  return check(runtime->kiln_save_with_note(instance, path.str().c_str(),
+                                            note.str().c_str()));
+}
+
+Error Library::loadVariables(StringRef path) {
+  return check(runtime->kiln_load(instance, path.str().c_str()));
+}
+
+Expected<std::string> Library::readNote(StringRef path) {
+  std::vector<char> note(1 << 20);
+  if (Error error = check(runtime->kiln_read_note(path.str().c_str(),
+                                                  note.data(), note.size())))
+    return error;
+  return note.data();
+}
+
+Error Library::setLearningRate(float rate) {
+  return check(runtime->kiln_set_learning_rate(instance, rate));
 }

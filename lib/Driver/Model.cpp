@@ -129,6 +129,10 @@ Expected<std::unique_ptr<Model>> Model::load(StringRef path,
   return model;
 }
 
+Signature Model::getSignature(StringRef name) {
+  return kiln::getSignature(module->lookupSymbol<FuncOp>(name));
+}
+
 Expected<SmallVector<Tensor, 0>> Model::interpret(ArrayRef<Tensor> inputs) {
   if (!values) {
     if (failed(prepareGraph(*module, recompute)))

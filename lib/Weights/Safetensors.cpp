@@ -101,7 +101,9 @@ bool kiln::isSafetensorsKey(StringRef key) {
   return key != kMetadataKey && json::isUTF8(key);
 }
 
-void kiln::writeSafetensors(const NamedTensors &tensors, raw_ostream &os) {
+void kiln::writeSafetensors(
+    const NamedTensors &tensors, raw_ostream &os,
+    const std::map<std::string, std::string> &metadata) {
   // The format allows no gaps, so wider types go first to stay aligned.
   auto entries = llvm::to_vector(llvm::make_pointer_range(tensors));
   llvm::sort(entries, [](const auto *a, const auto *b) {
@@ -110,6 +112,11 @@ void kiln::writeSafetensors(const NamedTensors &tensors, raw_ostream &os) {
   });
 
   json::Object description;
+  json::Object pairs;
+  for (const auto &[key, value] : metadata)
+    pairs[key] = value;
+  if (!pairs.empty())
+    description[kMetadataKey] = std::move(pairs);
   int64_t end = 0;
   for (const auto &[key, tensor] : llvm::make_pointee_range(entries)) {
     assert(isSafetensorsKey(key) && "the format cannot hold this key");

@@ -18,9 +18,7 @@ KILN = ROOT / "build/bin/kiln"
 PROGRAMS = ROOT / "test/e2e/programs"
 FASHION = ROOT / "examples/fashion/fashion.onnx"
 RUNTIME_LIBRARY = ROOT / "build/lib/libkiln_runtime.a"
-RUNTIME_SOURCES = sorted(ROOT.glob("runtime/core/*.c")) + sorted(
-    ROOT.glob("runtime/cpu/*.c")
-)
+RUNTIME_SOURCES = sorted(ROOT.glob("runtime/*/*.c"))
 VOCABULARY = 100
 
 
@@ -205,6 +203,21 @@ def compile_model(name, folder, *flags, suffix=".o"):
     return output
 
 
+def compile_learner(folder):
+    """The MLP with a training step, for programs/checkpoint.c."""
+    source, output = folder / "learner.onnx", folder / "learner.o"
+    onnx.save(MODELS["mlp"], source)
+    run(KILN, "compile", source, "-o", output, "--loss", "cross-entropy")
+    return output
+
+
+def compile_tuner(folder):
+    """The object of examples/finetune."""
+    flags = "--loss", "cross-entropy", "--output", "linear_1"
+    run(KILN, "compile", FASHION, "-o", folder / "tuner.o", *flags)
+    return folder / "tuner.o"
+
+
 def link(source, *objects, compiler=("cc",), runtime=(RUNTIME_LIBRARY,)):
     """Links a program beside its first object, with the documented command."""
     folder = objects[0].parent
@@ -221,3 +234,5 @@ if __name__ == "__main__":
     for model_name in ("mlp", "encoder"):
         compile_model(model_name, headers)
     run(KILN, "compile", FASHION, "-o", headers / "fashion.o")
+    compile_learner(headers)
+    compile_tuner(headers)

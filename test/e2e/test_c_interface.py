@@ -16,6 +16,7 @@ from c_models import (
     run,
     run_reference,
 )
+from train_support import save_idx
 
 STRICT = "-Wall", "-Wextra", "-Werror", "-pedantic"
 
@@ -115,7 +116,6 @@ def test_fashion_example(tmp_path):
     labels = scores.argmax(axis=1).astype(np.uint8)
     assert len(set(labels)) > 1
     for name, data in ("images", images[:, 0]), ("labels", labels):
-        header = np.array([0x800 + data.ndim, *data.shape], ">u4")
-        (tmp_path / name).write_bytes(header.tobytes() + data.tobytes())
+        save_idx(tmp_path / name, data)
     printed = run(program, tmp_path / "images", tmp_path / "labels").stdout
     assert "20 of 20 test images right" in printed

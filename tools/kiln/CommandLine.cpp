@@ -50,6 +50,17 @@ is printed.
   kiln run net.onnx --input image=cat.npy --output logits=logits.npy
   kiln run net.so --inputs batch.npz
 )"},
+    {Command::Train, "train", "Train a model's weights on data from files",
+     R"(Usage: kiln train MODEL --data NAME=FILE --labels FILE --loss LOSS -o FILE [flags]
+
+Compiles a training step for MODEL, an .onnx file or kiln IR (.mlir), and runs
+it over the data. A data file is .npy, .npz or IDX, and has a row for each
+example. FILE.npz:KEY is one array of an archive.
+
+  kiln train net.onnx --data image=x.npy --labels y.npy --loss cross-entropy \
+      --epochs 5 -o net.safetensors --checkpoint net.ckpt --resume
+  kiln compile net.onnx --weights net.safetensors -o net.o
+)"},
     {Command::Bench, "bench", "Time a model",
      R"(Usage: kiln bench MODEL [flags]
 
@@ -70,7 +81,8 @@ static constexpr unsigned bit(Command command) {
 static constexpr unsigned kCompile = bit(Command::Compile),
                           kRun = bit(Command::Run),
                           kBench = bit(Command::Bench), kCalls = kRun | kBench,
-                          kModels = kCompile | kCalls, kAll = ~0U;
+                          kTrain = bit(Command::Train),
+                          kModels = kCompile | kCalls | kTrain, kAll = ~0U;
 /// The commands that can add a training step.
 static constexpr unsigned kTraining = kModels;
 
@@ -98,6 +110,37 @@ static constexpr FlagInfo kFlags[] = {
      "Save an output, or any other tensor of the graph. With no file, print "
      "it.",
      true},
+    {Flag::OutputFile, kTrain, "-o", "FILE",
+     "Write the weights as safetensors, or with FILE.onnx a copy of the model "
+     "that has them."},
+    {Flag::Data, kTrain, "--data", "[NAME=]FILE",
+     "The rows of an input. An archive may hold several, under their names.",
+     true},
+    {Flag::Labels, kTrain, "--labels", "FILE",
+     "The classes or targets of a built-in loss."},
+    {Flag::ValData, kTrain, "--val-data", "[NAME=]FILE",
+     "Held-out rows, which are scored after each epoch.", true},
+    {Flag::ValLabels, kTrain, "--val-labels", "FILE", "Their labels."},
+    {Flag::ValData, kTrain, "--test-data", "[NAME=]FILE",
+     "The same as --val-data.", true},
+    {Flag::ValLabels, kTrain, "--test-labels", "FILE",
+     "The same as --val-labels."},
+    {Flag::PixelMax, kTrain, "--pixel-max", "N",
+     "What bytes are divided by, for a floating-point input. Default: 255."},
+    {Flag::Batch, kTrain, "--batch", "N",
+     "Rows in a step. Default: the model's if it is fixed, or else 32."},
+    {Flag::Epochs, kTrain, "--epochs", "N",
+     "Passes over the data. Default: 1."},
+    {Flag::NoShuffle, kTrain, "--no-shuffle", "",
+     "Take the rows in order. By default --seed shuffles each epoch."},
+    {Flag::LogEvery, kTrain, "--log-every", "N",
+     "Print the loss of every Nth step."},
+    {Flag::Checkpoint, kTrain, "--checkpoint", "FILE",
+     "Save all state after each epoch, every five minutes and on Ctrl-C."},
+    {Flag::CheckpointEvery, kTrain, "--checkpoint-every", "N",
+     "Also save after every Nth step."},
+    {Flag::Resume, kTrain, "--resume", "",
+     "Go on from the checkpoint, if there is one."},
     {Flag::Dim, kModels, "--dim", "NAME=SIZE",
      "Fix an open dimension. One without a name is called INPUT.AXIS, and "
      "--dim x.0=batch names it.",
@@ -128,7 +171,9 @@ static constexpr FlagInfo kFlags[] = {
      "Run dropout and batch norm in inference mode, whatever the model says."},
     {Flag::Recompute, kTraining, "--recompute", "",
      "Save memory by computing activations again for gradients."},
-    {Flag::Loss, kTraining, "--loss", "LOSS",
+    {Flag::Loss, kTrain, "--loss", "LOSS",
+     "cross-entropy or mse, which take --labels, or a tensor to sum."},
+    {Flag::Loss, kTraining & ~kTrain, "--loss", "LOSS",
      "Add the entry train_step. LOSS is cross-entropy or mse, which take the "
      "input 'labels', or a tensor to sum."},
     {Flag::LossOn, kTraining, "--loss-on", "TENSOR",
@@ -163,7 +208,7 @@ static constexpr FlagInfo kFlags[] = {
      "Call N times on one instance, and keep the last outputs."},
     {Flag::Steps, kBench, "--steps", "N",
      "Time N calls. Default: as many as take about a second."},
-    {Flag::Threads, kCalls, "--threads", "N",
+    {Flag::Threads, kCalls | kTrain, "--threads", "N",
      "Default: KILN_THREADS, or else the CPUs that this process may use."},
     {Flag::Name, kCalls, "--name", "NAME",
      "Choose the model, in an .so that holds several."},
@@ -179,10 +224,10 @@ static constexpr FlagInfo kFlags[] = {
     {Flag::Version, bit(Command::None), "--version", "", "Print the version."}};
 
 /// Words that have a meaning in kiln's design, but no implementation.
-static constexpr StringRef kPlannedCommands[] = {"train", "show"};
+static constexpr StringRef kPlannedCommands[] = {"show"};
 static constexpr StringRef kPlannedFlags[] = {
-    "--batch", "--calibrate", "--data", "--emulate",     "--epochs",   "--gpu",
-    "--init",  "--labels",    "--run",  "--no-winograd", "--signature"};
+    "--calibrate", "--emulate",     "--gpu",      "--init",
+    "--run",       "--no-winograd", "--signature"};
 
 StringRef kiln::getSpelling(Flag flag) {
   return llvm::find_if(kFlags,

@@ -16,7 +16,7 @@
 
 namespace kiln {
 
-enum class Command : uint8_t { None, Compile, Run, Bench, Ops };
+enum class Command : uint8_t { None, Compile, Run, Train, Bench, Ops };
 
 enum class Flag : uint8_t {
   OutputFile,
@@ -48,6 +48,18 @@ enum class Flag : uint8_t {
   Momentum,
   Trainable,
   Freeze,
+  Data,
+  Labels,
+  ValData,
+  ValLabels,
+  PixelMax,
+  Batch,
+  Epochs,
+  NoShuffle,
+  LogEvery,
+  Checkpoint,
+  CheckpointEvery,
+  Resume,
   KeepDims,
   Interpret,
   Steps,

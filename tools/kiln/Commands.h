@@ -9,6 +9,7 @@ namespace kiln {
 
 Error compileCommand(const CommandLine &line);
 Error runCommand(const CommandLine &line);
+Error trainCommand(const CommandLine &line);
 Error benchCommand(const CommandLine &line);
 
 } // namespace kiln

@@ -9,12 +9,8 @@
 using namespace kiln;
 
 Error Launcher::readFlags() {
-  if (Error error = getTarget(line).moveInto(target))
+  if (Error error = getHostTarget(line).moveInto(target))
     return error;
-  if (!target.isHostArchitecture())
-    return badValue(Flag::Triple, line.get(Flag::Triple),
-                    "this machine cannot run that code; write an .o with "
-                    "`kiln compile`");
   if (Error error = getCount(line, Flag::Threads).moveInto(threads))
     return error;
   if (Error error = getModelOptions(line).moveInto(options))

@@ -146,6 +146,15 @@ Expected<Target> kiln::getTarget(const CommandLine &line) {
   return Target::get(line.get(Flag::Triple), line.get(Flag::CPU));
 }
 
+Expected<Target> kiln::getHostTarget(const CommandLine &line) {
+  Expected<Target> target = getTarget(line);
+  if (target && !target->isHostArchitecture())
+    return badValue(Flag::Triple, line.get(Flag::Triple),
+                    "this machine cannot run that code; write an .o with "
+                    "`kiln compile`");
+  return target;
+}
+
 Expected<int> kiln::getCount(const CommandLine &line, Flag flag) {
   int count = 0;
   if (line.has(flag) && (line.get(flag).getAsInteger(10, count) || count < 1))

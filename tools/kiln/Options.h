@@ -32,6 +32,9 @@ Expected<NamedTensors> getFeeds(const CommandLine &line);
 /// Reads `--target`, `--precision`, `--triple` and `--cpu`.
 Expected<Target> getTarget(const CommandLine &line);
 
+/// As `getTarget`, for code that this process is going to run.
+Expected<Target> getHostTarget(const CommandLine &line);
+
 /// The positive value of `flag`, or 0 if it is absent.
 Expected<int> getCount(const CommandLine &line, Flag flag);
 

@@ -86,6 +86,8 @@ static Error dispatch(ArrayRef<StringRef> words) {
     return compileCommand(*line);
   case Command::Run:
     return runCommand(*line);
+  case Command::Train:
+    return trainCommand(*line);
   case Command::Bench:
     return benchCommand(*line);
   case Command::Ops:

@@ -38,6 +38,15 @@ public:
   /// The outputs of the last call, which must have succeeded.
   ArrayRef<Tensor> getOutputs();
 
+  /// Copies of the variables that are the model's own weights.
+  NamedTensors getWeights();
+
+  /// As the C interface's functions for checkpoints and the learning rate.
+  Error saveVariables(StringRef path, StringRef note);
+  Error loadVariables(StringRef path);
+  Expected<std::string> readNote(StringRef path);
+  Error setLearningRate(float rate);
+
 private:
   struct Runtime;
 

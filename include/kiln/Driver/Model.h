@@ -35,6 +35,9 @@ public:
   /// The first entry's signature as imported, which lowering never changes.
   const Signature &getSignature() const { return signature; }
 
+  /// That of the entry `name`, which must exist, before anything is lowered.
+  Signature getSignature(StringRef name);
+
   /// Writes the C header for every entry, before anything is lowered.
   Error writeHeader(const Target &target, StringRef name, OutputFile &file);
 

@@ -31,7 +31,8 @@ Expected<NamedTensors> readSafetensors(StringRef path);
 /// Whether the format can hold `key`, which `writeSafetensors` needs of each.
 bool isSafetensorsKey(StringRef key);
 
-void writeSafetensors(const NamedTensors &tensors, raw_ostream &os);
+void writeSafetensors(const NamedTensors &tensors, raw_ostream &os,
+                      const std::map<std::string, std::string> &metadata = {});
 
 } // namespace kiln
 

@@ -1,0 +1,79 @@
+//===- Trainer.h - Running a training step over data ----------------------===//
+
+#ifndef KILN_DRIVER_TRAINER_H
+#define KILN_DRIVER_TRAINER_H
+
+#include "kiln/Driver/Dataset.h"
+#include "kiln/Driver/Library.h"
+#include "kiln/Training/Options.h"
+
+#include <set>
+
+namespace kiln {
+
+/// All that must be the same in a run that resumes, each under a phrase that
+/// follows "differs in".
+using RunSettings = std::map<std::string, std::string>;
+
+struct TrainingPlan {
+  /// The two entries. The loss is on the first output of `run`.
+  Signature run, step;
+  LossKind loss = LossKind::CrossEntropy;
+  int64_t batch = 1;
+  /// Whether the model takes no other size, so that a short batch is left out.
+  bool isBatchFixed = false;
+  /// Without one, the rows come in their own order.
+  std::optional<uint64_t> shuffleSeed;
+  RunSettings settings;
+};
+
+struct Score {
+  double loss = 0;
+  /// The fraction of labels that are the highest logit, for cross-entropy.
+  std::optional<double> accuracy;
+};
+
+/// Takes steps, and knows its position, which is just the number taken.
+class Trainer {
+public:
+  /// The arguments must outlive it, and `data` must fill at least one batch.
+  Trainer(Library &library, const Dataset &data, const TrainingPlan &plan);
+
+  int64_t getSteps() const { return steps; }
+  int64_t getStepsPerEpoch() const;
+
+  /// The mean loss of the rows so far in the epoch of the last step.
+  double getEpochLoss() const;
+
+  /// Trains on the next batch, and returns its loss.
+  Expected<float> step();
+
+  /// Scores `held` in inference mode, or just some of it if `isCancelled` says
+  /// so.
+  Expected<Score> evaluate(const Dataset &held,
+                           function_ref<bool()> isCancelled);
+
+  /// The weights that are variables. One that training has made infinite or NaN
+  /// is an error, which the loss would show only a step later.
+  Expected<NamedTensors> getWeights();
+
+  Error save(StringRef path);
+  Error resume(StringRef path);
+
+private:
+  Error call(const Signature &entry, ArrayRef<Tensor> batch);
+
+  Library &library;
+  const Dataset &data;
+  const TrainingPlan &plan;
+  std::set<std::string> finiteAtFirst;
+
+  int64_t steps = 0;
+  double epochLossSum = 0;
+  /// The rows of the current epoch, or none until a step needs them.
+  std::vector<int64_t> order;
+};
+
+} // namespace kiln
+
+#endif // KILN_DRIVER_TRAINER_H

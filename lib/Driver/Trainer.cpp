@@ -1,0 +1,227 @@
+//===- Trainer.cpp - Running a training step over data --------------------===//
+
+#include "kiln/Driver/Trainer.h"
+
+#include "kiln/Support/InputFile.h"
+#include "kiln/Support/Text.h"
+
+#include "llvm/ADT/Sequence.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/JSON.h"
+
+#include <cmath>
+#include <numeric>
+
+using namespace kiln;
+namespace json = llvm::json;
+
+static bool isFinite(const Tensor &tensor) {
+  if (tensor.getDType() == DType::F32)
+    return llvm::all_of(tensor.getValues<float>(),
+                        [](float x) { return std::isfinite(x); });
+  return llvm::all_of(llvm::seq(tensor.getNumElements()), [&](int64_t i) {
+    return std::isfinite(tensor.getAsDouble(i));
+  });
+}
+
+Trainer::Trainer(Library &library, const Dataset &data,
+                 const TrainingPlan &plan)
+    : library(library), data(data), plan(plan) {
+  for (const auto &[name, weight] : library.getWeights())
+    if (isFinite(weight))
+      finiteAtFirst.insert(name);
+}
+
+int64_t Trainer::getStepsPerEpoch() const {
+  return (data.size() + (plan.isBatchFixed ? 0 : plan.batch - 1)) / plan.batch;
+}
+
+double Trainer::getEpochLoss() const {
+  int64_t batches = (steps - 1) % getStepsPerEpoch() + 1;
+  return epochLossSum /
+         static_cast<double>(std::min(batches * plan.batch, data.size()));
+}
+
+Error Trainer::call(const Signature &entry, ArrayRef<Tensor> batch) {
+  if (library.getSignature().name != entry.name)
+    if (Error error = library.selectEntry(entry.name))
+      return error;
+  Expected<Arguments> arguments = bindBatch(entry, batch);
+  if (!arguments)
+    return arguments.takeError();
+  if (Error error = library.prepare(std::move(*arguments)))
+    return error;
+  return library.call();
+}
+
+Expected<float> Trainer::step() {
+  int64_t epoch = steps / getStepsPerEpoch(),
+          first = steps % getStepsPerEpoch() * plan.batch;
+  if (plan.shuffleSeed && (first == 0 || order.empty())) {
+    order = shuffleRows(data.size(), *plan.shuffleSeed, epoch);
+  } else if (order.empty()) {
+    order.resize(data.size());
+    std::iota(order.begin(), order.end(), 0);
+  }
+  ArrayRef<int64_t> rows =
+      ArrayRef(order).drop_front(first).take_front(plan.batch);
+  if (Error error = call(plan.step, data.gather(rows)))
+    return withSubject("training stopped at step " + Twine(steps + 1) +
+                           ", in epoch " + Twine(epoch + 1) + ":",
+                       std::move(error));
+  double loss = library.getOutputs().front().getAsDouble(0);
+  epochLossSum =
+      (first ? epochLossSum : 0) + loss * static_cast<double>(rows.size());
+  ++steps;
+  return static_cast<float>(loss);
+}
+
+//===----------------------------------------------------------------------===//
+// Held-out data
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// Sums over the terms of a mean loss.
+struct Tally {
+  /// These take the first `count` labels.
+  void addClasses(const Tensor &logits, const Tensor &labels, int64_t count);
+  void addSquares(const Tensor &output, const Tensor &labels, int64_t count);
+  /// Adds a batch of `rows` whose loss is the sum of `output`.
+  void addSum(const Tensor &output, int64_t rows);
+
+  double loss = 0;
+  int64_t terms = 0, correct = 0;
+};
+} // namespace
+
+void Tally::addClasses(const Tensor &logits, const Tensor &labels,
+                       int64_t count) {
+  std::vector<double> row(logits.getShape().back());
+  for (int64_t i = 0, next = 0; i < count; ++i) {
+    for (double &logit : row)
+      logit = logits.getAsDouble(next++);
+    auto highest = llvm::max_element(row);
+    double sum = 0;
+    for (double logit : row)
+      sum += std::exp(logit - *highest);
+    auto label = static_cast<size_t>(labels.getAsInteger(i));
+    loss += label < row.size() ? *highest - row[label] + std::log(sum) : NAN;
+    correct += static_cast<size_t>(highest - row.begin()) == label;
+  }
+  terms += count;
+}
+
+void Tally::addSquares(const Tensor &output, const Tensor &labels,
+                       int64_t count) {
+  for (int64_t i = 0; i < count; ++i)
+    loss += std::pow(output.getAsDouble(i) - labels.getAsDouble(i), 2);
+  terms += count;
+}
+
+void Tally::addSum(const Tensor &output, int64_t rows) {
+  for (int64_t i = 0; i < output.getNumElements(); ++i)
+    loss += output.getAsDouble(i) * static_cast<double>(rows);
+  terms += rows;
+}
+
+Expected<Score> Trainer::evaluate(const Dataset &held,
+                                  function_ref<bool()> isCancelled) {
+  LossKind loss = plan.loss;
+  Tally tally;
+  for (int64_t first = 0; first < held.size() && !isCancelled();
+       first += plan.batch) {
+    // A fixed batch is filled up from the start, with rows that do not count.
+    int64_t used = std::min(plan.batch, held.size() - first),
+            size = plan.isBatchFixed ? plan.batch : used;
+    SmallVector<int64_t> rows;
+    for (int64_t i = 0; i < size; ++i)
+      rows.push_back((first + i) % held.size());
+    SmallVector<Tensor, 0> batch = held.gather(rows);
+    if (Error error = call(plan.run, batch))
+      return withSubject("on the held-out data:", std::move(error));
+
+    const Tensor &result = library.getOutputs().front(), &labels = batch.back();
+    int64_t count = labels.getNumElements() / size * used;
+    int64_t classes =
+        loss == LossKind::CrossEntropy ? result.getShape().back() : 1;
+    if (loss == LossKind::Tensor)
+      tally.addSum(result, used);
+    else if (result.getNumElements() != labels.getNumElements() * classes)
+      return makeError(held.getColumns().back().source + " makes batches of " +
+                       describeTensor(labels.getDType(), labels.getShape()) +
+                       ", which do not fit the model's output, " +
+                       describeTensor(result.getDType(), result.getShape()));
+    else if (loss == LossKind::CrossEntropy)
+      tally.addClasses(result, labels, count);
+    else
+      tally.addSquares(result, labels, count);
+  }
+  auto terms = static_cast<double>(tally.terms);
+  Score score = {tally.loss / terms, std::nullopt};
+  if (loss == LossKind::CrossEntropy)
+    score.accuracy = static_cast<double>(tally.correct) / terms;
+  return score;
+}
+
+//===----------------------------------------------------------------------===//
+// Checkpoints
+//===----------------------------------------------------------------------===//
+
+Expected<NamedTensors> Trainer::getWeights() {
+  NamedTensors weights = library.getWeights();
+  for (const std::string &name : finiteAtFirst)
+    if (!isFinite(weights.at(name)))
+      return makeError("training stopped after step " + Twine(steps) +
+                       ": the weight " + quote(name) +
+                       " is not finite; lower the learning rate");
+  return weights;
+}
+
+Error Trainer::save(StringRef path) {
+  if (Error error = getWeights().takeError())
+    return error;
+  json::Object settings;
+  for (const auto &[subject, value] : plan.settings)
+    settings[subject] = value;
+  std::string note;
+  llvm::raw_string_ostream(note)
+      << json::Value(json::Object{{"steps", steps},
+                                  {"epoch_loss_sum", epochLossSum},
+                                  {"settings", std::move(settings)}});
+  return library.saveVariables(path, note);
+}
+
+Error Trainer::resume(StringRef path) {
+  Expected<std::string> text = library.readNote(path);
+  if (!text)
+    return text.takeError();
+  // The parser recurses, and a note of the trainer's nests only twice.
+  constexpr size_t kMostBrackets = 1000;
+  json::Value note = nullptr;
+  if (StringRef(*text).count('[') + StringRef(*text).count('{') < kMostBrackets)
+    note = llvm::expectedToOptional(json::parse(*text)).value_or(nullptr);
+
+  RunSettings saved;
+  json::Path::Root root;
+  json::ObjectMapper fields(note, root);
+  if (!fields || !fields.map("steps", steps) || steps < 0 ||
+      !fields.map("epoch_loss_sum", epochLossSum) ||
+      !fields.map("settings", saved))
+    return makeError(
+        quote(path) +
+        " is not a checkpoint of `kiln train`, and "
+        "has no position to resume from; give weights to --weights");
+  SmallVector<std::string> differences;
+  for (const auto &[subject, value] : plan.settings)
+    if (saved.contains(subject) && saved[subject] != value)
+      differences.push_back(subject + " (then " + saved[subject] + ", now " +
+                            value + ")");
+  if (!differences.empty())
+    return makeError("the checkpoint " + quote(path) +
+                     " is from another run, which differs in " +
+                     llvm::join(differences, " and ") +
+                     "; resume with what it was made with, or give "
+                     "--checkpoint another file");
+  order.clear();
+  return library.loadVariables(path);
+}

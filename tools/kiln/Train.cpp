@@ -1,0 +1,304 @@
+//===- Train.cpp - kiln train: from flags to a compiled step --------------===//
+
+#include "Commands.h"
+#include "ModelFlags.h"
+#include "Options.h"
+#include "TrainData.h"
+#include "TrainLoop.h"
+#include "TrainOutput.h"
+#include "kiln/Driver/Model.h"
+#include "kiln/Support/InputFile.h"
+#include "kiln/Support/Text.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Format.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/xxhash.h"
+
+using namespace kiln;
+
+namespace {
+/// The stages of the command, in order. All that can be wrong with the flags
+/// and files comes out before the first step.
+class Training {
+public:
+  explicit Training(const CommandLine &line) : line(line) {}
+
+  Error readFlags();
+  Error importModel();
+  Error readData();
+  Error chooseBatching();
+  /// Imports the model again, for the sizes of the rows, and checks the data.
+  Error specialize();
+  Error train();
+
+private:
+  bool hasLabels() const { return options.training->loss != LossKind::Tensor; }
+  Error checkData(Dataset &set) const;
+  Expected<RunSettings> describeRun(const NamedTensors &frozen) const;
+  Error resume(Trainer &trainer, Library &library);
+
+  const CommandLine &line;
+  ModelOptions options;
+  Target target;
+  int threads = 0, batch = 0;
+  Schedule schedule;
+  std::unique_ptr<Model> model;
+  TrainingPlan plan;
+  std::optional<Dataset> data, held;
+  /// What to tell the user once training starts.
+  SmallVector<std::string> remarks;
+};
+} // namespace
+
+Error Training::readFlags() {
+  if (!line.has(Flag::Loss))
+    return makeError("no loss is given; add --loss cross-entropy, --loss mse "
+                     "or --loss TENSOR");
+  for (auto [flag, needed] : {std::pair(Flag::Resume, Flag::Checkpoint),
+                              {Flag::CheckpointEvery, Flag::Checkpoint},
+                              {Flag::ValLabels, Flag::ValData}})
+    if (line.has(flag) && !line.has(needed))
+      return makeError(getSpelling(flag) + " needs " + getSpelling(needed) +
+                       " FILE");
+  for (auto [flag, count] :
+       {std::pair(Flag::Threads, &threads),
+        {Flag::Batch, &batch},
+        {Flag::Epochs, &schedule.epochs},
+        {Flag::LogEvery, &schedule.logEvery},
+        {Flag::CheckpointEvery, &schedule.checkpointEvery}})
+    if (Error error = getCount(line, flag).moveInto(*count))
+      return error;
+  schedule.epochs = std::max(schedule.epochs, 1);
+  schedule.checkpoint = line.get(Flag::Checkpoint);
+  if (Error error = getHostTarget(line).moveInto(target))
+    return error;
+  if (Error error = getModelOptions(line).moveInto(options))
+    return error;
+  plan.loss = options.training->loss;
+  // Held-out data is scored on the first output of `run`.
+  if (!options.training->tensor.empty())
+    options.outputs = {options.training->tensor};
+  return checkTrainingOutputs(line);
+}
+
+Error Training::importModel() {
+  model = nullptr;
+  if (Error error = Model::load(line.getModel(), options).moveInto(model))
+    return error;
+  plan.run = model->getSignature();
+  plan.step = model->getSignature(kTrainStepName);
+  if (plan.step.inputs.size() == size_t(hasLabels()))
+    return makeError("the model has no input to give data to");
+  for (const TensorSpec &input : plan.step.inputs)
+    if (input.shape.empty())
+      return makeError("input " + quote(input.name) +
+                       " is a scalar, but each input needs "
+                       "the batch as its first axis, unless --const fixes it");
+  return Error::success();
+}
+
+Error Training::readData() {
+  if (Error error = readDataset(line, Flag::Data, Flag::Labels,
+                                plan.step.inputs, hasLabels())
+                        .moveInto(data))
+    return error;
+  for (const Column &column : data->getColumns())
+    if (column.divisor != 1)
+      remarks.push_back(llvm::formatv(
+          "the bytes of {0} are divided by {1:f0}; see --pixel-max",
+          column.source, column.divisor));
+  if (!line.has(Flag::ValData))
+    return Error::success();
+  return readDataset(line, Flag::ValData, Flag::ValLabels, plan.step.inputs,
+                     hasLabels())
+      .moveInto(held);
+}
+
+Error Training::chooseBatching() {
+  constexpr int kDefaultBatch = 32;
+  const TensorSpec &first = plan.step.inputs.front();
+  std::optional<int64_t> fixed = first.shape.front().asConstant();
+  plan.isBatchFixed = fixed.has_value();
+  plan.batch = fixed.value_or(batch ? batch : kDefaultBatch);
+  if (!line.has(Flag::NoShuffle))
+    plan.shuffleSeed = options.seed.value_or(0);
+  if (!fixed)
+    return Error::success();
+
+  std::string fact = "input " + quote(first.name) + " fixes the batch at " +
+                     std::to_string(*fixed);
+  if (batch && batch != *fixed)
+    return badValue(Flag::Batch, line.get(Flag::Batch),
+                    fact + "; leave --batch out, or export the model with its "
+                           "first axis open");
+  if (*fixed == 0 || *fixed > data->size())
+    return makeError(fact + ", and the data has " + Twine(data->size()) +
+                     " rows; export the model with its first axis open");
+  if (int64_t rest = data->size() % *fixed)
+    remarks.push_back(llvm::formatv(
+        "{0}, so each epoch leaves out {1} of the rows", fact, rest));
+  return Error::success();
+}
+
+Error Training::checkData(Dataset &set) const {
+  if (Error error = Dataset::create(plan.step.inputs,
+                                    llvm::to_vector<0>(set.getColumns()))
+                        .moveInto(set))
+    return error;
+  std::vector<int64_t> rows(plan.isBatchFixed ? plan.batch : 1);
+  if (Error error = bindBatch(plan.step, set.gather(rows)).takeError())
+    return withSubject("a batch of the data does not fit the model:",
+                       std::move(error));
+  if (plan.loss == LossKind::CrossEntropy)
+    if (auto classes = plan.run.outputs.front().shape.back().asConstant())
+      return set.checkClasses(*classes);
+  return Error::success();
+}
+
+Error Training::specialize() {
+  // The batch stays open, and so does a size that the held-out rows differ in.
+  std::map<std::string, Dim> sizes;
+  for (auto [i, input] : llvm::enumerate(plan.run.inputs)) {
+    ArrayRef<int64_t> shape = data->getColumns()[i].values.getShape();
+    for (size_t axis = 1; axis < shape.size(); ++axis)
+      if (auto symbol = input.shape[axis].asSymbol())
+        if (!held ||
+            held->getColumns()[i].values.getShape()[axis] == shape[axis])
+          sizes.try_emplace(symbol->str(), shape[axis]);
+  }
+  for (const TensorSpec &input : plan.run.inputs)
+    if (auto symbol = input.shape.front().asSymbol();
+        symbol && sizes.contains(symbol->str()))
+      return makeError(
+          "the open dimension " + quote(*symbol) +
+          " is not always the first axis, but each input needs the "
+          "batch there, unless --const fixes it");
+  for (const auto &[symbol, size] : sizes) {
+    options.maxDims.erase(symbol);
+    bool isRenamed = false;
+    for (auto &[key, value] : options.dims) {
+      if (value.asSymbol() == symbol) {
+        value = size;
+        isRenamed = true;
+      }
+    }
+    if (!isRenamed)
+      options.dims[symbol] = size;
+  }
+  if (!sizes.empty())
+    if (Error error = importModel())
+      return error;
+  if (Error error = checkData(*data))
+    return error;
+  return held ? checkData(*held) : Error::success();
+}
+
+static std::string hash(StringRef bytes) {
+  return llvm::utohexstr(llvm::xxh3_64bits(bytes));
+}
+
+static std::string hash(const NamedTensors &tensors) {
+  std::string all;
+  for (const auto &[name, value] : tensors)
+    all += name +
+           hash(StringRef(value.getBytes().data(), value.getBytes().size()));
+  return hash(all);
+}
+
+/// The learning rate and the number of epochs are left out, so they may change.
+Expected<RunSettings> Training::describeRun(const NamedTensors &frozen) const {
+  static constexpr StringRef kOptimizers[] = {"adam", "adamw", "sgd",
+                                              "momentum"};
+  auto file = readFile(line.getModel());
+  if (!file)
+    return file.takeError();
+  const OptimizerOptions &optimizer = options.training->optimizer;
+  auto number = [](std::optional<double> value) {
+    std::string text;
+    llvm::raw_string_ostream(text) << llvm::format("%.9g", value.value_or(0));
+    return value ? text : "not given";
+  };
+  auto given = [&](Flag flag) {
+    return line.has(flag) ? "given" : "not given";
+  };
+  RunSettings settings = {
+      {"the model's file", hash((*file)->getBuffer())},
+      {"the weights that are not trained", hash(frozen)},
+      {"--const", hash(options.constants)},
+      {"--batch", std::to_string(plan.batch)},
+      {"--seed", std::to_string(options.seed.value_or(0))},
+      {"--no-shuffle", given(Flag::NoShuffle)},
+      {"--inference", given(Flag::Inference)},
+      {"--loss", quote(line.get(Flag::Loss))},
+      {"--loss-on", quote(line.get(Flag::LossOn))},
+      {"--optimizer", kOptimizers[static_cast<int>(optimizer.kind)].str()},
+      {"--weight-decay", number(optimizer.weightDecay)},
+      {"--clip-norm", number(optimizer.clipNorm)},
+      {"--betas", number(optimizer.beta1) + "," + number(optimizer.beta2)},
+      {"--epsilon", number(optimizer.epsilon)},
+      {"--momentum", number(optimizer.momentum)}};
+  for (auto [i, input] : llvm::enumerate(plan.step.inputs))
+    settings["the data for " + quote(input.name)] = data->hash(i);
+  return settings;
+}
+
+Error Training::resume(Trainer &trainer, Library &library) {
+  if (schedule.checkpoint.empty() ||
+      !llvm::sys::fs::exists(schedule.checkpoint))
+    return Error::success();
+  std::string name = quote(schedule.checkpoint);
+  if (!line.has(Flag::Resume)) {
+    remarks.push_back(name + " will be replaced; --resume would go on from it");
+    return Error::success();
+  }
+  if (Error error = trainer.resume(schedule.checkpoint))
+    return withSubject("cannot resume:", std::move(error));
+  int64_t epochs =
+      llvm::divideCeilSigned(trainer.getSteps(), trainer.getStepsPerEpoch());
+  if (epochs > schedule.epochs)
+    return makeError("cannot resume: " + name + " has reached epoch " +
+                     Twine(epochs) + "; give --epochs of at least that");
+  remarks.push_back("resuming from " + name + " after step " +
+                    std::to_string(trainer.getSteps()));
+  if (!line.has(Flag::LearningRate))
+    return Error::success();
+  return library.setLearningRate(
+      static_cast<float>(options.training->optimizer.learningRate));
+}
+
+Error Training::train() {
+  Expected<std::unique_ptr<Library>> library = model->compile(target, threads);
+  if (!library)
+    return library.takeError();
+  model = nullptr;
+  Expected<TrainOutput> output =
+      TrainOutput::create(line, options.weights, (*library)->getWeights());
+  if (!output)
+    return output.takeError();
+  if (!schedule.checkpoint.empty())
+    if (Error error = describeRun(output->getFrozen()).moveInto(plan.settings))
+      return error;
+  Trainer trainer(**library, *data, plan);
+  if (Error error = resume(trainer, **library))
+    return error;
+
+  for (const std::string &remark : remarks)
+    llvm::outs() << remark << '\n';
+  llvm::outs().flush();
+  if (Error error = runEpochs(trainer, held ? &*held : nullptr, schedule))
+    return error;
+  Expected<NamedTensors> weights = trainer.getWeights();
+  return weights ? output->write(*weights) : weights.takeError();
+}
+
+Error kiln::trainCommand(const CommandLine &line) {
+  Training training(line);
+  for (auto stage :
+       {&Training::readFlags, &Training::importModel, &Training::readData,
+        &Training::chooseBatching, &Training::specialize, &Training::train})
+    if (Error error = (training.*stage)())
+      return error;
+  return Error::success();
+}
