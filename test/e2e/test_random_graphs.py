@@ -63,6 +63,16 @@ def test_dot_sizes(cases, tmp_path):
     model.check(tmp_path)
 
 
+@sweep([7, 8, 16, 33, 70], [1, 16, 17, 64], [(2, 1, 0), (0, 2, 1), (1, 2, 0)], size=16)
+def test_transpose_sizes(cases, tmp_path):
+    model = Ops(seed=5)
+    for rows, columns, order in cases:
+        x = model.input("f32", [model.symbol(rows), 9, model.symbol(columns)])
+        y = model.transpose(x, order)
+        model.outputs.append(model.arithmetic("add", y, model.input("f32", y.shape)))
+    model.check(tmp_path)
+
+
 IMAGES = [(19,), (1, 1), (7, 7), (5, 14), (15, 9), (3, 4, 7)]
 # Taps, stride, dilation, and padding before and after.
 WINDOWS = [

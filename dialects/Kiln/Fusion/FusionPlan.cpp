@@ -93,6 +93,21 @@ static bool isWindowOrDot(Operation *op) {
   return isa<DotOp, ConvOp, PoolOp>(op);
 }
 
+/// A dot can read its rows under any strides. But each step then takes a cache
+/// line, so a deep one that reads them again for many panels is better off with
+/// a transposed copy.
+static bool needsContiguousInput(Operation *op) {
+  auto dot = dyn_cast<DotOp>(op);
+  if (!dot)
+    return isa<ConvOp, PoolOp>(op);
+  auto isAtLeast = [](Dim size, int64_t count) {
+    return size.asConstant().value_or(count) >= count;
+  };
+  return dot.getRhs().getDefiningOp<UnpackOp>() &&
+         isAtLeast(getShape(dot.getLhs()).back(), 128) &&
+         isAtLeast(getShape(dot).back(), 128);
+}
+
 static bool isPerRow(const Read &read) {
   return read.kernel->kind == Kind::Rows &&
          (read.space == 0) == read.kernel->resultIsPerRow;
@@ -214,9 +229,10 @@ void Planner::readOperands(Operation *op, const Read &result) {
       addRead(operand, {Need::Value, result.kernel, int64_t(index)});
   } else {
     for (auto [index, operand] : llvm::enumerate(op->getOperands()))
-      addRead(operand, {isa<ConvOp, PoolOp>(op) && index == 0 ? Need::Contiguous
-                        : isa<DotOp, ConvOp, PackOp>(op)      ? Need::Memory
-                                                              : Need::Dense});
+      addRead(operand,
+              {index == 0 && needsContiguousInput(op) ? Need::Contiguous
+               : isa<DotOp, ConvOp, PackOp>(op)       ? Need::Memory
+                                                      : Need::Dense});
   }
 }
 

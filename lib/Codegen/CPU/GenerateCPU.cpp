@@ -31,6 +31,8 @@ static mlir::LLVM::LLVMFuncOp generateKernel(ModuleEmitter &module,
       generateWindows(n);
     else if (reducesRows(*nest))
       generateRows(n);
+    else if (transposes(n))
+      generateTransposes(n);
     else
       generateColumns(n);
   });

@@ -21,6 +21,10 @@ void generateWindows(NestEmitter &n);
 bool reducesRows(const LoopNest &nest);
 void generateRows(NestEmitter &n);
 
+/// An elementwise kernel with an input whose rows are the output's columns.
+bool transposes(const NestEmitter &n);
+void generateTransposes(NestEmitter &n);
+
 /// Any nest without padding or panels, with vectors along the last parallel
 /// loop: elementwise kernels, and reductions across rows.
 void generateColumns(NestEmitter &n);

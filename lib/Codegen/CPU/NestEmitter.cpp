@@ -62,12 +62,16 @@ void NestEmitter::store(Value value, const Point &point) {
 }
 
 Values NestEmitter::evaluate(const Stage &stage, const Point &point,
-                             ValueRange reduced, Value accumulator) {
-  Values arguments;
-  for (const Stage::Input &input : stage.inputs)
-    arguments.push_back(input.memory      ? load(*input.memory, point)
-                        : input.reduction ? reduced[*input.reduction]
-                                          : Value());
+                             ValueRange reduced, Value accumulator,
+                             ArrayRef<Value> loaded) {
+  Values arguments(loaded);
+  arguments.resize(stage.inputs.size());
+  for (auto [input, argument] : llvm::zip(stage.inputs, arguments)) {
+    if (input.memory && !argument)
+      argument = load(*input.memory, point);
+    if (input.reduction)
+      argument = reduced[*input.reduction];
+  }
   arguments.push_back(accumulator);
   return vectorizeBody(e, *stage.body, point, arguments);
 }
@@ -87,8 +91,9 @@ Value NestEmitter::accumulate(const Stage &stage, const Point &point,
                                  accumulator);
 }
 
-void NestEmitter::storeResult(const Point &point, ValueRange reduced) {
-  store(evaluate(nest.result, point, reduced, nullptr)[0], point);
+void NestEmitter::storeResult(const Point &point, ValueRange reduced,
+                              ArrayRef<Value> loaded) {
+  store(evaluate(nest.result, point, reduced, nullptr, loaded)[0], point);
 }
 
 SmallVector<Range> NestEmitter::getReductionRanges() const {

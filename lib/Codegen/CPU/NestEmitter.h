@@ -32,13 +32,17 @@ public:
   /// The address of the element, or of the first lane, at `indices`.
   Value getAddress(const Access &access, ArrayRef<Int> indices);
   Int getPosition(const Access &access, ArrayRef<Int> indices);
+  Value load(const Access &access, const Point &point);
 
   /// Folds the element at `point` into `accumulator`. `reduced` has the results
   /// of the earlier reductions.
   Value accumulate(const Stage &stage, const Point &point, ValueRange reduced,
                    Value accumulator);
   Value getIdentity(const Stage &stage);
-  void storeResult(const Point &point, ValueRange reduced);
+  /// Computes and stores the output at `point`. `loaded` may hold some of the
+  /// inputs already, and null for the others.
+  void storeResult(const Point &point, ValueRange reduced,
+                   ArrayRef<Value> loaded = {});
 
   /// Computes and stores the output at `points`, whose lanes run along a
   /// parallel loop. The reduction loops run over `ranges`, once for all the
@@ -71,10 +75,9 @@ public:
   int64_t width;
 
 private:
-  Value load(const Access &access, const Point &point);
   void store(Value value, const Point &point);
   Values evaluate(const Stage &stage, const Point &point, ValueRange reduced,
-                  Value accumulator);
+                  Value accumulator, ArrayRef<Value> loaded = {});
 };
 
 /// Evaluates the body of a linalg op at `point`. Arguments and results are
