@@ -34,7 +34,7 @@ LogicalResult kiln::runPipeline(mlir::ModuleOp module, const Target &target,
     buildGraphOptimizationPipeline(passes);
     passes.addNestedPass<FuncOp>(
         createPrepareContractions({target.triple, target.cpu}));
-    passes.addPass(createDeduplicatePass());
+    passes.addNestedPass<FuncOp>(createCompactScatters());
     passes.addPass(createFoldConstantsPass());
     passes.addPass(createHoistInvariantsPass());
     passes.addPass(createPrunePass());

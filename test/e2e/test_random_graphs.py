@@ -73,6 +73,21 @@ def test_transpose_sizes(cases, tmp_path):
     model.check(tmp_path)
 
 
+def test_scatter_of_few_rows(tmp_path):
+    model = Ops(seed=6)
+    # Repeats, both ends, and indices out of range next to both ends.
+    ids = np.array([[7, 0, 7, -1], [4999, 5000, 7, 0]])
+    indices = model.input("i64", [model.symbol(2), 4], ids)
+    updates = model.input("i32", [*indices.shape, 17])
+    for combiner in "with add", "with max", "":
+        start = model.splat("i32", [5000, 17], 3)
+        text = f"scatter {start}[{indices}], {updates} {combiner} along 0 batch 0"
+        table = model.move(text, [start, indices, updates], start.shape)
+        other = model.input("i32", table.shape)
+        model.outputs += [model.elementwise(n, [table, other]) for n in ("xor", "and")]
+    model.check(tmp_path)
+
+
 IMAGES = [(19,), (1, 1), (7, 7), (5, 14), (15, 9), (3, 4, 7)]
 # Taps, stride, dilation, and padding before and after.
 WINDOWS = [

@@ -227,6 +227,10 @@ void Planner::readOperands(Operation *op, const Read &result) {
   } else if (isa<ConcatOp, PadOp>(op)) {
     for (auto [index, operand] : llvm::enumerate(op->getOperands()))
       addRead(operand, {Need::Value, result.kernel, int64_t(index)});
+  } else if (auto scatter = dyn_cast<ScatterOp>(op)) {
+    addRead(scatter.getInput(), result);
+    addRead(scatter.getIndices(), {Need::Dense});
+    addRead(scatter.getUpdates(), {Need::Dense});
   } else {
     for (auto [index, operand] : llvm::enumerate(op->getOperands()))
       addRead(operand,
@@ -240,7 +244,7 @@ void Planner::startKernel(Operation *op) {
   Kernel &kernel = kernels.emplace_back();
   if (auto reduce = dyn_cast<ReduceOp>(op))
     beginRows(kernel, reduce, /*resultIsPerRow=*/true);
-  else if (isa<ConcatOp, PadOp>(op))
+  else if (isa<ConcatOp, PadOp, ScatterOp>(op))
     kernel.kind = Kind::Closed;
   readOperands(op, {Need::Value, &kernel});
 }

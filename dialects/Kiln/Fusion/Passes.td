@@ -23,6 +23,15 @@ def PrepareContractions
   ];
 }
 
+def CompactScatters : Pass<"kiln-compact-scatters", "::mlir::func::FuncOp"> {
+  let summary = "Never stores a large table in which few rows differ";
+  let description = [{
+    An embedding's gradient is a scatter of a few rows into zeros. When only
+    elementwise ops read it, this scatters into a table with a row for each index
+    instead, and has each reader gather from that. The results are the same.
+  }];
+}
+
 def HoistUpdates : Pass<"kiln-hoist-updates", "::mlir::func::FuncOp"> {
   let summary = "Applies each gradient as soon as it is known";
   let description = [{

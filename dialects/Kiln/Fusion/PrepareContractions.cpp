@@ -22,7 +22,25 @@ static constexpr int64_t kMinChannelsForImplicitPadding = 16;
 static constexpr int64_t kMaxRowsUnpacked = 2;
 
 static bool isConstant(Value value) {
-  return llvm::isa_and_nonnull<ConstantOp, WeightOp>(value.getDefiningOp());
+  return llvm::isa_and_nonnull<ConstantOp, WeightOp>(value.getDefiningOp()) &&
+         asConstants(getShape(value));
+}
+
+/// A constant is packed once, however many ops read it. Anything else is packed
+/// for each, so that the copy is not kept in between.
+static Value pack(OpBuilder &builder, Value operand, int64_t batchRank,
+                  int64_t width) {
+  if (!isConstant(operand))
+    return PackOp::create(builder, builder.getInsertionPoint()->getLoc(),
+                          operand, batchRank, width);
+  for (Operation *user : operand.getUsers())
+    if (auto packed = dyn_cast<PackOp>(user);
+        packed && packed.getBatchRank() == batchRank &&
+        getShape(packed).back() == width)
+      return packed;
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointAfterValue(operand);
+  return PackOp::create(builder, operand.getLoc(), operand, batchRank, width);
 }
 
 /// Packs the second operand of `op`, whose result has `rows` rows per batch.
@@ -33,8 +51,7 @@ static void packOperand(Operation *op, int64_t batchRank, Dim rows,
       chooseTileWidth(target, getByteSize(getDType(operand)), rows.asConstant(),
                       getShape(operand).back().asConstant());
   OpBuilder builder(op);
-  Value packed =
-      PackOp::create(builder, op->getLoc(), operand, batchRank, width);
+  Value packed = pack(builder, operand, batchRank, width);
   op->setOperand(1, UnpackOp::create(builder, op->getLoc(), operand.getType(),
                                      packed, batchRank));
 }
