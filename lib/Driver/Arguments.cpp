@@ -80,13 +80,6 @@ Expected<Arguments> kiln::bindArguments(const Signature &signature,
   Arguments arguments;
   DimBinder binder;
   for (const TensorSpec &input : signature.inputs) {
-    // A library gives such a size as text, which nothing here can check.
-    for (Dim size : input.shape)
-      if (size.asSymbol() &&
-          !llvm::is_contained(signature.dims, *size.asSymbol()))
-        return makeError("input " + quote(input.name) +
-                         " has a size that is a formula; give the model that "
-                         "the library was made from");
     auto value = given.find(input.name);
     if (value == given.end())
       return makeError("input " + quote(input.name) + ", " +

@@ -42,6 +42,7 @@ struct Library::Runtime {
   KILN_FUNCTION(kiln_thread_count);
   KILN_FUNCTION(kiln_call);
   KILN_FUNCTION(kiln_output);
+  KILN_FUNCTION(kiln_input_shape);
   KILN_FUNCTION(kiln_output_shape);
   KILN_FUNCTION(kiln_workspace_size);
   KILN_FUNCTION(kiln_find_entry);
@@ -211,8 +212,20 @@ Error Library::prepare(Arguments given) {
   inputData.clear();
   outputs.clear();
   outputData.clear();
-  for (const Tensor &input : arguments.inputs)
+  for (auto [i, input] : llvm::enumerate(arguments.inputs)) {
+    // Only the library can work out a size that is a formula.
+    SmallVector<int64_t> shape(signature.inputs[i].shape.size());
+    if (Error error = check(
+            runtime->kiln_input_shape(instance, entry, arguments.dims.data(),
+                                      static_cast<int>(i), shape.data())))
+      return error;
+    if (input.getShape() != ArrayRef(shape))
+      return makeError("input " + quote(signature.inputs[i].name) +
+                       " has shape " + toString(Shape(input.getShape())) +
+                       ", but the model needs " +
+                       toString(Shape(ArrayRef(shape))));
     inputData.push_back(input.getBytes().data());
+  }
   for (auto [i, output] : llvm::enumerate(signature.outputs)) {
     SmallVector<int64_t> shape(output.shape.size());
     if (Error error = check(

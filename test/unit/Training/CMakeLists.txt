@@ -1,0 +1,1 @@
+kiln_add_executable(TrainingTests KilnTraining GTest::gtest_main)
