@@ -162,10 +162,10 @@ Binding onnx::importLpNormalization(Node &node) {
     fail("p must be 1 or 2, but is ", order);
   Expr norm = reduce(Combiner::Add, order == 1 ? apply<AbsOp>(x) : x * x,
                      node.getInt("axis", -1), /*keepDims=*/true);
-  if (order == 2)
-    norm = apply<SqrtOp>(norm);
-  Expr scaled = x / norm;
-  return where(equal(norm, 0), 0, scaled);
+  // Dividing by zero would make the gradient NaN, even if it is not chosen.
+  Expr isZero = equal(norm, 0);
+  norm = where(isZero, 1, norm);
+  return where(isZero, 0, x / (order == 2 ? apply<SqrtOp>(norm) : norm));
 }
 
 Binding onnx::importLRN(Node &node) {

@@ -60,7 +60,10 @@ Binding onnx::importReduceSumSquare(Node &node) {
 
 Binding onnx::importReduceL2(Node &node) {
   Expr x = toFloat(node.input(0));
-  return apply<SqrtOp>(reduceAs(node, Combiner::Add, x * x));
+  Expr squares = reduceAs(node, Combiner::Add, x * x);
+  // The gradient at a zero vector is then zero, and not NaN.
+  Expr isZero = equal(squares, 0);
+  return where(isZero, 0, apply<SqrtOp>(where(isZero, 1, squares)));
 }
 
 Binding onnx::importReduceLogSum(Node &node) {
