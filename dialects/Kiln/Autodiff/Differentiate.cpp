@@ -3,6 +3,7 @@
 #include "Kiln/Autodiff/Passes.h"
 #include "Kiln/Autodiff/Recompute.h"
 #include "Kiln/Autodiff/Sweep.h"
+#include "Kiln/IR/Constants.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Kiln/Transforms/Rewriting.h"
 
@@ -44,6 +45,19 @@ static void pinInputs(mlir::ModuleOp module) {
     Value pinned = pin(builder, input);
     input.replaceAllUsesExcept(pinned, pinned.getDefiningOp());
   }
+}
+
+/// An exporter may store a bound or an exponent as a weight. The rules and
+/// kiln-raise-composites look for such numbers in splats.
+static void inlineScalarWeights(mlir::ModuleOp module) {
+  module.walk([](WeightOp op) {
+    std::optional<Tensor> value = getConstantValue(op);
+    if (!value || value->getNumElements() != 1)
+      return;
+    OpBuilder builder(op);
+    op.replaceAllUsesWith(createConstant(builder, op.getLoc(), *value));
+    op.erase();
+  });
 }
 
 /// The rewrites that keep both weights and derivatives as they are. The
@@ -160,6 +174,7 @@ struct DifferentiatePass : impl::DifferentiatePassBase<DifferentiatePass> {
     if (failed(runPipeline(passes, module)))
       return failure();
     pinInputs(module);
+    inlineScalarWeights(module);
     passes = getSimplifications();
     return simplify ? runPipeline(passes, module) : success();
   }
