@@ -17,6 +17,13 @@ SEEDS = os.environ.get("KILN_TEST_SEEDS", "0:200" if RUN_ALL else "0:8")
 PARTS = 12
 
 
+@pytest.fixture(params=["native", "wide"])
+def vectors(request, monkeypatch):
+    """Also tests AVX-512's vectors and tiles, whatever this machine has."""
+    if request.param == "wide":
+        monkeypatch.setenv("KILN_TEST_WIDE_VECTORS", "1")
+
+
 def sweep(*choices, size):
     """Runs a test on each part of all combinations, as a model of `size` ops."""
     cases = list(itertools.product(*choices))
@@ -25,7 +32,8 @@ def sweep(*choices, size):
         [cases[i] for i in order[first : first + size]]
         for first in range(0, min(len(cases), size * (PARTS if RUN_ALL else 1)), size)
     ]
-    return pytest.mark.parametrize("cases", parts, ids=range(len(parts)))
+    each_part = pytest.mark.parametrize("cases", parts, ids=range(len(parts)))
+    return lambda test: pytest.mark.usefixtures("vectors")(each_part(test))
 
 
 def some_types(default, every):

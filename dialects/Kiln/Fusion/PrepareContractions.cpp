@@ -110,7 +110,8 @@ static void prepare(ConvOp op, const Target &target) {
   Dim channels = filter.drop_back().back();
   if (channels == 1 && filter.back() == 1 && filter.front() != 1)
     return packDepthwiseFilter(op);
-  if (!channels.isConstant() ||
+  // A tap in the padding reads a run of zeros, whose length must be known.
+  if (!asConstants(filter.drop_front().drop_back()) ||
       (filter.front() == 1 &&
        channels.getConstantTerm() < kMinChannelsForImplicitPadding))
     makePaddingExplicit(op);

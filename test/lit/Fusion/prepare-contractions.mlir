@@ -59,3 +59,16 @@ func.func @depthwise(%x: !image, %w: !depthwise) -> !image {
   %y = kiln.conv %x, %w strides [1, 1] dilations [1, 1] low [1, 1] high [1, 1] : (!image, !depthwise) -> !image
   return %y : !image
 }
+
+!tall = !kiln.tensor<[1, 9, n, 32], f32>
+!wide = !kiln.tensor<[1, 3, n, 32, 32], f32>
+!column = !kiln.tensor<[1, 9, 1, 32], f32>
+
+// A filter's gradient has a window of open size.
+// CHECK-LABEL: func.func @open_window
+// CHECK:         kiln.pad
+// CHECK:         kiln.conv {{.+}} low [0, 0] high [0, 0]
+func.func @open_window(%x: !tall, %w: !wide) -> !column {
+  %y = kiln.conv %x, %w strides [1, 1] dilations [1, 1] low [1, 0] high [1, 0] : (!tall, !wide) -> !column
+  return %y : !column
+}
