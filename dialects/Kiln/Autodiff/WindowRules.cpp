@@ -237,8 +237,17 @@ static Term getWindowsGradient(PoolOp op, Term x, Term y, Term dy) {
 }
 
 static void pool(PoolOp op, Term dy, Sweep &g) {
+  Value target = op.getInput();
+  // A ReLU passes the gradient of a maximum unless that is zero. Testing it
+  // here, on the smaller tensor, saves a pass over the larger.
+  if (auto relu = target.getDefiningOp<MaxOp>();
+      relu && op.getCombiner() == Combiner::Max &&
+      getSplatNumber(relu.getRhs()) == 0.0) {
+    target = relu.getLhs();
+    dy = where(g.term(op) <= 0, 0, dy);
+  }
   auto *getGradient = areTiles(op) ? getTilesGradient : getWindowsGradient;
-  g.accumulate(op.getInput(),
+  g.accumulate(target,
                getGradient(op, g.wide(op.getInput()), g.wide(op), widen(dy)));
 }
 

@@ -165,6 +165,13 @@ TEST(Rules, Pool) {
                     {2, 5, 7, 2});
 }
 
+TEST(Rules, PoolOfRelu) {
+  for (const Window &window : getWindows())
+    CHECK_FORMULA(apply<TanhOp>(pool(Combiner::Max, apply<MaxOp>(x[0] - 0.6, 0),
+                                     {2, 3}, window)),
+                  {2, 5, 7, 2});
+}
+
 TEST(Rules, Composites) {
   llvm::APFloat small(0.01);
   Axes axes = {0, 2};
