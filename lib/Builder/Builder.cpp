@@ -169,10 +169,16 @@ void Builder::addRequire(Dim a, Predicate predicate, Dim b,
                     facts.simplify(b), message.getPattern(), details);
 }
 
+[[noreturn]] static void failForCertain(const Message &message) {
+  BuildError error(message.str());
+  error.certainFailure = message.str();
+  throw std::move(error);
+}
+
 Dim Builder::requireEqual(Dim a, Dim b, const Message &message) {
   if (!facts.isEqual(a, b)) {
     if (facts.indicateAtMost(a, b) == 0 || facts.indicateAtMost(b, a) == 0)
-      fail(message);
+      failForCertain(message);
     addRequire(a, Predicate::EQ, b, message);
     facts.learnEqual(a, b);
   }
@@ -182,7 +188,7 @@ Dim Builder::requireEqual(Dim a, Dim b, const Message &message) {
 void Builder::requireAtMost(Dim a, Dim b, const Message &message) {
   Dim holds = facts.indicateAtMost(a, b);
   if (holds == 0)
-    fail(message);
+    failForCertain(message);
   if (holds == 1)
     return;
   addRequire(a, Predicate::LE, b, message);
@@ -242,7 +248,8 @@ std::optional<Shape> Builder::tryGetDims(Expr value) {
   return readDims(value);
 }
 
-void Builder::assumeSamples(Expr value, const Twine &what) {
+/// Returns the names of the inputs behind `value` that have no sample.
+SmallVector<std::string> Builder::assumeSamples(Expr value) {
   // A larger input is data, and what follows from it is no shape to fix.
   constexpr int64_t kMaxSampleElements = 64;
   for (Value weight : known->revealSources(value))
@@ -255,6 +262,11 @@ void Builder::assumeSamples(Expr value, const Twine &what) {
     else
       missing.push_back(inputNames[input.getArgNumber()]);
   }
+  return missing;
+}
+
+void Builder::requireSamples(Expr value, const Twine &what) {
+  SmallVector<std::string> missing = assumeSamples(value);
   if (!missing.empty())
     fail(what, " must be known at compile time, but depends on the value of ",
          missing.size() == 1 ? "input " : "inputs ", listNames(missing),
@@ -277,8 +289,11 @@ void Builder::checkGuesses(Expr value) {
 }
 
 Tensor Builder::getConstant(Expr value, const Twine &what) {
-  assumeSamples(value, what);
+  requireSamples(value, what);
   std::optional<Tensor> tensor = tryGetConstant(value);
+  if (!tensor && !known->getRunTimeSources(value).empty())
+    fail(what,
+         " must be known at compile time, but comes from a branch or loop");
   if (!tensor)
     failOnOpenDims(what);
   return *tensor;
@@ -287,7 +302,17 @@ Tensor Builder::getConstant(Expr value, const Twine &what) {
 Shape Builder::getDims(Expr value, const Twine &what) {
   if (!isInteger(value.getDType()))
     fail(what, " must hold integers, but has type ", value.getDType());
-  assumeSamples(value, what);
+  SmallVector<Value> sources = known->getRunTimeSources(value);
+  if (sources.empty()) {
+    requireSamples(value, what);
+  } else {
+    // Binding the sources first keeps relations such as `end = start + 1`.
+    for (Value source : sources)
+      bindElements({*this, source});
+    assumeSamples(value);
+    if (!readDims(value))
+      bindElements(value);
+  }
   std::optional<Shape> dims = readDims(value);
   if (!dims)
     failOnOpenDims(what);

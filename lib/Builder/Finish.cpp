@@ -1,29 +1,30 @@
 //===- Finish.cpp - Completes an entry ------------------------------------===//
 
+#include "Kiln/IR/DeadOps.h"
 #include "Kiln/IR/Signature.h"
 #include "KnownValues.h"
 #include "kiln/Builder/Builder.h"
 #include "kiln/Builder/Ops.h"
 
-#include "mlir/Interfaces/SideEffectInterfaces.h"
-
 using namespace kiln;
 using namespace kiln::build;
 
-static void eraseDeadOps(mlir::Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-    if (mlir::isOpTriviallyDead(&op))
-      op.erase();
+/// The ops in `entry` at any depth, each before those that it holds.
+static SmallVector<Operation *> listOps(mlir::func::FuncOp entry) {
+  SmallVector<Operation *> ops;
+  entry.getBody().walk<mlir::WalkOrder::PreOrder>(
+      [&](Operation *op) { ops.push_back(op); });
+  return ops;
 }
 
 /// Where data flow uses the result of shape arithmetic, computes it directly
 /// from the open dimensions.
 void Builder::materializeSizes() {
   SmallVector<std::pair<Value, Shape>, 0> formulas;
-  for (Operation &op : entry.front()) {
-    if (op.getNumResults() != 1 || isa<SizeOp>(op))
+  for (Operation *op : listOps(entry)) {
+    if (op->getNumResults() != 1 || isa<SizeOp>(op))
       continue;
-    Expr result(*this, op.getResult(0));
+    Expr result(*this, op->getResult(0));
     if (!isInteger(result.getDType()) || !known->isFromSizes(result) ||
         !known->getElements(result))
       continue;
@@ -62,14 +63,14 @@ static void rederiveWindowShape(Operation *op, const Window &window,
 }
 
 void Builder::simplifyTypes() {
-  auto body = llvm::to_vector(llvm::make_pointer_range(entry.front()));
+  SmallVector<Operation *> body = listOps(entry);
   // Arguments keep the symbols that the caller passes.
   for (Value argument : entry.getArguments())
     reshapeUses(argument, facts.simplify(getShape(argument)), ops);
 
   for (Operation *op : body) {
-    // This skips `require` ops, which must not assume what they establish.
-    if (op->getNumResults() == 0)
+    // A `require` must not assume what it establishes.
+    if (isa<RequireOp>(op))
       continue;
     for (mlir::NamedAttribute attr : op->getAttrDictionary()) {
       if (auto dim = dyn_cast<DimAttr>(attr.getValue()))
@@ -79,10 +80,12 @@ void Builder::simplifyTypes() {
         op->setAttr(attr.getName(),
                     ops.getAttr<DimsAttr>(facts.simplify(dims.getValue())));
     }
-    for (Value result : op->getResults())
-      result.setType(
-          getTensorType(result).withShape(facts.simplify(getShape(result))));
-    Value result = op->getResult(0);
+    SmallVector<Value> values(op->getResults());
+    for (mlir::Region &region : op->getRegions())
+      llvm::append_range(values, region.getArguments());
+    for (Value value : values)
+      value.setType(
+          getTensorType(value).withShape(facts.simplify(getShape(value))));
 
     if (auto conv = dyn_cast<ConvOp>(op))
       rederiveWindowShape(op, conv.getWindow(),
@@ -90,9 +93,9 @@ void Builder::simplifyTypes() {
                           ops);
     else if (auto pool = dyn_cast<PoolOp>(op))
       rederiveWindowShape(op, pool.getWindow(), Shape(pool.getSizes()), ops);
-    else if (isa<ReshapeOp>(op) &&
-             op->getOperand(0).getType() == result.getType())
-      result.replaceAllUsesWith(op->getOperand(0));
+    else if (auto reshape = dyn_cast<ReshapeOp>(op);
+             reshape && reshape.getInput().getType() == reshape.getType())
+      reshape.replaceAllUsesWith(reshape.getInput());
   }
 }
 
@@ -101,12 +104,16 @@ mlir::func::FuncOp Builder::finish() {
       mlir::func::ReturnOp::create(ops, ops.getUnknownLoc(), outputs);
   // The facts that the sizes were first simplified by are gone.
   if (!isReopened) {
+    if (globalFacts) {
+      facts = *globalFacts;
+      known->forgetFrom(0);
+    }
     materializeSizes();
     known.reset();
-    eraseDeadOps(entry.front());
+    eraseDeadOps(entry);
     simplifyTypes();
   }
-  eraseDeadOps(entry.front());
+  eraseDeadOps(entry);
 
   entry.setFunctionType(ops.getFunctionType(entry.front().getArgumentTypes(),
                                             terminator.getOperandTypes()));

@@ -10,6 +10,7 @@
 #include "kiln/Interpreter/Interpreter.h"
 
 #include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 using namespace kiln;
 using namespace kiln::build;
@@ -17,15 +18,14 @@ using namespace kiln::build;
 /// The most elements that are followed as formulas.
 static constexpr int64_t kMaxElements = 64;
 
-static bool isSmall(Value value) {
+bool build::isSmall(Value value) {
   return getTensorType(value).getNumElements().asConstant().value_or(
              INT64_MAX) <= kMaxElements;
 }
 
 /// Whether an op has a result that is free of symbols if its operands are.
 static bool isStatic(Operation *op) {
-  if (!op || op->getNumRegions() > 0 ||
-      isa<ReadOp, GradientOp, TangentOp, StopGradientOp, OpaqueOp>(op) ||
+  if (!op || !isPlainComputation(op) ||
       !asConstants(getShape(op->getResult(0))))
     return false;
   return llvm::all_of(op->getAttrDictionary(), [](mlir::NamedAttribute attr) {
@@ -42,8 +42,29 @@ void KnownValues::forgetUnknown() {
 void KnownValues::assume(Value argument, Tensor value) {
   forgetUnknown();
   Entry &entry = entries[argument];
-  entry.isConstant = true;
+  entry.isConstant = entry.isSample = true;
   entry.tensor = std::move(value);
+}
+
+void KnownValues::assume(Value value, Fractions elements) {
+  forgetUnknown();
+  entries.erase(value);
+  Entry entry;
+  entry.elements = std::move(elements);
+  record(value, std::move(entry));
+}
+
+void KnownValues::record(Value value, Entry entry) {
+  if (entries.try_emplace(value, std::move(entry)).second)
+    history.emplace_back(value, depth);
+}
+
+void KnownValues::forgetFrom(int level) {
+  while (!history.empty() && history.back().second >= level) {
+    auto it = entries.find(history.pop_back_val().first);
+    if (it != entries.end() && !it->second.isSample)
+      entries.erase(it);
+  }
 }
 
 const KnownValues::Entry &KnownValues::analyze(Value root) {
@@ -52,7 +73,7 @@ const KnownValues::Entry &KnownValues::analyze(Value root) {
     Value value = stack.back();
     Operation *op = value.getDefiningOp();
     if (entries.contains(value) || hidden.contains(value) || !isStatic(op)) {
-      entries.try_emplace(stack.pop_back_val());
+      record(stack.pop_back_val(), {});
       continue;
     }
     auto pending = llvm::find_if(op->getOperands(), [&](Value operand) {
@@ -60,9 +81,9 @@ const KnownValues::Entry &KnownValues::analyze(Value root) {
       return it == entries.end() || !it->second.isKnown();
     });
     if (pending == op->operand_end())
-      entries.emplace(value, analyzeOp(op));
+      record(value, analyzeOp(op));
     else if (entries.contains(*pending))
-      entries.try_emplace(value);
+      record(value, {});
     else
       stack.push_back(*pending);
   }
@@ -145,6 +166,16 @@ std::optional<Fractions> KnownValues::getElements(Value value) {
   return analyze(value).elements;
 }
 
+static bool isFromControlFlow(Value value) {
+  if (Operation *op = value.getDefiningOp())
+    return isa<IfOp, WhileOp, ScanOp>(op);
+  return !isa<mlir::func::FuncOp>(value.getParentBlock()->getParentOp());
+}
+
+SmallVector<Value> KnownValues::getRunTimeSources(Value value) {
+  return llvm::filter_to_vector(getUnknownSources(value), isFromControlFlow);
+}
+
 SmallVector<Value> KnownValues::getUnknownSources(Value value) {
   SmallVector<Value> sources;
   llvm::SetVector<Value> seen;
@@ -154,7 +185,7 @@ SmallVector<Value> KnownValues::getUnknownSources(Value value) {
     if (analyze(next).isKnown())
       continue;
     sources.push_back(next);
-    if (Operation *op = next.getDefiningOp())
+    if (Operation *op = next.getDefiningOp(); op && !isFromControlFlow(next))
       seen.insert_range(op->getOperands());
   }
   return sources;
@@ -173,7 +204,8 @@ SmallVector<Value> KnownValues::revealSources(Value value) {
 SmallVector<mlir::BlockArgument> KnownValues::getUnknownInputs(Value value) {
   SmallVector<mlir::BlockArgument> inputs;
   for (Value source : getUnknownSources(value))
-    if (auto input = dyn_cast<mlir::BlockArgument>(source))
+    if (auto input = dyn_cast<mlir::BlockArgument>(source);
+        input && !isFromControlFlow(input))
       inputs.push_back(input);
   return inputs;
 }

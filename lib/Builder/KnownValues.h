@@ -16,12 +16,28 @@
 
 namespace kiln::build {
 
+/// Whether a tensor has few enough elements to follow each as a formula.
+bool isSmall(Value value);
+
 class KnownValues {
 public:
   explicit KnownValues(const SizeFacts &facts) : facts(facts) {}
 
   /// Takes an argument of the entry to have `value`.
   void assume(Value argument, Tensor value);
+
+  /// Takes a value from a branch or loop to have `elements`.
+  void assume(Value value, Fractions elements);
+
+  /// What is worked out in a region may rest on facts that end with it.
+  void enterRegion() { ++depth; }
+  void leaveRegion() { forgetFrom(depth--); }
+  /// Forgets what was worked out `level` or more regions deep.
+  void forgetFrom(int level);
+
+  /// The results of branches and loops, and the arguments of loop bodies, that
+  /// keep `value` from being known.
+  SmallVector<Value> getRunTimeSources(Value value);
 
   /// Treats a constant that nobody has asked about yet as unknown.
   void hide(Value constant) { hidden.insert(constant); }
@@ -42,13 +58,14 @@ public:
   /// exactly, where the model's floating point might give another result.
   SmallVector<Value> getGuesses(Value value) { return analyze(value).guesses; }
 
-  /// The arguments that keep `value` from being known.
+  /// The entry's arguments that keep `value` from being known.
   SmallVector<mlir::BlockArgument> getUnknownInputs(Value value);
 
 private:
   struct Entry {
     bool isConstant = false;
     bool isFromSizes = false;
+    bool isSample = false;
     /// A constant is evaluated only when somebody asks for it.
     std::optional<Tensor> tensor;
     std::optional<Fractions> elements;
@@ -65,10 +82,14 @@ private:
   /// `value` and what it is computed from, as far as they are not known.
   SmallVector<Value> getUnknownSources(Value value);
   void forgetUnknown();
+  void record(Value value, Entry entry);
 
   const SizeFacts &facts;
   std::unordered_map<Value, Entry, Hash> entries;
   llvm::DenseSet<Value> hidden;
+  int depth = 0;
+  /// The keys of `entries`, each with the depth that it was added at.
+  SmallVector<std::pair<Value, int>, 0> history;
 };
 
 } // namespace kiln::build

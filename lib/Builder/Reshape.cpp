@@ -191,9 +191,11 @@ Expr build::moveAxis(Expr x, int64_t from, int64_t to) {
 
 /// Whether an axis broadcasts is decided at compile time, so a size that turns
 /// out to be 1 only at run time is an error. This says what to do about it.
-static std::string suggestFixing(ArrayRef<Dim> sizes) {
+static std::string suggestFixing(const Builder &builder, ArrayRef<Dim> sizes) {
   SmallVector<std::string> flags;
   for (Dim size : sizes) {
+    if (builder.dependsOnData(size))
+      return "; a size that depends on data does not broadcast when it is 1";
     SmallVector<StringRef> symbols;
     size.collectSymbols(symbols);
     for (StringRef symbol : symbols) {
@@ -223,9 +225,10 @@ Shape build::broadcastShapes(Builder &builder, ArrayRef<Dim> a,
       continue;
     size = facts.simplify(size) == 1
                ? other
-               : builder.requireEqual(size, other,
-                                      Message("cannot broadcast ", a, " with ",
-                                              b, suggestFixing({size, other})));
+               : builder.requireEqual(
+                     size, other,
+                     Message("cannot broadcast ", a, " with ", b,
+                             suggestFixing(builder, {size, other})));
   }
   return facts.simplify(result);
 }
@@ -253,7 +256,7 @@ Expr build::broadcastTo(Expr x, ArrayRef<Dim> shape) {
     }
     if (size != shape[axis])
       builder.requireEqual(size, shape[axis],
-                           Message(describe(), suggestFixing(size)));
+                           Message(describe(), suggestFixing(builder, size)));
     kept.push_back(shape[axis]);
   }
   if (std::optional<Tensor> scalar = getSplatValue(x))

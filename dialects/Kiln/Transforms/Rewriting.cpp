@@ -6,7 +6,6 @@
 #include "Kiln/Transforms/Regions.h"
 #include "kiln/Interpreter/Interpreter.h"
 
-#include "mlir/IR/Iterators.h"
 #include "llvm/ADT/SetVector.h"
 
 using namespace kiln;
@@ -105,15 +104,6 @@ bool kiln::movesData(ArrayRef<Dim> shape, ArrayRef<int64_t> permutation) {
   Axes order(permutation);
   llvm::erase_if(order, [&](int64_t axis) { return shape[axis] == 1; });
   return !llvm::is_sorted(order);
-}
-
-void kiln::eraseDeadOps(mlir::func::FuncOp function) {
-  // Only an op's walk, not a region's, visits the outermost block in reverse.
-  function->walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>(
-      [&](Operation *op) {
-        if (op != function && mlir::isOpTriviallyDead(op))
-          op->erase();
-      });
 }
 
 void kiln::eraseWithProducers(Operation *root,

@@ -3,6 +3,7 @@
 #ifndef KILN_DIALECTS_KILN_TRANSFORMS_REWRITING_H
 #define KILN_DIALECTS_KILN_TRANSFORMS_REWRITING_H
 
+#include "Kiln/IR/DeadOps.h"
 #include "Kiln/IR/KilnOps.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -58,8 +59,6 @@ std::optional<Axes> getReshapedBroadcastAxes(BroadcastOp op,
 
 /// Whether transposing a tensor of `shape` changes the order of its elements.
 bool movesData(ArrayRef<Dim> shape, ArrayRef<int64_t> permutation);
-
-void eraseDeadOps(mlir::func::FuncOp function);
 
 /// Erases `root`, which is unused, and then whatever only it needed.
 void eraseWithProducers(Operation *root,

@@ -20,6 +20,7 @@ namespace kiln::build {
 
 class Builder;
 class KnownValues;
+class Nested;
 
 /// On a `kiln.weight` whose value has decided a shape, and so cannot change.
 inline constexpr llvm::StringLiteral kBakedAttr = "kiln.baked";
@@ -118,15 +119,29 @@ public:
   std::optional<Tensor> tryGetConstant(Expr value);
   std::optional<Shape> tryGetDims(Expr value);
 
-  /// The same for an operand that has to be known, which `what` names.
+  /// The same for an operand that has to be known, which `what` names. Sizes
+  /// that come from a branch or loop are bound to symbols.
   Tensor getConstant(Expr value, const Twine &what);
   Shape getDims(Expr value, const Twine &what);
 
+  /// Makes a size of an integer scalar, or of 0 if that is negative. It holds
+  /// to the end of the current branch or loop body.
+  Dim bindSize(Expr scalar);
+  /// Whether only running the entry tells `size`.
+  bool dependsOnData(Dim size) const;
+  /// Notes that an i64 scalar counts from 0 to less than `limit`, if there is
+  /// one. That keeps the sizes that are computed from it simple.
+  void noteCounter(Expr counter, std::optional<Dim> limit);
+
 private:
+  friend class Nested;
+
   Expr adopt(Operation *op);
   void addRequire(Dim a, Predicate predicate, Dim b, const Message &message);
   std::optional<Shape> readDims(Value value);
-  void assumeSamples(Expr value, const Twine &what);
+  SmallVector<std::string> assumeSamples(Expr value);
+  void requireSamples(Expr value, const Twine &what);
+  void bindElements(Expr value);
   void checkGuesses(Expr value);
   void materializeSizes();
   void simplifyTypes();
@@ -141,6 +156,10 @@ private:
   SmallVector<std::optional<Tensor>, 0> samples;
   SmallVector<Value> outputs;
   llvm::DenseSet<Value> checkedGuesses;
+  DenseMap<Value, std::optional<Dim>> counters;
+  /// The facts from before any control flow or size from data. Only these hold
+  /// throughout the entry.
+  std::optional<SizeFacts> globalFacts;
   bool isReopened = false;
 };
 

@@ -50,6 +50,10 @@ private:
 /// A fault in the model or the flags. An importer catches it, and says where.
 struct BuildError : std::runtime_error {
   using runtime_error::runtime_error;
+
+  /// Set if the model is valid and kiln understands it, but it is bound to fail
+  /// here, with this message. That does no harm in a branch that is not taken.
+  std::string certainFailure;
 };
 
 template <typename... Parts>

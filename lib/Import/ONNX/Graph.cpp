@@ -1,6 +1,6 @@
 //===- Graph.cpp - Imports the nodes of a graph ---------------------------===//
 //
-// Calls of the model's functions, and the taken branch of an If, are inlined.
+// Calls of the model's functions are inlined.
 //
 //===----------------------------------------------------------------------===//
 
@@ -28,7 +28,8 @@ struct GraphImporter {
   void importNodes(const Order &order, Scope &scope);
   void importNode(const proto::Node &source, const Order &order, Scope &scope);
   void importOp(const OpInfo &op, Node &node);
-  void inlineBranch(Node &node, const Scope &outer);
+  Bindings importSubgraph(const proto::Graph &graph, ArrayRef<Binding> inputs,
+                          ArrayRef<int64_t> wanted, const Scope &outer);
   void inlineCall(const proto::Function &function, Node &node, Scope &scope);
 
   Builder &builder;
@@ -51,39 +52,33 @@ static Attributes resolveAttributes(const proto::Node &node,
   return attributes;
 }
 
-/// Gives the condition, which `inlineBranch` acts on.
-Binding onnx::importIf(Node &node) {
-  Builder &builder = node.getBuilder();
-  Expr condition = node.getScalar(0);
-  if (builder.tryGetConstant(condition))
-    return condition;
-  if (builder.tryGetDims(condition))
-    fail("the condition depends on the open dimensions, and branching at run "
-         "time is not supported; fix them with --dim NAME=SIZE");
-  fail("the condition depends on the inputs' values, and branching at run time "
-       "is not supported; fix those it depends on with --const NAME=FILE.npy");
-}
-
-void GraphImporter::inlineBranch(Node &node, const Scope &outer) {
-  bool isTrue = builder.getConstant(importIf(node).tensor, "the condition")
-                    .getAsInteger(0);
-  const proto::Graph &graph =
-      node.getGraph(isTrue ? "then_branch" : "else_branch");
-  if (graph.output_size() != node.getNumOutputs())
-    fail("the branch has ", graph.output_size(), " outputs, but the node has ",
-         node.getNumOutputs());
-
+Bindings GraphImporter::importSubgraph(const proto::Graph &graph,
+                                       ArrayRef<Binding> inputs,
+                                       ArrayRef<int64_t> wanted,
+                                       const Scope &outer) {
   Scope scope{&outer, outer.opset, outer.attributes, outer.prefix, {}};
   for (const proto::Tensor &tensor : graph.initializer())
     scope.values[tensor.name()] = builder.constant(model.read(tensor));
   for (const proto::SparseTensor &tensor : graph.sparse_initializer())
     scope.values[tensor.values().name()] = builder.constant(model.read(tensor));
-  SmallVector<std::string> outputs = getNames(graph.output());
+  // Old files list initializers among the inputs too, after the real ones.
+  SmallVector<std::string> names = getNames(graph.input());
+  while (names.size() > inputs.size() && scope.values.contains(names.back()))
+    names.pop_back();
+  if (names.size() != inputs.size())
+    fail("its subgraph has ", names.size(), " inputs, but needs ",
+         inputs.size());
+  for (auto [name, input] : llvm::zip(names, inputs))
+    scope.values[name] = input;
+
+  SmallVector<std::string> outputs = getOutputNames(graph, wanted);
   Order order = orderNodes(graph.node(), outputs);
   checkSupport(model, order);
   importNodes(order, scope);
-  for (int64_t i : llvm::seq(std::ssize(outputs)))
-    node.setOutput(i, scope.lookUp(outputs[i]));
+  Bindings results;
+  for (const std::string &name : outputs)
+    results.push_back(scope.lookUp(name));
+  return results;
 }
 
 void GraphImporter::inlineCall(const proto::Function &function, Node &node,
@@ -146,9 +141,14 @@ void GraphImporter::importNode(const proto::Node &source, const Order &order,
                 scope.prefix + getNodeName(source) + "/",
                 {}};
     inlineCall(*function, node, inner);
-  } else if (source.op_type() == "If") {
-    inlineBranch(node, scope);
   } else {
+    node.importSubgraph = [&](const proto::Graph &graph,
+                              ArrayRef<Binding> arguments,
+                              ArrayRef<int64_t> wanted) {
+      Bindings results = importSubgraph(graph, arguments, wanted, scope);
+      builder.setNode(scope.prefix + getNodeName(source));
+      return results;
+    };
     importOp(*findOp(source.op_type()), node);
   }
 
@@ -170,8 +170,10 @@ void GraphImporter::importNodes(const Order &order, Scope &scope) {
     } catch (const NodeError &) {
       throw;
     } catch (const BuildError &error) {
-      throw NodeError("node '" + name + "' (" + node->op_type() +
+      NodeError named("node '" + name + "' (" + node->op_type() +
                       "): " + error.what());
+      named.certainFailure = error.certainFailure;
+      throw std::move(named);
     }
   }
 }

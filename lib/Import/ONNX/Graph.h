@@ -8,9 +8,9 @@
 
 namespace kiln::onnx {
 
-/// The names that a graph, a branch or a call of a function can see.
+/// The names that a graph, a subgraph or a call of a function can see.
 struct Scope {
-  /// For a branch, the scope around it.
+  /// For a subgraph, the scope around it.
   const Scope *parent = nullptr;
   int64_t opset = 0;
   /// The attributes of the call that this is within.

@@ -4,6 +4,8 @@
 
 #include "Graph.h"
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Signature.h"
+#include "Kiln/IR/Symbols.h"
 #include "kiln/Builder/Gradients.h"
 #include "kiln/Builder/Inputs.h"
 
@@ -165,9 +167,12 @@ Declaration EntryImporter::declare(const std::string &name) {
   }
   auto entry = cast<mlir::func::FuncOp>(module->getBody()->front());
   auto type = cast<TensorType>(entry.getResultTypes().front());
+  SmallVector<std::string> openDims = getSignature(entry).dims;
   Shape shape;
   for (Dim size : type.getShape())
-    shape.push_back(size.isConstant() || size.asSymbol()
+    shape.push_back(size.isConstant() ||
+                            (size.asSymbol() &&
+                             llvm::is_contained(openDims, *size.asSymbol()))
                         ? size
                         : getAxisSymbol(name, std::ssize(shape)));
   return {name, type.getDType(), shape};
@@ -206,7 +211,10 @@ static void verifyModule(mlir::ModuleOp module) {
         problem = "node '" + kiln::getNodeName(diagnostic.getLocation()).str() +
                   "': " + diagnostic.str();
       });
-  if (failed(mlir::verify(module)))
+  if (failed(mlir::verify(module)) ||
+      llvm::any_of(module.getOps<mlir::func::FuncOp>(), [](auto entry) {
+        return failed(verifySymbolScopes(entry));
+      }))
     fail(problem);
 }
 

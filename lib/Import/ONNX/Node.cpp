@@ -108,6 +108,7 @@ enum class Node::Kind : uint8_t {
   Graph,
   Floats,
   Ints,
+  Strings,
   SparseTensor = 11
 };
 
@@ -151,6 +152,12 @@ SmallVector<float> Node::getFloats(StringRef name) const {
   const proto::Attribute *attribute = find(name, Kind::Floats, false);
   return attribute ? llvm::to_vector(attribute->floats())
                    : SmallVector<float>();
+}
+
+SmallVector<StringRef> Node::getStrings(StringRef name) const {
+  const proto::Attribute *attribute = find(name, Kind::Strings, false);
+  return attribute ? llvm::to_vector_of<StringRef>(attribute->strings())
+                   : SmallVector<StringRef>();
 }
 
 Tensor Node::getTensor(StringRef name) const {

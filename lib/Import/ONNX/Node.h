@@ -5,6 +5,8 @@
 
 #include "Model.h"
 
+#include <functional>
+
 namespace kiln::onnx {
 
 /// What a name in a graph stands for: a tensor, a sequence whose length is
@@ -25,12 +27,20 @@ using Attributes = llvm::StringMap<const proto::Attribute *>;
 /// Whether a node names an output, and whether the fetches need it.
 enum class OutputUse : uint8_t { Absent, Unused, Wanted };
 
+using Bindings = SmallVector<Binding, 0>;
+
+/// Imports what the outputs at the positions `wanted` of a node's subgraph
+/// need, and gives those.
+using SubgraphImporter = std::function<Bindings(
+    const proto::Graph &, ArrayRef<Binding> inputs, ArrayRef<int64_t> wanted)>;
+
 class Node {
 public:
   Node(Builder &builder, Model &model, int64_t opset, Attributes attributes,
        SmallVector<Binding, 0> inputs, SmallVector<OutputUse> uses);
 
   Builder &getBuilder() const { return builder; }
+  Model &getModel() const { return model; }
   int64_t getOpset() const { return opset; }
   Mode getMode() const { return model.getMode(); }
   bool isFromPyTorch() const { return model.isFromPyTorch(); }
@@ -71,6 +81,7 @@ public:
                       std::optional<StringRef> fallback = {}) const;
   SmallVector<int64_t> getInts(StringRef name) const;
   SmallVector<float> getFloats(StringRef name) const;
+  SmallVector<StringRef> getStrings(StringRef name) const;
   Tensor getTensor(StringRef name) const;
   const proto::Graph &getGraph(StringRef name) const;
 
@@ -94,6 +105,8 @@ public:
   /// Sets an output, if the node has it. An importer returns the first.
   void setOutput(int64_t index, Binding value);
   ArrayRef<Binding> getOutputs() const { return outputs; }
+
+  SubgraphImporter importSubgraph;
 
 private:
   enum class Kind : uint8_t;

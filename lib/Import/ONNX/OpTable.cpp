@@ -42,6 +42,10 @@ with a list of all such nodes. Nodes that the outputs do not need are ignored.
   the shapes of tensors, open dimensions included, but not on an input's value
   unless `--const` fixes that. A *constant* operand may not depend on open
   dimensions either.
+- A static operand may also come from a Loop's counter or from a result of If,
+  Loop or Scan. The sizes that follow from it then depend on data.
+- A branch that is not taken, or a loop with no trips, cannot fail. Where sizes
+  or indices in one are bound to be wrong, the call fails only if it gets there.
 - Sizes that a model converts to float32 are taken to be below 2^24.
 - An open size does not broadcast when it turns out to be 1. The call fails, and
   the message says which `--dim` to give.

@@ -15,6 +15,13 @@ onnx::getNames(const Repeated<proto::ValueInfo> &values) {
       values, [](const proto::ValueInfo &value) { return value.name(); });
 }
 
+SmallVector<std::string> onnx::getOutputNames(const proto::Graph &graph,
+                                              ArrayRef<int64_t> positions) {
+  return llvm::map_to_vector(positions, [&](int64_t position) {
+    return graph.output(int(position)).name();
+  });
+}
+
 std::string onnx::getNodeName(const proto::Node &node) {
   if (!node.name().empty())
     return node.name();
@@ -111,7 +118,7 @@ Order onnx::orderNodes(const Repeated<proto::Node> &nodes,
 namespace {
 struct SupportCheck {
   void visit(const Order &order, bool isCertain);
-  void visit(const proto::Node &node, bool isCertain);
+  void visit(const proto::Node &node, const Order &order, bool isCertain);
 
   void report(const std::string &what, const proto::Node &node,
               bool isCertain) {
@@ -137,11 +144,34 @@ void SupportCheck::visit(const Order &order, bool isCertain) {
         !filled.contains(node->input(0)))
       report("NonZero", *node, isCertain);
     else
-      visit(*node, isCertain);
+      visit(*node, order, isCertain);
   }
 }
 
-void SupportCheck::visit(const proto::Node &node, bool isCertain) {
+/// The outputs of a subgraph of `node`, less those that only give a result of
+/// the node that `order` has no use for.
+static SmallVector<std::string> getNeededOutputs(const proto::Node &node,
+                                                 const proto::Graph &graph,
+                                                 const Order &order) {
+  // A loop needs its condition and carried values, whoever reads the results.
+  int first = node.op_type() == "Loop" ? 1 : 0;
+  int carried = graph.input_size() - 2 * first;
+  for (const proto::Attribute &attribute : node.attribute())
+    if (attribute.name() == "num_scan_inputs")
+      carried -= int(std::clamp<int64_t>(attribute.i(), 0, graph.input_size()));
+  SmallVector<int64_t> needed;
+  for (int i : llvm::seq(graph.output_size())) {
+    int result = i - first;
+    if (result < std::max(carried, 0) ||
+        (result < node.output_size() &&
+         order.used.contains(node.output(result))))
+      needed.push_back(i);
+  }
+  return getOutputNames(graph, needed);
+}
+
+void SupportCheck::visit(const proto::Node &node, const Order &order,
+                         bool isCertain) {
   if (const proto::Function *function = model.findFunction(node)) {
     if (visited.insert({function, isCertain}).second)
       visit(orderNodes(function->node(), llvm::to_vector(function->output())),
@@ -161,8 +191,9 @@ void SupportCheck::visit(const proto::Node &node, bool isCertain) {
       report(node.op_type() + " with the attribute '" + attribute.name() + "'",
              node, isCertain);
     if (attribute.has_g())
-      visit(orderNodes(attribute.g().node(), getNames(attribute.g().output())),
-            /*isCertain=*/false);
+      visit(orderNodes(attribute.g().node(),
+                       getNeededOutputs(node, attribute.g(), order)),
+            isCertain && node.op_type() != "If");
   }
 }
 

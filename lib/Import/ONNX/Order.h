@@ -24,6 +24,9 @@ Order orderNodes(const Repeated<proto::Node> &nodes,
 
 SmallVector<std::string> getNames(const Repeated<proto::ValueInfo> &values);
 
+SmallVector<std::string> getOutputNames(const proto::Graph &graph,
+                                        ArrayRef<int64_t> positions);
+
 /// The node's name, or else something that tells it from the others.
 std::string getNodeName(const proto::Node &node);
 
