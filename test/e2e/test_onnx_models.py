@@ -108,10 +108,11 @@ def test_if_on_a_fixed_size(flags, width):
     compare(g, flags)
 
 
-def test_if_on_data_is_refused():
+@in_every_mode
+def test_if_on_data(flags):
     g = Graph()
     add_if(g, g.input(np.array(True)), g.input(X))
-    refuse(g, INTERPRET, "pick", "branching at run time is not supported")
+    compare(g, flags)
 
 
 def test_unsorted_nodes_and_initializers_among_the_inputs():
