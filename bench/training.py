@@ -29,7 +29,7 @@ ENGINES = "kiln", "PyTorch", "JAX"
 def read_weights(model: Path) -> Tensors:
     """The model's weights under PyTorch's names and layouts."""
     graph = onnx.load(model).graph
-    stored = {tensor.name: to_array(tensor) for tensor in graph.initializer}
+    stored = {tensor.name: to_array(tensor).copy() for tensor in graph.initializer}
     # A dense layer exported as MatMul and Add keeps only the name of its bias.
     matrices = {n.output[0]: n.input[1] for n in graph.node if n.op_type == "MatMul"}
     for node in graph.node:

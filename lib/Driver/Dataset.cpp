@@ -13,6 +13,10 @@
 using namespace kiln;
 using Sizes = SmallVector<int64_t>;
 
+/// A column above this size is let go of as it is read. The system would take
+/// the pages back by itself, but job schedulers count them against a limit.
+static constexpr int64_t kResidentBytes = 64 << 20;
+
 static int64_t getRowLength(const Tensor &values) {
   return values.getNumElements() / values.getShape().front();
 }
@@ -145,17 +149,34 @@ SmallVector<Tensor, 0> Dataset::gather(ArrayRef<int64_t> rows) const {
     int64_t length = getRowLength(column.values);
     for (int64_t i = 0; i < shape.front(); ++i)
       copyElements(column, rows[i] * length, length, tensor, i * length);
+
+    // The system maps this much around each page that is touched.
+    constexpr int64_t kNeighborhood = 64 << 10;
+    if (std::ssize(column.values.getBytes()) > kResidentBytes)
+      residentBytes +=
+          shape.front() *
+          (length * getByteSize(column.values.getDType()) + kNeighborhood);
+  }
+  if (residentBytes > kResidentBytes) {
+    for (const Column &column : columns)
+      column.releasePages();
+    residentBytes = 0;
   }
   return batch;
 }
 
 std::string Dataset::hash(size_t column) const {
   const Tensor &values = columns[column].values;
-  ArrayRef<char> bytes = values.getBytes();
-  uint64_t digest = llvm::xxh3_64bits(StringRef(bytes.data(), bytes.size()));
+  std::string digests =
+      std::to_string(static_cast<int>(columns[column].divisor));
+  for (StringRef rest(values.getBytes().data(), values.getBytes().size());
+       !rest.empty(); rest = rest.substr(kResidentBytes)) {
+    digests +=
+        llvm::utohexstr(llvm::xxh3_64bits(rest.take_front(kResidentBytes)));
+    columns[column].releasePages();
+  }
   return describeTensor(values.getDType(), values.getShape()) + " " +
-         llvm::utohexstr(digest +
-                         static_cast<uint64_t>(columns[column].divisor));
+         llvm::utohexstr(llvm::xxh3_64bits(digests));
 }
 
 Expected<Arguments> kiln::bindBatch(const Signature &entry,

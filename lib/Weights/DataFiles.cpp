@@ -15,6 +15,7 @@
 #include "llvm/Support/Endian.h"
 
 #include <algorithm>
+#include <sys/mman.h>
 #include <zlib.h>
 
 using namespace kiln;
@@ -67,14 +68,18 @@ static std::optional<std::string> readGzip(StringRef path) {
   return status == Z_OK ? std::optional(std::move(result)) : std::nullopt;
 }
 
-Expected<NamedTensors> kiln::readDataFile(StringRef path) {
+Expected<DataFile> kiln::readDataFile(StringRef path) {
   auto file = readFile(path);
   if (!file)
     return file.takeError();
   StringRef bytes = (*file)->getBuffer();
   std::shared_ptr<const void> owner = *file;
-  if (bytes.starts_with("PK"))
-    return readNpz(path);
+  DataFile result;
+  if (bytes.starts_with("PK")) {
+    if (Error error = readNpz(path).moveInto(result.arrays))
+      return error;
+    return result;
+  }
   if (bytes.starts_with("\x1F\x8B")) {
     std::optional<std::string> plain = readGzip(path);
     if (!plain)
@@ -89,5 +94,12 @@ Expected<NamedTensors> kiln::readDataFile(StringRef path) {
                                 : parseIdx(bytes, std::move(owner));
   if (!tensor)
     return withSubject(quote(path), tensor.takeError());
-  return NamedTensors{{"", std::move(*tensor)}};
+  result.arrays[""] = std::move(*tensor);
+  // The buffer's own dontNeedIfMmap goes by posix_madvise, which glibc ignores.
+  if ((*file)->getBufferKind() == llvm::MemoryBuffer::MemoryBuffer_MMap)
+    result.releasePages = [buffer = *file] {
+      madvise(const_cast<char *>(buffer->getBufferStart()),
+              buffer->getBufferSize(), MADV_DONTNEED);
+    };
+  return result;
 }

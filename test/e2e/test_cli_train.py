@@ -3,13 +3,14 @@
 import os
 import pty
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from c_models import make_model, run_reference
-from cli_support import in_own_folder, kiln, refusal
+from cli_support import in_own_folder, kiln, refusal, tool
 from harness import KILN
 from train_support import (
     DATA,
@@ -176,6 +177,39 @@ def test_the_output_stands_alone_as_safetensors_or_onnx():
     assert copy.doc_string == "kept"
     np.testing.assert_equal(get_initializers(copy), weights)
     assert_close(run_reference("out.onnx", {"x": X})[0], np.load("out.npy"))
+
+
+def test_a_large_file_is_never_whole_in_memory():
+    model = make_model(
+        "net (float[n, 16384] x) => (float[n, 3] y) { y = MatMul(x, w) }", w=(16384, 3)
+    )
+    onnx.save(model, "net.onnx")
+    # A sparse file of 1 GiB. The last row shows that pages come back unchanged.
+    x = np.lib.format.open_memmap("x.npy", "w+", np.float32, (16384, 16384))
+    x[-1] = 1
+    x.flush()
+    np.save("y.npy", np.zeros(len(x), np.int64))
+    flags = "--no-shuffle", "--checkpoint", "state"
+    # A child's peak counts its parent's memory at the fork, so that is small.
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    kilobytes = tool(
+        sys.executable, "-c", measure, KILN, *TRAIN, *DATA, *flags
+    ).split()[-1]
+    os.remove("x.npy")
+    assert int(kilobytes) * 1024 < x.nbytes / 2
+    assert (read_safetensors()[0]["w"] != get_initializers(model)["w"]).any()
+
+
+def test_kiln_ir_is_trained_as_its_source_is():
+    save_network()
+    kiln(*TRAIN, *DATA)
+    expected = read_safetensors()
+    kiln("compile", "net.onnx", "--emit", "graph", "-o", "g.mlir")
+    kiln("train", "g.mlir", *TRAIN[2:], *DATA)
+    np.testing.assert_equal(read_safetensors(), expected)
 
 
 def test_only_a_terminal_gets_a_bar():

@@ -14,7 +14,7 @@ namespace fs = llvm::sys::fs;
 
 namespace {
 /// The arrays of one file.
-struct Source {
+struct Source : DataFile {
   /// Reads FILE, or just one array of an archive if `word` is FILE:KEY.
   static Expected<Source> read(Flag flag, StringRef word);
 
@@ -22,7 +22,6 @@ struct Source {
   Expected<Column> take(const std::string &name) const;
 
   std::string title;
-  NamedTensors arrays;
 };
 
 using Columns = std::map<std::string, Column>;
@@ -39,8 +38,9 @@ Expected<Source> Source::read(Flag flag, StringRef word) {
   auto [path, key] = word.rsplit(':');
   if (fs::exists(word) || !fs::exists(path))
     std::tie(path, key) = std::pair(word, "");
-  Source source = {(getSpelling(flag) + " " + quote(word)).str(), {}};
-  if (Error error = readDataFile(path).moveInto(source.arrays))
+  Source source = {{}, (getSpelling(flag) + " " + quote(word)).str()};
+  if (Error error =
+          readDataFile(path).moveInto(static_cast<DataFile &>(source)))
     return withSubject(getSpelling(flag) + ":", std::move(error));
   if (!key.empty() && !source.arrays.contains(key.str()))
     return lacks(source, key);
@@ -51,9 +51,9 @@ Expected<Source> Source::read(Flag flag, StringRef word) {
 
 Expected<Column> Source::take(const std::string &name) const {
   if (arrays.contains(name))
-    return Column{quote(name) + " of " + title, arrays.at(name)};
+    return Column{quote(name) + " of " + title, arrays.at(name), releasePages};
   if (arrays.size() == 1)
-    return Column{title, arrays.begin()->second};
+    return Column{title, arrays.begin()->second, releasePages};
   return lacks(*this, name);
 }
 

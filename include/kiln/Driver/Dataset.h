@@ -5,6 +5,8 @@
 
 #include "kiln/Driver/Arguments.h"
 
+#include <functional>
+
 namespace kiln {
 
 /// The values of one input for all examples, which lie along the first axis.
@@ -12,6 +14,8 @@ struct Column {
   /// For messages: "--labels 'y.npy'".
   std::string source;
   Tensor values;
+  /// That of the `DataFile`.
+  std::function<void()> releasePages;
   /// What each value is divided by on its way to a floating-point input.
   float divisor = 1;
 };
@@ -40,6 +44,8 @@ public:
 private:
   SmallVector<Column, 0> columns;
   SmallVector<DType> types;
+  /// About how much `gather` has brought in since pages were last released.
+  mutable int64_t residentBytes = 0;
 };
 
 /// The arguments of `entry`, whose inputs are the first tensors of `batch`.
