@@ -1,6 +1,7 @@
 """Variables, training and sizes that depend on data, as C programs meet them."""
 
 import numpy as np
+import onnx
 from c_models import (
     FASHION,
     KILN,
@@ -10,6 +11,7 @@ from c_models import (
     compile_model,
     compile_tuner,
     link,
+    make_model,
     run,
 )
 from train_support import save_idx
@@ -47,3 +49,28 @@ def test_finetune_example(tmp_path):
     flags = "--input", f"images={x}", "--output", f"probabilities={y}"
     run(KILN, "run", FASHION, "--weights", tuned, *flags)
     assert (np.load(y).argmax(axis=1) == labels[800:]).sum() == round(2 * after)
+
+
+def test_an_output_whose_size_depends_on_data(tmp_path):
+    model = make_model(
+        """powers (int64 trips, float[2] x) => (float[?, 2] rows) <bool yes = {1}> {
+            last, rows = Loop(trips, yes, x) <body = body (int64 i, bool go, float[2] a)
+                => (bool on, float[2] b, float[2] row) {
+                on = Identity(go)
+                b = Add(a, a)
+                row = Identity(a)
+            }>
+        }"""
+    )
+    onnx.save(model, tmp_path / "powers.onnx")
+    library, inputs, rows = (tmp_path / name for name in ("p.so", "in.npz", "rows.npy"))
+    run(KILN, "compile", tmp_path / "powers.onnx", "-o", library)
+    assert "float32[?, 2], 'rows'; sized by data" in (tmp_path / "p.h").read_text()
+    for trips in 0, 3:
+        np.savez(inputs, trips=np.int64(trips), x=np.float32([1, 3]))
+        run(KILN, "run", library, "--inputs", inputs, "--output", f"rows={rows}")
+        expected = np.float32(np.outer(2 ** np.arange(trips), [1, 3]))
+        np.testing.assert_array_equal(np.load(rows), expected, strict=True)
+    assert (
+        "median" in run(KILN, "bench", library, "--inputs", inputs, "--steps", 2).stdout
+    )

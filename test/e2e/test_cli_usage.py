@@ -20,7 +20,7 @@ def test_help_lists_the_commands():
     assert bare.returncode == 1 and text in bare.stderr
 
 
-@pytest.mark.parametrize("command", ["compile", "run", "bench"])
+@pytest.mark.parametrize("command", ["compile", "run", "train", "bench"])
 def test_every_flag_in_the_help_is_in_the_manual(command):
     text = kiln(command, "--help")
     assert text == kiln("help", command) == kiln(command, "-h")
