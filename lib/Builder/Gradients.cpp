@@ -56,6 +56,40 @@ build::getPlainOutputs(const ImportOptions &options, ArrayRef<std::string> wrt,
   return names;
 }
 
+/// If `output` follows from `inputs` by no path of floats, but by one through
+/// integers, the op that first makes those.
+static Operation *findIntegerBarrier(Value output, ArrayRef<Expr> inputs) {
+  struct Dependence {
+    bool throughFloats = false;
+    Operation *barrier = nullptr;
+  };
+  DenseMap<Value, Dependence> found;
+  for (Value input : inputs)
+    found[input].throughFloats = true;
+  for (Operation &op : *output.getParentBlock()) {
+    std::optional<Dependence> any;
+    op.walk([&](Operation *user) {
+      for (Value operand : user->getOperands())
+        if (auto entry = found.find(operand); entry != found.end()) {
+          any = any.value_or(entry->second);
+          any->throughFloats |= entry->second.throughFloats;
+          any->barrier = any->barrier ? any->barrier : entry->second.barrier;
+        }
+    });
+    if (!any)
+      continue;
+    for (Value result : op.getResults()) {
+      Dependence &own = found.try_emplace(result, *any).first->second;
+      own.throughFloats |= any->throughFloats;
+      own.throughFloats &= isFloat(getDType(result));
+      if (!own.barrier && isInteger(getDType(result)))
+        own.barrier = &op;
+    }
+  }
+  Dependence last = found.lookup(output);
+  return last.throughFloats ? nullptr : last.barrier;
+}
+
 void build::addGradientOutputs(const ImportOptions &options,
                                ArrayRef<std::string> wrt,
                                function_ref<Expr(const std::string &)> lookUp) {
@@ -72,6 +106,11 @@ void build::addGradientOutputs(const ImportOptions &options,
   for (const std::string &name : wrt)
     inputs.push_back(find("--wrt", name));
   Expr output = find("--grad", options.grad);
+  if (Operation *barrier = findIntegerBarrier(output, inputs))
+    fail("--grad: '", options.grad, "' depends on ", listNames(wrt),
+         " only through node '", getNodeName(barrier->getLoc()),
+         "', whose result is an integer and has no gradient; take the gradient "
+         "of a tensor before that node");
   Builder &builder = output.getBuilder();
   builder.setNode(options.grad);
   for (auto [name, value] : llvm::zip_equal(wrt, gradient(output, inputs)))

@@ -5,7 +5,15 @@ test/unit/Autodiff checks the rules themselves against finite differences.
 
 import numpy as np
 import pytest
-from harness import Graph, assert_same, floats, in_every_mode, integers, run_kiln
+from harness import (
+    Graph,
+    KilnError,
+    assert_same,
+    floats,
+    in_every_mode,
+    integers,
+    run_kiln,
+)
 
 
 def differentiate(graph, loss, wrt, flags):
@@ -81,6 +89,16 @@ def test_slopes_at_zero_and_far_out(flags):
     sums = [graph.ReduceSum(f(x)) for x, (f, _) in zip(wrt, cases, strict=True)]
     actual = differentiate(graph, graph.Sum(*sums), wrt, flags)
     assert_same(np.stack(actual), np.float32([slopes for _, slopes in cases]))
+
+
+def test_a_gradient_through_integers_alone_is_refused():
+    graph = Graph()
+    x, table = graph.input(floats(4)), graph.weight(floats(4, 2))
+    loss = graph.Gather(table, graph.ArgMax(x, name="best"))
+    with pytest.raises(KilnError, match=r"only through node 'best'.* has no gradient"):
+        differentiate(graph, loss, [x], [])
+    by_x, by_table = differentiate(graph, loss, [x, table], ["--interpret"])
+    assert (np.count_nonzero(by_x), by_table.sum()) == (0, 2)
 
 
 # Newton's method for the square root of a, with the first two derivatives.

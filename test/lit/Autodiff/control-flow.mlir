@@ -77,3 +77,20 @@ func.func @running_sum(%x: !rows, %start: !row) -> !rows {
   %dx = kiln.gradient of(%y) seeds(%start) wrt(%x) : (!row, !row, !rows) -> !rows
   return %dx : !rows
 }
+
+// A request in a region reaches back through the ops before that region.
+// CHECK-LABEL: @request_in_branch(
+// CHECK:         %[[Y:.+]] = kiln.exp
+// CHECK-NEXT:    kiln.if
+// CHECK-NEXT:      %[[DX:.+]] = kiln.mul %{{.+}}, %[[Y]]
+// CHECK-NEXT:      kiln.yield %[[DX]]
+func.func @request_in_branch(%c: !flag, %x: !row, %dy: !row) -> !row {
+  %y = kiln.exp %x : !row
+  %result = kiln.if %c : (!flag) -> !row {
+    %dx = kiln.gradient of(%y) seeds(%dy) wrt(%x) : (!row, !row, !row) -> !row
+    kiln.yield %dx : !row
+  } else {
+    kiln.yield %y : !row
+  }
+  return %result : !row
+}
