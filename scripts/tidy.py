@@ -30,7 +30,13 @@ def read_build_flags() -> dict[Path, list[str]]:
     flags = {}
     for entry in json.loads((ROOT / "build/compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
-        flags[Path(entry["file"])] = words[1 : words.index("-o")]
+        words = words[1 : words.index("-o")]
+        # The checks walk all that a precompiled header holds, so a source's own
+        # includes are quicker. That also shows that it has all it needs.
+        if "-include-pch" in words:
+            at = words.index("-include-pch")
+            del words[at : at + 2]
+        flags[Path(entry["file"])] = words
     return flags
 
 
