@@ -7,6 +7,7 @@
 
 #include "GraphFile.h"
 #include "Kiln/IR/Constants.h"
+#include "Kiln/Transforms/Regions.h"
 #include "kiln/Builder/Gradients.h"
 #include "kiln/Builder/Variables.h"
 #include "kiln/Driver/Arguments.h"
@@ -45,6 +46,12 @@ Error kiln::replaceWeights(mlir::ModuleOp module, const NamedTensors &weights) {
   return Error::success();
 }
 
+/// Whether `op` mentions only numbers.
+static bool isDecided(RequireOp op) {
+  return asConstants({op.getLhs(), op.getRhs()}) &&
+         asConstants(op.getDetails());
+}
+
 /// Replaces symbols throughout `entry`, unless that breaks a `require`.
 static Error substitute(FuncOp entry, const Sizes &sizes) {
   if (sizes.empty())
@@ -69,13 +76,19 @@ static Error substitute(FuncOp entry, const Sizes &sizes) {
   // The model's own checks go first, since they explain a bad size best.
   replacer.recursivelyReplaceElementsIn(entry);
   for (RequireOp op : llvm::make_early_inc_range(entry.getOps<RequireOp>())) {
-    if (!asConstants({op.getLhs(), op.getRhs()}) ||
-        !asConstants(op.getDetails()))
+    if (!isDecided(op))
       continue;
     if (Error error = runRequire(op, {}))
       return error;
     op.erase();
   }
+  // A branch or loop that breaks one may never run, but its ops are invalid.
+  entry.walk([&](mlir::Block *block) {
+    for (RequireOp op : block->getOps<RequireOp>())
+      if (isControlFlow(block->getParentOp()) && isDecided(op) &&
+          llvm::errorToBool(runRequire(op, {})))
+        return keepOnlyFailure(op);
+  });
 
   std::optional<TensorType> invalid;
   mlir::AttrTypeReplacer typeReplacer;

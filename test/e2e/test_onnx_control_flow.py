@@ -6,6 +6,7 @@ import pytest
 from harness import (
     KilnError,
     assert_same,
+    call_kiln,
     floats,
     in_every_mode,
     onnx_runtime,
@@ -116,6 +117,23 @@ def test_a_branch_gives_a_shape(flags, c):
       z = Slice(x, start, end)
     }"""
     check(text, flags, x=X, c=c)
+
+
+def test_fixing_a_size_that_a_saved_branch_forbids(tmp_path):
+    text = """(float[n, 3] x, bool c) => (float[] y) <int64 far = {7}> {
+      y = If(c) <
+        then_branch = t () => (float[] a) { [doomed] a = Gather(x, far) },
+        else_branch = e () => (float[] b) {
+          b = ReduceMax<axes = [1], keepdims = 0>(x)
+        }>
+    }"""
+    model, graph = tmp_path / "model.onnx", tmp_path / "graph.mlir"
+    model.write_bytes(parse(text).SerializeToString())
+    call_kiln("compile", model, "--emit", "graph", "-o", graph)
+    results = run_kiln(graph, arrays({"x": X, "c": False}), outputs=["y"])
+    assert_same(results["y"], X.max(1))
+    with pytest.raises(KilnError, match="'doomed': index 7 is out of"):
+        run_kiln(graph, arrays({"x": X, "c": True}), outputs=["y"])
 
 
 def test_branches_of_different_ranks():
@@ -261,6 +279,18 @@ def test_a_body_that_never_runs_cannot_fail(flags):
     }"""
     check(text, flags, x=floats(3), other=floats(4), trips=0)
     assert "'mix'" in get_error(text, flags, x=floats(3), other=floats(4), trips=1)
+
+
+@in_every_mode
+def test_the_rows_are_the_random_numbers_that_ended_the_loop(flags):
+    text = """() => (float[] rows) <bool yes = {1}, float most = {0.95}> {
+      rows = Loop("", yes) <body = g (int64 i, bool c) => (bool more, float[1] draw) {
+        draw = RandomUniform<shape = [1]>()
+        more = Less(draw, most)
+      }>
+    }"""
+    rows = run_kiln(parse(text), {}, flags)["rows"]
+    assert (rows[:-1] < 0.95).all() and rows[-1] >= 0.95
 
 
 @in_every_mode

@@ -138,6 +138,8 @@ LogicalResult ScanOp::verifyRegions() {
     return emitOpError(
         "needs an argument for each operand, and a result for each "
         "yielded value");
+  if (getLength().asConstant().value_or(0) < 0)
+    return emitOpError("has the negative length ") << getLength().str();
   auto verifyRows = [&](TypeRange rows, TypeRange stacks) -> LogicalResult {
     for (auto [row, stack] : llvm::zip(rows, stacks)) {
       Shape shape = {getLength()};

@@ -2,6 +2,7 @@
 
 #include "Kiln/Transforms/Regions.h"
 
+#include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Symbols.h"
 
 using namespace kiln;
@@ -63,4 +64,30 @@ Operation *kiln::eraseResults(Operation *op, const llvm::BitVector &dropped) {
   op->erase();
   eraseStaleBinds(copy);
   return copy;
+}
+
+void kiln::keepOnlyFailure(RequireOp failing) {
+  Operation *parent = failing->getParentOp();
+  mlir::Block *block = failing->getBlock();
+  failing->remove();
+  block->clear();
+  block->push_back(failing);
+
+  auto builder = OpBuilder::atBlockEnd(block);
+  SmallVector<StringRef> defined = getDefinedSymbols(parent);
+  SmallVector<Value> values;
+  auto addZeros = [&](DType type, Shape shape) {
+    for (Dim &size : shape)
+      if (size.asSymbol() && llvm::is_contained(defined, *size.asSymbol()))
+        size = 0;
+    values.push_back(
+        createSplat(builder, failing.getLoc(), shape, Tensor::scalar(type, 0)));
+  };
+  if (isa<WhileOp>(parent))
+    addZeros(DType::Bool, {});
+  for (auto [i, result] : llvm::enumerate(parent->getResults())) {
+    bool isStack = isLoop(parent) && i >= getInits(parent).size();
+    addZeros(getDType(result), Shape(getShape(result).drop_front(isStack)));
+  }
+  YieldOp::create(builder, failing.getLoc(), values);
 }

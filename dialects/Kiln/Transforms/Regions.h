@@ -28,6 +28,10 @@ Operation *insertResults(Operation *op, unsigned position,
 /// the sizes that it bound for those and for arguments that are gone.
 Operation *eraseResults(Operation *op, const llvm::BitVector &dropped);
 
+/// Empties the region of a branch or loop that holds `failing`, which can never
+/// pass, of all else. It then yields placeholders.
+void keepOnlyFailure(RequireOp failing);
+
 } // namespace kiln
 
 #endif // KILN_DIALECTS_KILN_TRANSFORMS_REGIONS_H

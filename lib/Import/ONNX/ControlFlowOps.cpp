@@ -264,6 +264,17 @@ Bindings LoopImporter::unroll() {
   return carried;
 }
 
+/// Puts back the variables that `loop` has changed, so that running it again
+/// draws the same random numbers.
+static void undoWrites(Builder &builder, Operation *loop) {
+  loop->walk([&](WriteOp write) {
+    OpBuilder before(loop);
+    Value old = ReadOp::create(before, loop->getLoc(),
+                               write.getValue().getType(), write.getVariable());
+    builder.insert<WriteOp>(write.getVariable(), old);
+  });
+}
+
 Binding LoopImporter::run() {
   if (llvm::any_of(inits, [](const Binding &init) { return !init.tensor; }))
     return setOutputs(node, outputs, unroll());
@@ -281,8 +292,10 @@ Binding LoopImporter::run() {
   if (results.empty()) {
     results = repeatUntilStop();
     // Only now is it known how much room the rows need.
-    if (std::ssize(outputs) > numCarried)
+    if (std::ssize(outputs) > numCarried) {
+      undoWrites(builder, results.front().getValue().getDefiningOp());
       results = scanFor(builder.bindSize(results.front()), false);
+    }
   }
   return setOutputs(node, outputs, ArrayRef(results).drop_front());
 }

@@ -4,6 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Kiln/IR/Symbols.h"
+#include "kiln/Builder/ControlFlow.h"
 #include "kiln/Builder/Ops.h"
 #include "kiln/Builder/Windows.h"
 #include "kiln/Interpreter/Interpreter.h"
@@ -27,6 +29,7 @@ struct BuilderTest : testing::Test {
     builder.addOutput("y", result);
     entry = builder.finish();
     EXPECT_TRUE(succeeded(mlir::verify(*module)));
+    EXPECT_TRUE(succeeded(verifySymbolScopes(entry)));
     return toString(cast<TensorType>(entry.getResultTypes()[0]).getShape());
   }
 
@@ -164,6 +167,50 @@ TEST_F(BuilderTest, AFormulaCannotGrowWithoutBound) {
   for (int64_t i = 0; i < 30; ++i)
     size = apply<MaxOp>(size - n, m - size) + size / 3;
   EXPECT_THROW(builder.getDims(size, "it"), BuildError);
+}
+
+TEST_F(BuilderTest, WhatABranchLearnsEndsWithIt) {
+  Expr x = input(Dim::symbol("n")), size = builder.size(x.getDim(0));
+  auto onTrue = [&] {
+    Expr four = conform(x, Dim(4), "x");
+    EXPECT_TRUE(builder.tryGetConstant(size));
+    return Exprs{-four};
+  };
+  Expr y = branch(size > 3, onTrue, [&] { return Exprs{x}; })[0];
+  EXPECT_FALSE(builder.tryGetConstant(size));
+  EXPECT_EQ(finish(y), "[n]");
+  EXPECT_EQ(call({{2}}), "");
+  EXPECT_NE(call({{5}}), "");
+}
+
+TEST_F(BuilderTest, LaterFactsDoNotReachBackToADataSize) {
+  Expr x = input(Dim::symbol("n"));
+  Expr y = branch(
+      reduceAll(Combiner::Add, x) > 0, [&] { return Exprs{concat({x, x}, 0)}; },
+      [&] { return Exprs{x}; })[0];
+  EXPECT_TRUE(builder.dependsOnData(y.getDim(0)));
+  EXPECT_EQ(finish(conform(y, Dim(3), "y")), "[3]");
+  EXPECT_EQ(call({{3}}), "");
+  EXPECT_NE(call({{2}}), "");
+}
+
+TEST_F(BuilderTest, OnlyCarriedSizesThatChangeDependOnData) {
+  Expr x = input({Dim::symbol("n"), 2});
+  Expr y = scan(builder, 3, x, {}, [&](ArrayRef<Expr> state, ArrayRef<Expr>) {
+    return Trip{{concat({state[0], x}, 1)}};
+  })[0];
+  EXPECT_EQ(y.getDim(0), x.getDim(0));
+  EXPECT_TRUE(builder.dependsOnData(y.getDim(1)));
+  finish(y);
+  EXPECT_EQ(call({{4, 2}}), "");
+}
+
+TEST_F(BuilderTest, RowsMayNotChangeSize) {
+  Expr x = input(Dim(2));
+  auto grow = [&](ArrayRef<Expr> state, ArrayRef<Expr>) {
+    return Trip{{concat({state[0], x}, 0)}, {state[0]}};
+  };
+  EXPECT_THROW(scan(builder, 3, x, {}, grow), BuildError);
 }
 
 } // namespace
