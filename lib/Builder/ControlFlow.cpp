@@ -26,8 +26,7 @@ static Exprs getResults(Builder &builder, Operation *op) {
       op->getResults(), [&](Value result) { return Expr(builder, result); });
 }
 
-/// Refuses two lists, which `what` names, that differ in more than sizes.
-static void expectAlike(ArrayRef<Expr> first, ArrayRef<Expr> second,
+void build::expectAlike(ArrayRef<Expr> first, ArrayRef<Expr> second,
                         const Twine &what) {
   if (first.size() != second.size())
     fail(what, " must be as many, but are ", first.size(), " and ",
@@ -296,4 +295,30 @@ Exprs build::scan(Builder &builder, Dim length, ArrayRef<Expr> inits,
                                    options.reverse, loop.binds.getAttr());
   loop.finish(op.getRegion());
   return getResults(builder, op);
+}
+
+//===----------------------------------------------------------------------===//
+// Custom gradients
+//===----------------------------------------------------------------------===//
+
+Expr build::withGradient(Expr value, ArrayRef<Expr> inputs,
+                         function_ref<Exprs(Expr)> backward) {
+  Builder &builder = value.getBuilder();
+  Types types = {getTensorType(value)};
+  Nested region(builder, types);
+  Exprs gradients;
+  region.extend([&] {
+    gradients = backward(region.getArguments().front());
+    if (gradients.size() != inputs.size())
+      fail("the backward function gave ", gradients.size(), " gradients for ",
+           inputs.size(), " tensors");
+    for (auto [gradient, input] : llvm::zip(gradients, inputs)) {
+      expectSameType(input, gradient);
+      gradient = conform(gradient, input.getShape(), "a gradient");
+    }
+  });
+  auto op = builder.insert<CustomGradientOp>(types, getValues(value),
+                                             getValues(inputs));
+  region.finish(gradients, op.getRegion());
+  return {builder, op.getResult(0)};
 }

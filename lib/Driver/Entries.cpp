@@ -75,9 +75,7 @@ static ImportOptions getStepOptions(const ModelOptions &all,
   return options;
 }
 
-/// Moves the entry of `part`, as `name`, and its new variables into `module`.
-static Expected<FuncOp> merge(OwnedModule &module, OwnedModule part,
-                              StringRef name) {
+Error kiln::checkEntryName(StringRef name) {
   if (name.empty() ||
       !llvm::all_of(name,
                     [](char c) { return llvm::isAlnum(c) || c == '_'; }) ||
@@ -85,6 +83,14 @@ static Expected<FuncOp> merge(OwnedModule &module, OwnedModule part,
     return makeError("an entry cannot be called " + quote(name) +
                      ": NAME_ and the entry's name must make a C identifier "
                      "other than NAME_model");
+  return Error::success();
+}
+
+/// Moves the entry of `part`, as `name`, and its new variables into `module`.
+static Expected<FuncOp> merge(OwnedModule &module, OwnedModule part,
+                              StringRef name) {
+  if (Error error = checkEntryName(name))
+    return error;
   FuncOp entry = *part->getOps<FuncOp>().begin();
   if (!module)
     module = mlir::ModuleOp::create(part->getLoc());

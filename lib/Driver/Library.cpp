@@ -61,6 +61,7 @@ struct Library::Runtime {
   KILN_FUNCTION(kiln_variable_info);
   KILN_FUNCTION(kiln_variable_is_weight);
   KILN_FUNCTION(kiln_read_variable);
+  KILN_FUNCTION(kiln_write_variable);
   KILN_FUNCTION(kiln_set_learning_rate);
   KILN_FUNCTION(kiln_save_with_note);
   KILN_FUNCTION(kiln_load);
@@ -207,6 +208,18 @@ Expected<int64_t> Library::getWorkspaceSize(ArrayRef<int64_t> dims) {
   return bytes;
 }
 
+Error Library::readVariable(const std::string &name, Tensor &value) {
+  return check(runtime->kiln_read_variable(
+      instance, name.c_str(), static_cast<kiln_type>(value.getDType()),
+      value.getMutableBytes().data(), value.getNumElements()));
+}
+
+Error Library::writeVariable(const std::string &name, const Tensor &value) {
+  return check(runtime->kiln_write_variable(
+      instance, name.c_str(), static_cast<kiln_type>(value.getDType()),
+      value.getBytes().data(), value.getNumElements()));
+}
+
 Error Library::prepare(Arguments given) {
   arguments = std::move(given);
   inputData.clear();
@@ -269,9 +282,7 @@ NamedTensors Library::getWeights() {
     TensorSpec spec = describe(runtime->kiln_variable_info(model, i));
     Tensor &value = weights[spec.name] =
         Tensor(spec.type, *asConstants(spec.shape));
-    llvm::cantFail(check(runtime->kiln_read_variable(
-        instance, spec.name.c_str(), static_cast<kiln_type>(spec.type),
-        value.getMutableBytes().data(), value.getNumElements())));
+    llvm::cantFail(readVariable(spec.name, value));
   }
   return weights;
 }

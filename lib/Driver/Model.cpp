@@ -133,6 +133,19 @@ Signature Model::getSignature(StringRef name) {
   return kiln::getSignature(module->lookupSymbol<FuncOp>(name));
 }
 
+Expected<std::unique_ptr<Model>>
+Model::create(function_ref<void(mlir::ModuleOp)> populate, bool recompute) {
+  std::unique_ptr<Model> model(new Model);
+  model->module =
+      mlir::ModuleOp::create(mlir::UnknownLoc::get(&model->context));
+  populate(*model->module);
+  if (failed(mlir::verify(*model->module)))
+    return model->takeDiagnostic();
+  model->signature = getEntries(*model->module).front();
+  model->recompute = recompute;
+  return model;
+}
+
 Expected<SmallVector<Tensor, 0>> Model::interpret(ArrayRef<Tensor> inputs) {
   if (!values) {
     if (failed(prepareGraph(*module, recompute)))
@@ -221,7 +234,16 @@ Error Model::writeLibrary(const Target &target, StringRef name,
   OutputFile object(std::move(*draft));
   if (Error error = writeCode(target, name, CodeFormat::Object, object))
     return error;
-  return linkSharedLibrary(object.getDraftPath(), path);
+  if (runtime.empty())
+    return linkSharedLibrary(object.getDraftPath(), path);
+
+  Expected<TemporaryFile> copy = TemporaryFile::create();
+  if (!copy)
+    return copy.takeError();
+  OutputFile archive(std::move(*copy));
+  if (Error error = archive.write([&](raw_ostream &os) { os << runtime; }))
+    return error;
+  return linkSharedLibrary(object.getDraftPath(), path, archive.getDraftPath());
 }
 
 Expected<std::unique_ptr<Library>> Model::compile(const Target &target,

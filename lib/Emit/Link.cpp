@@ -11,6 +11,7 @@
 #include "llvm/Support/raw_ostream.h"
 
 #include <link.h>
+#include <mutex>
 #include <string>
 
 LLD_HAS_DRIVER(elf)
@@ -44,10 +45,12 @@ static SmallVector<std::string> findSystemLibraries() {
   return paths;
 }
 
-Error kiln::linkSharedLibrary(StringRef object, StringRef output) {
-  Expected<std::string> runtime = findRuntime();
-  if (!runtime)
-    return runtime.takeError();
+Error kiln::linkSharedLibrary(StringRef object, StringRef output,
+                              StringRef runtime) {
+  Expected<std::string> archive =
+      runtime.empty() ? findRuntime() : runtime.str();
+  if (!archive)
+    return archive.takeError();
 
   // -Bsymbolic binds each library to its own copy of the runtime.
   SmallVector<std::string> words = {"ld.lld",
@@ -63,7 +66,7 @@ Error kiln::linkSharedLibrary(StringRef object, StringRef output) {
                                     output.str(),
                                     object.str(),
                                     "--whole-archive",
-                                    *runtime,
+                                    *archive,
                                     "--no-whole-archive",
                                     "--as-needed"};
   llvm::append_range(words, findSystemLibraries());
@@ -71,6 +74,9 @@ Error kiln::linkSharedLibrary(StringRef object, StringRef output) {
   for (const std::string &word : words)
     arguments.push_back(word.c_str());
 
+  // lld keeps its state in globals.
+  static std::mutex mutex;
+  std::scoped_lock lock(mutex);
   std::string log;
   llvm::raw_string_ostream os(log);
   if (lld::lldMain(arguments, os, os, {{lld::Gnu, &lld::elf::link}}).retCode)

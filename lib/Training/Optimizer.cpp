@@ -61,7 +61,7 @@ namespace {
 /// One step of an optimizer. What all variables share is computed once.
 class Step {
 public:
-  Step(Builder &builder, const OptimizerOptions &options);
+  Step(Builder &builder, const OptimizerOptions &options, StringRef prefix);
 
   void update(VariableOp variable, Expr value, Expr gradient);
 
@@ -79,22 +79,23 @@ private:
 
   Builder &builder;
   const OptimizerOptions &options;
+  std::string prefix;
   double weightDecay;
   /// f64 scalars. Adam's bias corrections are in the first two.
   Expr stepSize, rootScale, shrinkage;
 };
 } // namespace
 
-Step::Step(Builder &builder, const OptimizerOptions &options)
-    : builder(builder), options(options),
+Step::Step(Builder &builder, const OptimizerOptions &options, StringRef prefix)
+    : builder(builder), options(options), prefix(prefix),
       weightDecay(options.weightDecay.value_or(
           options.kind == OptimizerKind::AdamW ? 0.01 : 0)) {
   mlir::ModuleOp module = builder.getModule();
   VariableOp rate =
-      declareInternal(module, kLearningRateVariable, {},
+      declareInternal(module, (prefix + kLearningRateVariable).str(), {},
                       Tensor::scalar(DType::F32, options.learningRate));
-  VariableOp steps =
-      declareInternal(module, kStepVariable, {}, Tensor(DType::I64, {}));
+  VariableOp steps = declareInternal(module, (prefix + kStepVariable).str(), {},
+                                     Tensor(DType::I64, {}));
   Expr count = read(builder, steps) + 1;
   write(steps, count);
 
@@ -108,9 +109,10 @@ Step::Step(Builder &builder, const OptimizerOptions &options)
 }
 
 VariableOp Step::getSlot(VariableOp variable, StringRef role, DType type) {
-  return declareInternal(builder.getModule(),
-                         ("kiln." + role + "." + variable.getName()).str(),
-                         variable.getType().getShape(), Tensor(type, {}));
+  return declareInternal(
+      builder.getModule(),
+      (prefix + "kiln." + role + "." + variable.getName()).str(),
+      variable.getType().getShape(), Tensor(type, {}));
 }
 
 Expr Step::getChange(VariableOp variable, Expr gradient) {
@@ -175,17 +177,38 @@ static void clipByNorm(MutableArrayRef<Expr> gradients, double limit) {
     gradient = gradient * convert(scale, gradient.getDType());
 }
 
-void build::minimize(Expr loss, ArrayRef<VariableOp> variables,
-                     const OptimizerOptions &options) {
-  checkOptions(options);
+Expr build::checkLoss(Expr loss) {
   if (!isFloat(loss.getDType()))
     fail("the loss must be floating-point, but has type ", loss.getDType());
-  Builder &builder = loss.getBuilder();
   loss = reduceAll(Combiner::Add, widen(loss));
   // It is checked in f32, as the host gets it.
   checkFinite(convert(loss, DType::F32),
               "the loss is not finite; lower the learning rate, or look for "
               "NaN and infinity in the data");
+  return loss;
+}
+
+void build::applyGradients(ArrayRef<VariableOp> variables,
+                           ArrayRef<Expr> values, SmallVector<Expr> gradients,
+                           const OptimizerOptions &options, StringRef prefix) {
+  Builder &builder = values.front().getBuilder();
+  builder.setNode("optimizer");
+  llvm::transform(gradients, gradients.begin(), widen);
+  if (options.clipNorm)
+    clipByNorm(gradients, *options.clipNorm);
+  Step step(builder, options, prefix);
+  for (auto [variable, value, gradient] :
+       llvm::zip_equal(variables, values, gradients)) {
+    builder.setNode(("optimizer/" + VariableOp(variable).getName()).str());
+    step.update(variable, value, gradient);
+  }
+}
+
+void build::minimize(Expr loss, ArrayRef<VariableOp> variables,
+                     const OptimizerOptions &options) {
+  checkOptions(options);
+  Builder &builder = loss.getBuilder();
+  loss = checkLoss(loss);
 
   SmallVector<Expr> all;
   for (VariableOp variable : variables)
@@ -201,15 +224,5 @@ void build::minimize(Expr loss, ArrayRef<VariableOp> variables,
   if (trained.empty())
     fail("the loss does not depend on any variable that is to be trained");
 
-  SmallVector<Expr> gradients = gradient(loss, values);
-  builder.setNode("optimizer");
-  llvm::transform(gradients, gradients.begin(), widen);
-  if (options.clipNorm)
-    clipByNorm(gradients, *options.clipNorm);
-  Step step(builder, options);
-  for (auto [variable, value, gradient] :
-       llvm::zip_equal(trained, values, gradients)) {
-    builder.setNode(("optimizer/" + variable.getName()).str());
-    step.update(variable, value, gradient);
-  }
+  applyGradients(trained, values, gradient(loss, values), options);
 }

@@ -16,6 +16,10 @@ namespace kiln::build {
 
 using Exprs = SmallVector<Expr>;
 
+/// Refuses two lists, which `what` names, that differ in more than sizes.
+void expectAlike(ArrayRef<Expr> first, ArrayRef<Expr> second,
+                 const Twine &what);
+
 /// Runs one of two branches, whose results agree in element type and rank.
 /// `condition` is a bool tensor of one element.
 Exprs branch(Expr condition, function_ref<Exprs()> onTrue,
@@ -50,6 +54,10 @@ Exprs scan(Builder &builder, Dim length, ArrayRef<Expr> inits,
            ArrayRef<Expr> inputs,
            function_ref<Trip(ArrayRef<Expr> carried, ArrayRef<Expr> rows)> body,
            ScanOptions options = {});
+
+/// `value`, with the gradients by `inputs` that `backward` makes of its own.
+Expr withGradient(Expr value, ArrayRef<Expr> inputs,
+                  function_ref<Exprs(Expr seed)> backward);
 
 } // namespace kiln::build
 

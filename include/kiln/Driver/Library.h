@@ -31,6 +31,10 @@ public:
   int getThreadCount() const;
   Expected<int64_t> getWorkspaceSize(ArrayRef<int64_t> dims);
 
+  /// Copy a variable to or from a tensor of its type and size.
+  Error readVariable(const std::string &name, Tensor &value);
+  Error writeVariable(const std::string &name, const Tensor &value);
+
   /// Sets the arguments of the calls to come, and makes their outputs.
   Error prepare(Arguments given);
   Error call();

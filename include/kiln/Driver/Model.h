@@ -32,6 +32,14 @@ public:
   static Expected<std::unique_ptr<Model>> load(StringRef path,
                                                const ModelOptions &options);
 
+  /// Makes a model of the entries that `populate` adds to an empty module.
+  static Expected<std::unique_ptr<Model>>
+  create(function_ref<void(mlir::ModuleOp)> populate, bool recompute);
+
+  /// Makes libraries include the archive with these bytes, which must outlive
+  /// the model, and not the runtime beside this program.
+  void setRuntime(StringRef archive) { runtime = archive; }
+
   /// The first entry's signature as imported, which lowering never changes.
   const Signature &getSignature() const { return signature; }
 
@@ -43,6 +51,9 @@ public:
 
   /// Calls the first entry. Variables keep their values from call to call.
   Expected<SmallVector<Tensor, 0>> interpret(ArrayRef<Tensor> inputs);
+
+  /// The variables as `interpret`, which must have succeeded, left them.
+  const VariableValues &getInterpreted() const { return *values; }
 
   /// Writes the weights that the graph names as safetensors, and lowers
   /// nothing.
@@ -77,6 +88,7 @@ private:
   mlir::OwningOpRef<mlir::ModuleOp> module;
   Signature signature;
   bool recompute = false;
+  StringRef runtime;
   /// What the interpreter has left in the variables, once it has run.
   std::optional<VariableValues> values;
   std::string diagnostic;

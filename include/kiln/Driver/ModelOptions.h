@@ -11,6 +11,9 @@ namespace kiln {
 /// The entry that a model has when no flag names one.
 inline constexpr StringRef kEntryName = "run";
 
+/// Refuses a name that cannot follow NAME_ in a C function's.
+Error checkEntryName(StringRef name);
+
 /// An `--entry`, and the flags that it owns.
 struct NamedEntry {
   std::string name;

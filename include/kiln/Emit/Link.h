@@ -7,9 +7,11 @@
 
 namespace kiln {
 
-/// Links `object`, which is for this machine's architecture, with the runtime
-/// that was built or installed beside this program. It runs no other program.
-Error linkSharedLibrary(StringRef object, StringRef output);
+/// Links `object`, which is for this machine's architecture, with the archive
+/// `runtime`: by default, the one that was built or installed beside this
+/// program. It runs no other program.
+Error linkSharedLibrary(StringRef object, StringRef output,
+                        StringRef runtime = "");
 
 } // namespace kiln
 

@@ -17,6 +17,15 @@ void checkOptions(const OptimizerOptions &options);
 void minimize(Expr loss, ArrayRef<VariableOp> variables,
               const OptimizerOptions &options);
 
+/// The first half of that: the sum of `loss`, checked to be finite.
+Expr checkLoss(Expr loss);
+
+/// The second half, for variables that hold `values` now. The names of the
+/// optimizer's state begin with `prefix`, so that a model can have several.
+void applyGradients(ArrayRef<VariableOp> variables, ArrayRef<Expr> values,
+                    SmallVector<Expr> gradients,
+                    const OptimizerOptions &options, StringRef prefix = "");
+
 /// The values that a gradient of `loss` can reach.
 llvm::DenseSet<Value> getDifferentiableSources(Value loss);
 
