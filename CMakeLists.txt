@@ -23,6 +23,9 @@ if(KILN_WERROR)
   list(APPEND KILN_WARNINGS -Werror)
 endif()
 
+# lib/Graph lists the libraries that other folders have found.
+set(CMAKE_FIND_PACKAGE_TARGETS_GLOBAL ON)
+
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(KilnLLVM)
 include(KilnTargets)
@@ -49,6 +52,7 @@ foreach(folder
     lib/Codegen/CPU
     lib/Emit
     lib/Driver
+    lib/Graph
     tools/kiln
     tools/kiln-opt)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)

@@ -23,7 +23,12 @@ CONFIG = ROOT / ".clang-tidy"
 C_CONFIG = ROOT / "runtime/.clang-tidy"
 
 # For the examples and test programs, which CMake does not build.
-PROGRAM_FLAGS = ["-Wall", f"-I{ROOT}/runtime/include", f"-isystem{ROOT}/build/lint"]
+PROGRAM_FLAGS = [
+    "-Wall",
+    f"-I{ROOT}/include",
+    f"-I{ROOT}/runtime/include",
+    f"-isystem{ROOT}/build/lint",
+]
 
 
 def read_build_flags() -> dict[Path, list[str]]:

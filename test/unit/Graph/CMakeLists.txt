@@ -1,0 +1,5 @@
+# These tests see only the public header, as a user's program does.
+kiln_glob_sources(sources)
+add_executable(GraphTests ${sources})
+target_link_libraries(GraphTests PRIVATE KilnGraph GTest::gtest_main)
+target_compile_options(GraphTests PRIVATE ${KILN_WARNINGS})
