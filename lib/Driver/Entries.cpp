@@ -75,6 +75,15 @@ static ImportOptions getStepOptions(const ModelOptions &all,
   return options;
 }
 
+/// A loss that is misspelt or not built in is taken for a tensor's name.
+static Error addLossAdvice(Error error, const TrainingOptions &options) {
+  std::string message = llvm::toString(std::move(error));
+  if (options.loss == LossKind::Tensor &&
+      StringRef(message).contains(quote(options.tensor) + "; its outputs"))
+    message += "; --loss takes cross-entropy, mse or a tensor";
+  return makeError(message);
+}
+
 Error kiln::checkEntryName(StringRef name) {
   if (name.empty() ||
       !llvm::all_of(name,
@@ -133,7 +142,7 @@ Expected<OwnedModule> kiln::assembleEntries(const ModelOptions &options,
     if (Error error = add(entries->front().name, kTrainStepName,
                           getStepOptions(options, entries->front()))
                           .moveInto(step))
-      return error;
+      return addLossAdvice(std::move(error), *options.training);
 
   try {
     SmallVector<std::string> mutables =

@@ -24,6 +24,7 @@ struct Roles {
   bool isStatistic = false;
   /// The operand of a sine or cosine.
   bool isAngle = false;
+  bool isAdded = false;
   /// A layer's own: a matrix, filter, bias, scale or slope.
   bool isOfLayer = false;
 };
@@ -69,6 +70,7 @@ static Roles findRoles(const Weight &weight) {
         roles.isStatistic |= index >= 3;
         roles.isOfLayer |= index == 1 || index == 2;
       } else if (isa<AddOp>(user)) {
+        roles.isAdded = true;
         roles.isOfLayer |= takesBias(user->getOperand(1 - index), weight.type);
       } else if (auto product = dyn_cast<MulOp>(user)) {
         roles.isOfLayer |= weight.type.getRank() > 0 &&
@@ -94,10 +96,16 @@ static bool hasExtremeValue(const Tensor &tensor) {
   });
 }
 
-static bool hasZerosAndOnes(const Tensor &tensor) {
-  return !tensor.isSplat() && llvm::all_of(getElements(tensor), [](double x) {
-    return x == 0 || x == 1;
-  });
+/// A mask has zeros and one other value. One that is added is well below zero,
+/// unlike the bias of a forget gate, which starts as zeros and ones.
+static bool isMask(const Tensor &tensor, bool isAdded) {
+  auto elements = getElements(tensor);
+  auto other = llvm::find_if(elements, [](double x) { return x != 0; });
+  if (tensor.isSplat() || other == elements.end())
+    return false;
+  double fill = *other;
+  return (isAdded ? fill <= -10 : fill == 1) &&
+         llvm::all_of(elements, [&](double x) { return x == 0 || x == fill; });
 }
 
 static double getTolerance(const Tensor &tensor) {
@@ -169,8 +177,8 @@ StringRef build::explainWhyNoParameter(StringRef name, const Weight &weight) {
   std::string word = getLastWord(name);
   if (roles.isOfLayer)
     return "";
-  if (hasZerosAndOnes(*stored) && (stored->getRank() > 1 || word != "bias"))
-    return "holds only zeros and ones, as a mask does";
+  if (isMask(*stored, roles.isAdded))
+    return "holds only zeros and one other value, as a mask does";
   if (llvm::is_contained({"weight", "bias", "gamma", "beta"}, word) &&
       (stored->getRank() > 0 || name.contains('.')))
     return "";

@@ -32,7 +32,6 @@ static Expr addLabels(Builder &builder, const Signature &signature, DType type,
 
 /// Softmax twice still trains, but badly and with no sign of why.
 static void expectLogits(Expr output) {
-  expectRankAtLeast(output, 1, "the logits");
   Operation *source = output.getValue().getDefiningOp();
   if (llvm::isa_and_present<SoftmaxOp>(source))
     fail("it holds the probabilities from the softmax '",
@@ -42,7 +41,8 @@ static void expectLogits(Expr output) {
 }
 
 /// Replaces the entry's output by the loss.
-static void addLoss(mlir::func::FuncOp entry, LossKind kind) {
+static void addLoss(mlir::func::FuncOp entry, const TrainingOptions &options) {
+  LossKind kind = options.loss;
   Signature signature = getSignature(entry);
   Builder builder(entry);
   Expr output = builder.takeOutputs().front(), loss;
@@ -51,7 +51,9 @@ static void addLoss(mlir::func::FuncOp entry, LossKind kind) {
       fail("it has type ", output.getDType(), ", not a floating-point one");
     Expr labels;
     if (kind == LossKind::CrossEntropy) {
-      expectLogits(output);
+      expectRankAtLeast(output, 1, "the logits");
+      if (options.tensor.empty())
+        expectLogits(output);
       labels = addLabels(builder, signature, DType::I64,
                          output.getShape().drop_back());
     } else if (kind == LossKind::MeanSquaredError) {
@@ -111,7 +113,7 @@ void build::makeTrainingStep(mlir::func::FuncOp entry,
          "; say with --loss-on which one the loss is on");
   }
   refuseSharedStatistics(entry);
-  addLoss(entry, options.loss);
+  addLoss(entry, options);
   SmallVector<std::string> keys = chooseTrainable(entry, options);
   dropUnreached(entry, keys);
   auto module = entry->getParentOfType<mlir::ModuleOp>();

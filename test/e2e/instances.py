@@ -9,7 +9,22 @@ import onnx
 from harness import KilnError, call_kiln
 
 # In the order of kiln_type. NumPy has no bfloat16, so its bits stand for it.
-TYPES = [None, *"? i1 i2 i4 i8 u1 u2 u4 u8 f2 u2 f4 f8".split()]
+TYPES = [
+    None,
+    "?",
+    "i1",
+    "i2",
+    "i4",
+    "i8",
+    "u1",
+    "u2",
+    "u4",
+    "u8",
+    "f2",
+    "u2",
+    "f4",
+    "f8",
+]
 
 # The loader would take a second library of one name for the first.
 _numbers = itertools.count()

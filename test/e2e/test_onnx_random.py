@@ -46,7 +46,7 @@ def assert_unrelated(a, b):
 
 def test_distributions(drawn):
     for name in "uniform", "half", "double":
-        assert 0 <= drawn[name].min() and drawn[name].max() < 1
+        assert drawn[name].min() >= 0 and drawn[name].max() < 1
         assert_uniform(drawn[name])
     assert_uniform((drawn["wide"] + 1) / 4)
     for normal in drawn["normal"], (drawn["shifted"] - 2) / 3:

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from cli_support import BIAS, WEIGHT, X, dense, in_own_folder, kiln, refusal, save_dense
-from harness import Graph, floats, in_every_mode, run_kiln
+from harness import Graph, floats, in_every_mode, onnx_runtime, run_kiln
 from instances import Instance
 from numpy.testing import assert_allclose
 
@@ -31,6 +31,8 @@ def exported():
         ("Mul", "val_4", np.tril(ones)),
         ("Add", "val_5", np.triu(ones * -np.inf, 1)),
         ("Add", "val_6", np.triu(ones * -10000, 1)),
+        ("Add", "shifted", np.triu(ones * -100, 1)),
+        ("Add", "gates", [0, 1, 0, 0]),
         ("Add", "val_7", ones * 0),
         ("Div", "val_8", 8),
         ("Add", "onnx::Add_9", [1e-5]),
@@ -49,7 +51,7 @@ def exported():
     x = g.Resize(x, None, g.weight(np.float32([1, 1, 2]), "scales"), mode="linear")
     x = g.Add(g.MatMul(x, g.weight(floats(8, 1), "val_13")), g.weight([0.0], "c"))
     g.Where(g.Less(x, g.weight(floats(4, 1), "thresholds")), x, 0.0, name="y")
-    names = "positions norm.weight val_10 onnx::MatMul_11 s b val_13 c"
+    names = "gates positions norm.weight val_10 onnx::MatMul_11 s b val_13 c"
     return g.model(), set(names.split())
 
 
@@ -85,6 +87,24 @@ def test_weights_that_pytorch_merged_are_separate(producer, names):
     assert_allclose(model["a"], ("b" in names) - X[1], atol=1e-6)
 
 
+def test_a_trained_copy_of_the_model_keeps_merged_weights_separate():
+    g = Graph()
+    first = g.weight(np.ones(4, np.float32), "a")
+    for i, name in enumerate("bc"):
+        g.nodes.append(
+            onnx.helper.make_node("Identity", ["a"], [name], f"Identity_{i}")
+        )
+    g.Add(g.Add(g.Mul(g.input(X, ["n", 4], "x"), first), "b"), "c", name="y")
+    source = g.model()
+    source.producer_name = "pytorch"
+    onnx.save(source, "m.onnx")
+    np.save("x.npy", X)
+    flags = "--data x=x.npy --loss y --optimizer sgd --lr 1 --epochs 1 --freeze c"
+    kiln("train", "m.onnx", "-o", "out.onnx", *flags.split())
+    (y,) = onnx_runtime(onnx.load("out.onnx"), {"x": X})
+    assert_allclose(y, X * (1 - X.sum(0)) + (1 - len(X)) + 1, atol=1e-5)
+
+
 def test_nothing_relies_on_the_first_value_of_a_variable():
     g = Graph()
     x, where = g.input(X[1]), g.weight([1], "where")
@@ -118,6 +138,33 @@ def test_gradients_by_inputs_and_weights(flags, path):
     flags = [*flags, "--grad", "y", "--wrt", "a,b,a", "--wrt", "unused,two"]
     for name, value in run_kiln(path, g.feeds, flags, list(expected)).items():
         assert_allclose(value, expected[name], rtol=1e-5, atol=1e-5, err_msg=name)
+
+
+@pytest.mark.parametrize("flags", [[], ["--interpret"]])
+def test_gradients_by_scalars_inside_composites(flags):
+    """A layer norm or attention that is raised takes its scalar as a constant."""
+    g = Graph()
+    data = floats(3, 4)
+    x = g.input(data)
+    centered = g.Sub(x, g.ReduceMean(x, [-1]))
+    variance = g.ReduceMean(g.Pow(centered, 2.0), [-1])
+    h = g.Div(centered, g.Sqrt(g.Add(variance, g.weight(0.5, "epsilon"))))
+    scores = g.Mul(g.MatMul(h, g.Transpose(x)), g.weight(0.25, "scale"))
+    g.MatMul(g.Softmax(g.Mul(scores, g.weight(1.0, "one"))), x, name="y")
+
+    def total(epsilon=0.5, scale=0.25, one=1):
+        x = data.astype(np.float64)
+        h = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + epsilon)
+        weights = np.exp(h @ x.T * scale * one)
+        return (weights / weights.sum(1, keepdims=True) @ x).sum()
+
+    start = {"epsilon": 0.5, "scale": 0.25, "one": 1}
+    flags = [*flags, "--grad", "y", "--wrt", ",".join(start)]
+    found = run_kiln(g.model(), g.feeds, flags, ["grad." + name for name in start])
+    for name, at in start.items():
+        slope = (total(**{name: at + 1e-6}) - total(**{name: at - 1e-6})) / 2e-6
+        assert abs(slope) > 0.01
+        assert_allclose(found["grad." + name], slope, rtol=1e-3, err_msg=name)
 
 
 def test_entries_share_variables():
@@ -178,7 +225,7 @@ STEP = "--loss mse --loss-on y "
         ("--seed -1", "whole number"),
         ("--lr 0.1", "--lr needs --loss"),
         ("--loss mse", "outputs 'y' and 'product'; say with --loss-on"),
-        ("--loss cross_entropy", "or other tensor named 'cross_entropy'"),
+        ("--loss cross_entropy", "--loss takes cross-entropy, mse or"),
         ("--loss y --loss-on y", "choose cross-entropy or mse"),
         (STEP + "--optimizer lion", "choose adam, adamw, sgd or momentum"),
         (STEP + "--lr fast", "give a number"),
@@ -210,7 +257,7 @@ def test_bad_flags(flags, phrase):
         ("--grad y --wrt ids", "'ids' has type int64"),
         ("--grad best --wrt w", "'best' has type int64"),
         ("--loss best", "it has type int64"),
-        ("--loss cross-entropy --loss-on p", "softmax 'p', but cross-entropy takes"),
+        ("--loss cross-entropy --output p", "softmax 'p', but cross-entropy takes"),
         ("--loss cross-entropy --loss-on top", "over one class"),
         ("--loss normed", "statistic 'v' is also used as another weight"),
     ],

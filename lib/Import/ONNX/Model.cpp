@@ -105,6 +105,7 @@ void Model::separateMergedWeights() {
     if (node.op_type() == "Identity" && node.name().starts_with("Identity_") &&
         node.input_size() == 1 && node.output_size() == 1 &&
         hasInitializer(node.input(0)) && !hasInitializer(node.output(0)) &&
+        !initializers[node.input(0)].sparse &&
         !llvm::is_contained(outputs, node.output(0))) {
       initializers[node.output(0)].original = node.input(0);
       copies.push_back(node.output(0));

@@ -52,6 +52,7 @@ public:
   /// The main graph's initializers, and the copies that an exporter has made of
   /// them, which count as initializers too.
   SmallVector<std::string> getWeightNames() const;
+  ArrayRef<std::string> getCopies() const { return copies; }
 
   bool hasInitializer(StringRef name) const {
     return initializers.contains(name);

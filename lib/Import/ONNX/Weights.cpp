@@ -19,6 +19,10 @@ Expected<NamedTensors> kiln::readONNXWeights(StringRef path) try {
     if (tensor.dims_size() &&
         llvm::is_contained(kFloatTypes, tensor.data_type()))
       weights[tensor.name()] = model.getInitializer(tensor.name());
+  for (const std::string &name : model.getCopies())
+    if (Tensor value = model.getInitializer(name);
+        value.getRank() > 0 && isFloat(value.getDType()))
+      weights[name] = value;
   return weights;
 } catch (const BuildError &error) {
   return makeError(quote(path) + ": " + error.what());
@@ -33,6 +37,27 @@ static void store(proto::Tensor &tensor, const Tensor &value) {
   tensor.clear_external_data();
   tensor.clear_data_location();
   tensor.set_raw_data(value.getBytes().data(), value.getBytes().size());
+}
+
+/// Gives each copy of an initializer its own data, since the two may now
+/// differ.
+static void storeCopies(onnx::Model &source, proto::Model &file) {
+  proto::Graph &graph = *file.mutable_graph();
+  Repeated<proto::Node> &nodes = *graph.mutable_node();
+  for (const std::string &name : source.getCopies()) {
+    auto identity = llvm::find_if(nodes, [&](const proto::Node &node) {
+      return llvm::is_contained(node.output(), name);
+    });
+    proto::Tensor copy =
+        *llvm::find_if(graph.initializer(), [&](const proto::Tensor &tensor) {
+          return tensor.name() == identity->input(0);
+        });
+    copy.set_name(name);
+    *graph.add_initializer() = std::move(copy);
+    nodes.erase(identity);
+    // Before this version, each initializer had to be an input too.
+    file.set_ir_version(std::max<int64_t>(file.ir_version(), 4));
+  }
 }
 
 namespace {
@@ -79,6 +104,7 @@ kiln::replaceONNXWeights(StringRef path, const NamedTensors &weights) try {
                            static_cast<int>((*file)->getBufferSize())))
     fail("the file is damaged");
 
+  storeCopies(source, copy);
   Rewriter rewriter = {source, weights};
   rewriter.visit(*copy.mutable_graph());
   for (proto::Function &function : *copy.mutable_functions())
