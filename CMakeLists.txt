@@ -55,9 +55,7 @@ foreach(folder
     lib/Graph
     tools/kiln
     tools/kiln-opt)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 if(KILN_BUILD_TESTS)
