@@ -1,8 +1,9 @@
 //===- Signature.h - What an entry takes and gives ------------------------===//
 //
 // An entry is a public `func.func` whose arguments and results each carry the
-// model's name for them in a `kiln.name` attribute. Every size of an argument
-// is a constant or a symbol, and those symbols are the open dimensions.
+// model's name for them in a `kiln.name` attribute. The symbols in the
+// arguments' sizes are the open dimensions. Each first appears as a whole size,
+// and later sizes may be formulas of it.
 //
 //===----------------------------------------------------------------------===//
 

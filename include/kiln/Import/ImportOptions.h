@@ -55,9 +55,10 @@ struct ImportOptions : EntryOptions {
   /// `--weights`: replacements, under the model's own names and layouts.
   std::map<std::string, Tensor> weights;
 
-  /// The values that `kiln run` is about to pass. Every input must have one,
-  /// that fits its declaration. They give the type and rank of a fed tensor
-  /// that declares none.
+  /// The values that `kiln run` is about to pass. Each must fit its
+  /// declaration. An input without one leaves the signature, if the outputs do
+  /// not need it. They give the type and rank of a fed tensor that declares
+  /// none.
   std::optional<std::map<std::string, Tensor>> samples;
 
   /// Whether `samples` also fix the open dimensions, and the values of inputs
