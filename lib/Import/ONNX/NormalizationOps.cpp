@@ -134,6 +134,9 @@ Binding onnx::importBatchNormalization(Node &node) {
     Dim count = x.getDim(0) * product(x.getShape().drop_front(2));
     trackStatistic(node, 3, statistics[0], count);
     trackStatistic(node, 4, statistics[1], count);
+    // A mean may spell the number of channels more simply than `x` does.
+    for (Expr &statistic : statistics)
+      statistic = view(statistic, scale.getShape());
   } else {
     node.setOutput(1, node.getBinding(3));
     node.setOutput(2, node.getBinding(4));
