@@ -55,8 +55,10 @@ void KnownValues::assume(Value value, Fractions elements) {
 }
 
 void KnownValues::record(Value value, Entry entry) {
-  if (entries.try_emplace(value, std::move(entry)).second)
-    history.emplace_back(value, depth);
+  if (entries.contains(value))
+    return;
+  entries[value] = std::move(entry);
+  history.emplace_back(value, depth);
 }
 
 void KnownValues::forgetFrom(int level) {

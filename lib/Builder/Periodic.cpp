@@ -2,6 +2,7 @@
 
 #include "Periodic.h"
 
+#include "llvm/ADT/Sequence.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <numeric>

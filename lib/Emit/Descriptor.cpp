@@ -204,8 +204,8 @@ void kiln::addInterface(llvm::Module &module, StringRef name,
     if (!global.isDeclaration() && !global.hasLocalLinkage())
       global.setLinkage(GlobalValue::InternalLinkage);
 
-  llvm::GlobalVariable *model =
-      DescriptorBuilder(module).describeModel(name, entries, variables, target);
+  llvm::GlobalVariable *model = DescriptorBuilder(module).describeModel(
+      name, entries, {variables.begin(), variables.end()}, target);
   publish(*model, (name + kDescriptorSuffix).str());
   for (auto [index, entry] : llvm::enumerate(entries))
     publish(*createTypedFunction(*model, entry, index, target),

@@ -90,7 +90,7 @@ public:
   T getChoice(StringRef name, ArrayRef<std::pair<StringRef, T>> choices) const {
     StringRef given = getString(name, choices.front().first);
     SmallVector<std::string> known;
-    for (auto [text, value] : choices) {
+    for (const auto &[text, value] : choices) {
       if (text == given)
         return value;
       known.push_back(text.str());
