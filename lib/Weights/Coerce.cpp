@@ -2,6 +2,8 @@
 
 #include "kiln/Weights/Coerce.h"
 
+#include "llvm/Support/MathExtras.h"
+
 using namespace kiln;
 
 Expected<Tensor> kiln::coerce(const Tensor &value, DType type) {

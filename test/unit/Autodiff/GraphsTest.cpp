@@ -153,6 +153,8 @@ TEST(Graphs, Random) {
   unsigned count = std::getenv("KILN_TEST_ALL") ? 1000 : 60;
   for (unsigned seed = 0; seed < count; ++seed)
     checkDerivatives(
-        [&](Terms x) { return RandomGraph(seed).grow(x, 10, int(seed % 3)); },
+        [&](const Terms &x) {
+          return RandomGraph(seed).grow(x, 10, int(seed % 3));
+        },
         {{3, 3}, {3, 3}}, {seed % 2 == 0, seed % 4 < 2, seed});
 }

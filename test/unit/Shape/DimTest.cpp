@@ -2,6 +2,8 @@
 
 #include "kiln/Shape/Dim.h"
 
+#include "llvm/Support/MathExtras.h"
+
 #include <gtest/gtest.h>
 
 #include <array>
@@ -81,6 +83,7 @@ Sampled sample(std::mt19937 &random, int depth) {
 }
 
 TEST(Dim, SimplifyingKeepsEveryValue) {
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): a failure must repeat.
   std::mt19937 random(1);
   for (int trial = 0; trial < 1500; ++trial) {
     Sampled s = sample(random, 1 + trial % 4);
