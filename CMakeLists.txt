@@ -47,6 +47,7 @@ foreach(folder
     dialects/Kiln/Fusion
     dialects/Sched/Transforms
     lib/Import/ONNX
+    lib/Import/TF
     lib/Conversion
     lib/Codegen/Common
     lib/Codegen/CPU

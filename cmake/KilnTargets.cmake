@@ -42,6 +42,25 @@ function(kiln_tablegen input output)
   add_dependencies(KilnGenerated ${target})
 endfunction()
 
+# kiln_add_protobuf(NAME STEM) makes the reader for STEM.proto a library of its
+# own, out of reach of our warnings. All use the full runtime, which text formats
+# need, since a program cannot hold the lite one beside it.
+function(kiln_add_protobuf name stem)
+  find_package(Protobuf REQUIRED)
+  set(generated ${CMAKE_CURRENT_BINARY_DIR}/${stem}.pb)
+  add_custom_command(OUTPUT ${generated}.cc ${generated}.h
+    COMMAND protobuf::protoc --cpp_out=${CMAKE_CURRENT_BINARY_DIR}
+      -I${CMAKE_CURRENT_SOURCE_DIR} ${stem}.proto
+    DEPENDS ${stem}.proto
+    COMMENT "Generating the reader for ${stem}.proto")
+  add_custom_target(${name}Generated DEPENDS ${generated}.h)
+  add_dependencies(KilnGenerated ${name}Generated)
+  add_library(${name} STATIC ${generated}.cc)
+  add_dependencies(${name} ${name}Generated)
+  target_include_directories(${name} SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${name} PUBLIC protobuf::libprotobuf)
+endfunction()
+
 # kiln_write_link_flags(TARGET PATH) writes a response file that lets a compiler
 # build a program with the library TARGET, outside CMake.
 function(kiln_write_link_flags target path)

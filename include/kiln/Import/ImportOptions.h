@@ -19,6 +19,12 @@ struct EntryOptions {
   /// `outputs` may name the gradients too, which does not move them.
   std::string grad;
   SmallVector<std::string> wrt;
+
+  /// `--signature`: a SavedModel's function, or "" for its default.
+  std::string signature;
+
+  /// `--run`: nodes of a TensorFlow graph that run for their effects.
+  SmallVector<std::string> targets;
 };
 
 /// How dropout and batch norm behave.
@@ -64,6 +70,19 @@ struct ImportOptions : EntryOptions {
   /// Whether `samples` also fix the open dimensions, and the values of inputs
   /// that an op needs at compile time. Such inputs stay in the signature.
   bool specialize = false;
+
+  /// `--init`: nodes of a TensorFlow graph that give variables their first
+  /// values. The driver imports them as the targets of an entry of their own.
+  SmallVector<std::string> initializers;
+
+  /// `--restore`: a TensorFlow checkpoint.
+  std::string restore;
+
+  /// `--no-asserts`: drop the model's assertions and numeric checks.
+  bool noAsserts = false;
+
+  /// `--strict-placement`: a device that the model asks for is a demand.
+  bool strictPlacement = false;
 };
 
 } // namespace kiln
