@@ -19,11 +19,6 @@ const Binding &Scope::lookUp(StringRef name) const {
 }
 
 namespace {
-/// A BuildError that names its node already.
-struct NodeError : BuildError {
-  using BuildError::BuildError;
-};
-
 struct GraphImporter {
   void importNodes(const Order &order, Scope &scope);
   void importNode(const proto::Node &source, const Order &order, Scope &scope);
@@ -162,20 +157,9 @@ void GraphImporter::importNode(const proto::Node &source, const Order &order,
 }
 
 void GraphImporter::importNodes(const Order &order, Scope &scope) {
-  for (const proto::Node *node : order.nodes) {
-    std::string name = scope.prefix + getNodeName(*node);
-    builder.setNode(name);
-    try {
-      importNode(*node, order, scope);
-    } catch (const NodeError &) {
-      throw;
-    } catch (const BuildError &error) {
-      NodeError named("node '" + name + "' (" + node->op_type() +
-                      "): " + error.what());
-      named.certainFailure = error.certainFailure;
-      throw std::move(named);
-    }
-  }
+  for (const proto::Node *node : order.nodes)
+    importAsNode(builder, scope.prefix + getNodeName(*node), node->op_type(),
+                 [&] { importNode(*node, order, scope); });
 }
 
 void onnx::importNodes(Builder &builder, Model &model, const Order &order,

@@ -5,12 +5,8 @@
 #include "Graph.h"
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Signature.h"
-#include "Kiln/IR/Symbols.h"
 #include "kiln/Builder/Gradients.h"
 #include "kiln/Builder/Inputs.h"
-
-#include "mlir/IR/Diagnostics.h"
-#include "mlir/IR/Verifier.h"
 
 using namespace kiln;
 using namespace kiln::onnx;
@@ -203,21 +199,6 @@ void EntryImporter::bindWeights(Builder &builder, const Order &order,
   }
 }
 
-/// Catches what the builder's own checks let through, as an error, not a crash.
-static void verifyModule(mlir::ModuleOp module) {
-  std::string problem;
-  mlir::ScopedDiagnosticHandler handler(
-      module.getContext(), [&](mlir::Diagnostic &diagnostic) {
-        problem = "node '" + kiln::getNodeName(diagnostic.getLocation()).str() +
-                  "': " + diagnostic.str();
-      });
-  if (failed(mlir::verify(module)) ||
-      llvm::any_of(module.getOps<mlir::func::FuncOp>(), [](auto entry) {
-        return failed(verifySymbolScopes(entry));
-      }))
-    fail(problem);
-}
-
 mlir::OwningOpRef<mlir::ModuleOp> EntryImporter::run() {
   SmallVector<std::string> feeds = getFeeds();
   SmallVector<std::string> wrt = resolveWrt(options, getSources(feeds));
@@ -276,7 +257,7 @@ mlir::OwningOpRef<mlir::ModuleOp> EntryImporter::run() {
     builder.addOutput(name, lookUp(name));
   addGradientOutputs(options, wrt, lookUp);
   builder.finish();
-  verifyModule(*module);
+  verifyImported(*module);
   return module;
 }
 

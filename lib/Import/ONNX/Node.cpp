@@ -7,7 +7,7 @@ using namespace kiln::onnx;
 
 Node::Node(Builder &builder, Model &model, int64_t opset, Attributes attributes,
            SmallVector<Binding, 0> inputs, SmallVector<OutputUse> uses)
-    : builder(builder), model(model), opset(opset),
+    : SourceNode(builder), model(model), opset(opset),
       attributes(std::move(attributes)), inputs(std::move(inputs)),
       outputs(uses.size()), uses(std::move(uses)) {}
 
@@ -25,19 +25,11 @@ const Binding &Node::getBinding(int64_t index) const {
   return inputs[index];
 }
 
-Expr Node::input(int64_t index) const {
+Expr Node::getOperand(int64_t index) const {
   Expr tensor = getBinding(index).tensor;
   if (!tensor)
     fail("input ", index, " must be a tensor, but is a sequence");
-  tensor = simplifyShape(tensor);
-  return isWidened && isNarrowFloat(tensor.getDType())
-             ? convert(tensor, DType::F32)
-             : tensor;
-}
-
-Expr Node::narrow(Expr result) const {
-  return isWidened ? convert(result, inputs[resultLike].tensor.getDType())
-                   : result;
+  return tensor;
 }
 
 SmallVector<Expr> Node::getInputs() const {
@@ -45,33 +37,6 @@ SmallVector<Expr> Node::getInputs() const {
   for (int64_t index : axisRange(1, getNumInputs()))
     tensors.push_back(input(index));
   return tensors;
-}
-
-Expr Node::getScalar(int64_t index) const {
-  return toScalar(input(index), "input " + Twine(index));
-}
-
-Shape Node::getDims(int64_t index, StringRef what) const {
-  return builder.getDims(input(index), "the operand '" + what + "'");
-}
-
-Dim Node::getDim(int64_t index, StringRef what) const {
-  return builder.getDims(getScalar(index), "the operand '" + what + "'")
-      .front();
-}
-
-SmallVector<int64_t> Node::getNumbers(int64_t index, StringRef what) const {
-  Shape dims = getDims(index, what);
-  std::optional<SmallVector<int64_t>> numbers = asConstants(dims);
-  if (!numbers)
-    fail("the operand '", what, "' must be constant, but is ", dims,
-         "; fix the open dimensions with --dim NAME=SIZE");
-  return *numbers;
-}
-
-int64_t Node::getNumber(int64_t index, StringRef what) const {
-  getScalar(index);
-  return getNumbers(index, what).front();
 }
 
 std::optional<Shape> Node::getDimsOperand(StringRef name, int64_t index) const {

@@ -4,6 +4,7 @@
 #define KILN_LIB_IMPORT_ONNX_NODE_H
 
 #include "Model.h"
+#include "kiln/Builder/SourceNode.h"
 
 #include <functional>
 
@@ -34,38 +35,20 @@ using Bindings = SmallVector<Binding, 0>;
 using SubgraphImporter = std::function<Bindings(
     const proto::Graph &, ArrayRef<Binding> inputs, ArrayRef<int64_t> wanted)>;
 
-class Node {
+class Node : public SourceNode {
 public:
   Node(Builder &builder, Model &model, int64_t opset, Attributes attributes,
        SmallVector<Binding, 0> inputs, SmallVector<OutputUse> uses);
 
-  Builder &getBuilder() const { return builder; }
   Model &getModel() const { return model; }
   int64_t getOpset() const { return opset; }
   Mode getMode() const { return model.getMode(); }
   bool isFromPyTorch() const { return model.isFromPyTorch(); }
 
-  /// Makes `input` give f32 in place of f16 and bf16, so that an op made of
-  /// several rounds only once.
-  void widenInputs() { isWidened = true; }
-  /// Converts a result back to the type that the first input really has, or the
-  /// one that `narrowLike` has named.
-  Expr narrow(Expr result) const;
-  void narrowLike(int64_t index) { resultLike = index; }
-
   int64_t getNumInputs() const { return std::ssize(inputs); }
   bool hasInput(int64_t index) const;
   const Binding &getBinding(int64_t index) const;
-  Expr input(int64_t index) const;
   SmallVector<Expr> getInputs() const;
-  /// The scalar in an input of one element.
-  Expr getScalar(int64_t index) const;
-
-  /// Inputs that must be known at compile time, which `what` names.
-  Shape getDims(int64_t index, StringRef what) const;
-  Dim getDim(int64_t index, StringRef what) const;
-  SmallVector<int64_t> getNumbers(int64_t index, StringRef what) const;
-  int64_t getNumber(int64_t index, StringRef what) const;
 
   /// What is the attribute `name` in old opsets and input `index` in new ones,
   /// if the node has either.
@@ -88,15 +71,7 @@ public:
   /// A string attribute that names one of `choices`, by default the first.
   template <typename T>
   T getChoice(StringRef name, ArrayRef<std::pair<StringRef, T>> choices) const {
-    StringRef given = getString(name, choices.front().first);
-    SmallVector<std::string> known;
-    for (const auto &[text, value] : choices) {
-      if (text == given)
-        return value;
-      known.push_back(text.str());
-    }
-    fail("the attribute '", name, "' is '", given, "', but kiln knows only ",
-         listNames(known));
+    return choose(name, getString(name, choices.front().first), choices);
   }
 
   int64_t getNumOutputs() const { return std::ssize(outputs); }
@@ -109,18 +84,17 @@ public:
   SubgraphImporter importSubgraph;
 
 private:
+  Expr getOperand(int64_t index) const override;
+
   enum class Kind : uint8_t;
   const proto::Attribute *find(StringRef name, Kind kind,
                                bool isRequired) const;
 
-  Builder &builder;
   Model &model;
   int64_t opset;
   Attributes attributes;
   SmallVector<Binding, 0> inputs, outputs;
   SmallVector<OutputUse> uses;
-  bool isWidened = false;
-  int64_t resultLike = 0;
 };
 
 } // namespace kiln::onnx
