@@ -4,6 +4,7 @@
 
 #include "Kernel.h"
 
+#include "Kiln/IR/Placement.h"
 #include "Sched/IR/SchedOps.h"
 
 using namespace kiln;
@@ -19,8 +20,13 @@ mlir::StringAttr KernelTable::insert(mlir::OwningOpRef<FuncOp> kernel,
                                        Equivalence::ignoreHashValue,
                                        Equivalence::IgnoreLocations));
   });
+  bool isForGPU = isOnGPU(*kernel);
+  if (isForGPU)
+    (*kernel)->setAttr(sched::kGPUKernelAttr,
+                       mlir::UnitAttr::get(kernel->getContext()));
   for (FuncOp other : byHash[hash])
-    if (Equivalence::isRegionEquivalentTo(&other.getBody(), &kernel->getBody(),
+    if (isOnGPU(other) == isForGPU &&
+        Equivalence::isRegionEquivalentTo(&other.getBody(), &kernel->getBody(),
                                           Equivalence::IgnoreLocations))
       return other.getNameAttr();
   byHash[hash].push_back(*kernel);

@@ -77,7 +77,8 @@ Constant *DescriptorBuilder::describeTensor(const TensorSpec &tensor,
   };
   return record({text(tensor.name), number(static_cast<int64_t>(tensor.type)),
                  count(tensor.shape.size()), array(tensor.shape, size),
-                 array(tensor.shape, sizeText), number(sizedByData)});
+                 array(tensor.shape, sizeText), number(sizedByData),
+                 number(KILN_ABI_HOST)});
 }
 
 Constant *DescriptorBuilder::describeVariable(VariableSpec &variable) {
@@ -118,7 +119,7 @@ DescriptorBuilder::describeModel(StringRef name, ArrayRef<Signature> entries,
   return record({number(KILN_ABI_MAGIC), number(KILN_ABI_VERSION), text(name),
                  text(llvm::join(target.features, ",")), count(entries.size()),
                  array(entries, entry), count(variables.size()),
-                 array(variables, variable), spare});
+                 array(variables, variable), number(0), spare});
 }
 
 /// Makes `global` the public symbol `name`.

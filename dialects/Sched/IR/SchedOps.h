@@ -18,6 +18,12 @@ namespace kiln::sched {
 /// Marks the arguments of an entry that are outputs.
 inline constexpr llvm::StringLiteral kOutputAttr = "sched.output";
 
+/// Marks a kernel that is for a GPU. `kiln-generate-gpu` leaves only its
+/// declaration, on which `kLauncherAttr` names a host function. That takes the
+/// context, an array with an 8-byte field for each argument, and the GPU.
+inline constexpr llvm::StringLiteral kGPUKernelAttr = "sched.gpu";
+inline constexpr llvm::StringLiteral kLauncherAttr = "sched.launcher";
+
 /// Every buffer in the workspace starts on a cache line.
 inline constexpr int64_t kAlignment = 64;
 

@@ -3,7 +3,7 @@
 #ifndef KILN_TARGET_TARGET_H
 #define KILN_TARGET_TARGET_H
 
-#include "kiln/Support/LLVM.h"
+#include "kiln/Target/GPUTarget.h"
 
 #include <memory>
 #include <string>
@@ -37,6 +37,9 @@ struct Target {
   /// Data cache sizes for one core, in bytes.
   int64_t l1Bytes = 32 << 10;
   int64_t l2Bytes = 512 << 10;
+
+  /// With `--target cuda`. The rest then describes the host.
+  std::optional<GPUTarget> gpu;
 
   /// Describes the machine named by `--triple` and `--cpu`. An empty triple is
   /// this machine's. An empty CPU is this machine's, or the architecture's

@@ -15,7 +15,7 @@
 using namespace mlir;
 using namespace mlir::arith;
 
-namespace kiln::cpu {
+namespace kiln::codegen::cpu {
 
 Type getMachineType(Type type) {
   if (type.isIndex())
@@ -278,4 +278,4 @@ Value emitArithmetic(Emitter &e, Operation *op, ValueRange operands) {
   return copy->getResult(0);
 }
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen::cpu

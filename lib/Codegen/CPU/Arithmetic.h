@@ -3,9 +3,9 @@
 #ifndef KILN_LIB_CODEGEN_CPU_ARITHMETIC_H
 #define KILN_LIB_CODEGEN_CPU_ARITHMETIC_H
 
-#include "Emitter.h"
+#include "kiln/Codegen/Common/Emitter.h"
 
-namespace kiln::cpu {
+namespace kiln::codegen::cpu {
 
 /// The type that generated code holds a kernel's scalar in. f16 and bf16 are
 /// i16, since LLVM's own handling calls helpers that C libraries lack.
@@ -16,6 +16,6 @@ Value emitConstant(Emitter &e, mlir::TypedAttr value);
 /// or all vectors of one width.
 Value emitArithmetic(Emitter &e, mlir::Operation *op, ValueRange operands);
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen::cpu
 
 #endif // KILN_LIB_CODEGEN_CPU_ARITHMETIC_H

@@ -2,6 +2,3 @@ kiln_tablegen(${PROJECT_SOURCE_DIR}/include/kiln/Codegen/CPU/Passes.td
   Passes.h.inc -gen-pass-decls -name KilnCPU)
 
 kiln_add_library(KilnCodegenCPU KilnCodegenCommon KilnTarget SchedIR)
-# The host code follows the runtime's ABI header.
-target_include_directories(KilnCodegenCPU PRIVATE
-  ${PROJECT_SOURCE_DIR}/runtime/include)

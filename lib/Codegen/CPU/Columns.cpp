@@ -2,7 +2,7 @@
 
 #include "Generators.h"
 
-namespace kiln::cpu {
+namespace kiln::codegen::cpu {
 
 /// Independent accumulators, to hide the latency of a reduction's combiner.
 static constexpr int64_t kColumnsAtOnce = 4;
@@ -32,4 +32,4 @@ void generateColumns(NestEmitter &n) {
   });
 }
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen::cpu

@@ -19,7 +19,7 @@
 
 using namespace mlir;
 
-namespace kiln::cpu {
+namespace kiln::codegen::cpu {
 
 static constexpr int64_t kCacheLine = 64;
 
@@ -362,4 +362,4 @@ void generateContraction(NestEmitter &n) {
   ContractionGenerator(n, *matchOperands(n.nest)).run();
 }
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen::cpu

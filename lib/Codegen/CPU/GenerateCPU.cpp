@@ -15,7 +15,8 @@ namespace kiln {
 } // namespace kiln
 
 using namespace kiln;
-using namespace kiln::cpu;
+using namespace kiln::codegen;
+using namespace kiln::codegen::cpu;
 using mlir::func::FuncOp;
 
 static mlir::LLVM::LLVMFuncOp generateKernel(ModuleEmitter &module,

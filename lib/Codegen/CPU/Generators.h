@@ -5,7 +5,7 @@
 
 #include "NestEmitter.h"
 
-namespace kiln::cpu {
+namespace kiln::codegen::cpu {
 
 /// A sum of products in which each element of one operand meets a contiguous
 /// run of the other: matmul, matrix-vector product and convolution.
@@ -32,6 +32,6 @@ void generateColumns(NestEmitter &n);
 /// A kernel that is an scf.forall around scalar loops.
 void generateScalarLoops(KernelEmitter &e, mlir::func::FuncOp kernel);
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen::cpu
 
 #endif // KILN_LIB_CODEGEN_CPU_GENERATORS_H

@@ -14,7 +14,7 @@ using mlir::func::FuncOp;
 namespace arith = mlir::arith;
 namespace LLVM = mlir::LLVM;
 
-namespace kiln::cpu {
+namespace kiln::codegen::cpu {
 namespace {
 
 class PlanEmitter : public HostEmitter {
@@ -293,4 +293,4 @@ LogicalResult generateHost(ModuleEmitter &module, FuncOp entry,
   return success();
 }
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen::cpu

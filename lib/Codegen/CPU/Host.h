@@ -3,11 +3,11 @@
 #ifndef KILN_LIB_CODEGEN_CPU_HOST_H
 #define KILN_LIB_CODEGEN_CPU_HOST_H
 
-#include "Emitter.h"
+#include "kiln/Codegen/Common/Emitter.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
-namespace kiln::cpu {
+namespace kiln::codegen::cpu {
 
 /// The launch function of each kernel, by the kernel's name.
 using LaunchFunctions = llvm::StringMap<mlir::LLVM::LLVMFuncOp>;
@@ -16,6 +16,6 @@ using LaunchFunctions = llvm::StringMap<mlir::LLVM::LLVMFuncOp>;
 LogicalResult generateHost(ModuleEmitter &module, mlir::func::FuncOp entry,
                            const LaunchFunctions &launches);
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen::cpu
 
 #endif // KILN_LIB_CODEGEN_CPU_HOST_H

@@ -17,7 +17,7 @@ namespace LLVM = mlir::LLVM;
 static_assert(kiln::sched::kAlignment == KILN_ABI_ALIGNMENT &&
               kiln::kMaxSymbolValue == KILN_ABI_MAX_DIM);
 
-namespace kiln::cpu {
+namespace kiln::codegen::cpu {
 
 static LLVM::LLVMFuncOp addEntryFunction(ModuleEmitter &module, FuncOp entry,
                                          StringRef suffix, int64_t count) {
@@ -196,4 +196,4 @@ void HostEmitter::checkSize(Dim size, Operation *op) {
         [&] { return Values{getValue(value)}; });
 }
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen::cpu

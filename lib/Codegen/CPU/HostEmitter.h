@@ -3,11 +3,11 @@
 #ifndef KILN_LIB_CODEGEN_CPU_HOSTEMITTER_H
 #define KILN_LIB_CODEGEN_CPU_HOSTEMITTER_H
 
-#include "Emitter.h"
+#include "kiln/Codegen/Common/Emitter.h"
 
 #include "Sched/IR/SchedOps.h"
 
-namespace kiln::cpu {
+namespace kiln::codegen::cpu {
 
 /// Writes one of an entry's functions. Both begin with the context and the open
 /// dimensions, and return a status as soon as anything fails.
@@ -55,6 +55,6 @@ private:
   llvm::StringMap<Value> storage;
 };
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen::cpu
 
 #endif // KILN_LIB_CODEGEN_CPU_HOSTEMITTER_H

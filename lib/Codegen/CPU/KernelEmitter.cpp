@@ -10,7 +10,7 @@
 
 using namespace mlir;
 
-namespace kiln::cpu {
+namespace kiln::codegen::cpu {
 
 /// Less work than this costs more to hand to another core than to do.
 static constexpr int64_t kMinCyclesPerThread = 8000;
@@ -110,4 +110,4 @@ void KernelEmitter::forEachItem(ArrayRef<Int> grid, Int cycles,
   });
 }
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen::cpu

@@ -9,11 +9,11 @@
 #ifndef KILN_LIB_CODEGEN_CPU_KERNELEMITTER_H
 #define KILN_LIB_CODEGEN_CPU_KERNELEMITTER_H
 
-#include "Emitter.h"
+#include "kiln/Codegen/Common/Emitter.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
-namespace kiln::cpu {
+namespace kiln::codegen::cpu {
 
 class KernelEmitter : public Emitter {
 public:
@@ -46,6 +46,6 @@ private:
 /// The point of `grid` that is `index`-th in row-major order.
 SmallVector<Int> delinearize(Int index, ArrayRef<Int> grid);
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen::cpu
 
 #endif // KILN_LIB_CODEGEN_CPU_KERNELEMITTER_H

@@ -8,7 +8,7 @@
 
 using namespace mlir;
 
-namespace kiln::cpu {
+namespace kiln::codegen::cpu {
 
 NestEmitter::NestEmitter(KernelEmitter &e, const LoopNest &nest)
     : e(e), nest(nest) {
@@ -207,4 +207,4 @@ Int NestEmitter::estimateCycles() const {
   return cycles;
 }
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen::cpu

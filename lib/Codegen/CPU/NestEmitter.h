@@ -8,7 +8,7 @@
 
 #include "kiln/Codegen/Common/LoopNest.h"
 
-namespace kiln::cpu {
+namespace kiln::codegen::cpu {
 
 /// One index for each loop. The lanes of a vector are that point and those
 /// after it along `vectorLoop`; without one, values are scalars.
@@ -85,6 +85,6 @@ private:
 Values vectorizeBody(KernelEmitter &e, mlir::Block &body, const Point &point,
                      ValueRange arguments);
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen::cpu
 
 #endif // KILN_LIB_CODEGEN_CPU_NESTEMITTER_H

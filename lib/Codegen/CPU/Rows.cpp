@@ -5,7 +5,7 @@
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
-namespace kiln::cpu {
+namespace kiln::codegen::cpu {
 
 /// Independent accumulators, to hide the latency of a reduction's combiner.
 static constexpr int64_t kAccumulators = 4;
@@ -84,4 +84,4 @@ void generateRows(NestEmitter &n) {
   n.e.forEachItem(ArrayRef(n.sizes).take_front(firstLoop), cycles, emitItem);
 }
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen::cpu

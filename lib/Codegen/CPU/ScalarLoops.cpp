@@ -9,7 +9,7 @@
 
 using namespace mlir;
 
-namespace kiln::cpu {
+namespace kiln::codegen::cpu {
 
 /// The trips of the longest chain of loops in `block` whose bounds are known
 /// before the kernel starts.
@@ -69,4 +69,4 @@ void generateScalarLoops(KernelEmitter &e, func::FuncOp kernel) {
   });
 }
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen::cpu

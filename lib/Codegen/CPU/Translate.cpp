@@ -2,7 +2,7 @@
 
 #include "kiln/Codegen/CPU/Translate.h"
 
-#include "Emitter.h"
+#include "kiln/Codegen/Common/Emitter.h"
 
 #include "Kiln/IR/Constants.h"
 
@@ -39,7 +39,7 @@ kiln::translateToLLVM(mlir::ModuleOp module, const Target &target,
 
   WeightStore &weights = getWeights(module.getContext());
   for (auto global : module.getOps<mlir::LLVM::GlobalOp>()) {
-    auto key = global->getAttrOfType<mlir::StringAttr>(cpu::kWeightAttr);
+    auto key = global->getAttrOfType<mlir::StringAttr>(codegen::kWeightAttr);
     if (!key)
       continue;
     const Tensor *value = weights.find(key);

@@ -12,7 +12,7 @@
 
 using namespace mlir;
 
-namespace kiln::cpu {
+namespace kiln::codegen::cpu {
 
 /// The input rows that a work item reads side by side. More would evict each
 /// other when their stride is a power of two.
@@ -135,4 +135,4 @@ void generateTransposes(NestEmitter &n) {
   });
 }
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen::cpu

@@ -15,7 +15,7 @@
 
 using namespace mlir;
 
-namespace kiln::cpu {
+namespace kiln::codegen::cpu {
 namespace {
 
 /// A vector, or the scalar in lane 0 and how much each next lane adds.
@@ -148,4 +148,4 @@ Values vectorizeBody(KernelEmitter &e, Block &body, const Point &point,
   return Vectorizer(e, point).run(body, arguments);
 }
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen::cpu

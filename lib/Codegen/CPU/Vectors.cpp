@@ -12,7 +12,7 @@
 
 using namespace mlir;
 
-namespace kiln::cpu {
+namespace kiln::codegen::cpu {
 
 Type withElementType(Type like, Type element) {
   auto vector = dyn_cast<VectorType>(like);
@@ -150,4 +150,4 @@ Value reduceLanes(Emitter &e, Value vector,
   return vector::ExtractOp::create(e, vector, 0);
 }
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen::cpu

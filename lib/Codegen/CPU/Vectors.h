@@ -3,9 +3,9 @@
 #ifndef KILN_LIB_CODEGEN_CPU_VECTORS_H
 #define KILN_LIB_CODEGEN_CPU_VECTORS_H
 
-#include "Emitter.h"
+#include "kiln/Codegen/Common/Emitter.h"
 
-namespace kiln::cpu {
+namespace kiln::codegen::cpu {
 
 /// A vector of `width` lanes, of which the first `active` matter. The rest
 /// never touch memory, and load as zero.
@@ -47,6 +47,6 @@ Value gatherLanes(Emitter &e, Type type, Value pointer, Value positions,
 Value reduceLanes(Emitter &e, Value vector,
                   function_ref<Value(Value, Value)> combine);
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen::cpu
 
 #endif // KILN_LIB_CODEGEN_CPU_VECTORS_H

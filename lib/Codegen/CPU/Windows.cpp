@@ -11,7 +11,7 @@
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
-namespace kiln::cpu {
+namespace kiln::codegen::cpu {
 
 /// The vectors that are computed together.
 static constexpr int64_t kTileSize = 4;
@@ -117,4 +117,4 @@ void generateWindows(NestEmitter &n) {
                   [&](ArrayRef<Int> item) { generateItem(n, item); });
 }
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen::cpu

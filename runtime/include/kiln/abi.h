@@ -17,7 +17,7 @@
 extern "C" {
 #endif
 
-#define KILN_ABI_VERSION 1
+#define KILN_ABI_VERSION 2
 #define KILN_ABI_MAGIC INT64_C(0x4c444f4d4e4c494b) /* "KILNMODL" */
 
 /* The alignment of the workspace, in bytes. */
@@ -30,6 +30,12 @@ extern "C" {
    says that training left it alone, so an object may have it as a constant. */
 #define KILN_ABI_FROZEN_PREFIX "kiln.frozen."
 
+/* A device is a GPU, counted from 0, or one of these. The caller's inputs and
+   outputs are on the host unless an option of the instance puts them on GPU 0,
+   so only the runtime knows what KILN_ABI_CALLER is. */
+#define KILN_ABI_HOST (-1)
+#define KILN_ABI_CALLER (-2)
+
 struct kiln_model;
 struct kiln_abi_services;
 
@@ -38,6 +44,11 @@ typedef struct kiln_abi_context {
   const struct kiln_abi_services *services;
   /* The data of each of the model's variables, aligned as the workspace is. */
   void *const *variables;
+
+  /* Since version 2. */
+
+  /* The address, on its GPU, of each constant of the model's kiln_abi_gpu. */
+  void *const *gpu_constants;
 } kiln_abi_context;
 
 /* Does the items [begin, end) of a kernel. Items are independent. */
@@ -76,6 +87,36 @@ typedef struct kiln_abi_services {
      `*data` to where it must be written. Returns a status. */
   int (*size_output)(kiln_abi_context *context, int64_t index,
                      const int64_t *shape, void **data);
+
+  /* Since version 2. A GPU does what it is asked in order, but the runtime may
+     start on that as late as the next `recv` to the host, or the end of the
+     call. Either of those reports an error of `launch` or `send`. */
+
+  /* As `reserve`, on a GPU, which has its own slots. Work that was asked for
+     earlier still sees the memory that it was given. */
+  int (*reserve_on_gpu)(kiln_abi_context *context, int64_t gpu, int64_t slot,
+                        int64_t bytes, void **data);
+
+  /* Runs kernel number `kernel` in a line of `blocks` blocks, which may be
+     none. It takes the `count` 8-byte `arguments`, which are copied. */
+  void (*launch)(kiln_abi_context *context, int64_t gpu, int64_t kernel,
+                 int64_t blocks, const int64_t *arguments, int64_t count);
+
+  /* Copies within one GPU. */
+  void (*copy_on_gpu)(kiln_abi_context *context, int64_t gpu, void *target,
+                      const void *source, int64_t bytes);
+
+  /* Starts a copy between two devices, after all that either has been asked to
+     do so far. Until the `recv` of the same `channel`, nothing writes `source`
+     or touches `target`. Each `send` has one `recv` unless the call fails, and
+     channels are counted from 0 in each entry. */
+  void (*send)(kiln_abi_context *context, int64_t channel,
+               int64_t target_device, void *target, int64_t source_device,
+               const void *source, int64_t bytes);
+
+  /* Puts all that follows, on both devices, after that copy. Returns a status.
+   */
+  int (*recv)(kiln_abi_context *context, int64_t channel);
 } kiln_abi_services;
 
 /* An input, output or variable. */
@@ -88,6 +129,13 @@ typedef struct kiln_abi_tensor {
   /* 1 for an output with a size that depends on data. `run` ignores its
      pointer, and calls `size_output`. */
   int64_t is_sized_by_data;
+
+  /* Since version 2. */
+
+  /* Where a variable lives. For an input or output, KILN_ABI_CALLER if the code
+     only hands it to `send` under that device, and KILN_ABI_HOST if the code
+     needs it in the host's memory. */
+  int64_t device;
 } kiln_abi_tensor;
 
 typedef struct kiln_abi_variable {
@@ -120,6 +168,41 @@ typedef struct kiln_abi_entry {
              const void *const *inputs, void *const *outputs, void *workspace);
 } kiln_abi_entry;
 
+typedef struct kiln_abi_gpu_kernel {
+  const char *name;
+  /* In a block, which is a line. */
+  int64_t threads;
+  /* The shared memory that a launch must ask for, beyond what is static. */
+  int64_t shared_bytes;
+} kiln_abi_gpu_kernel;
+
+typedef struct kiln_abi_gpu_constant {
+  int64_t gpu;
+  const void *data;
+  int64_t bytes;
+} kiln_abi_gpu_constant;
+
+/* What a model needs of GPUs. Memory there is aligned to 256 bytes. */
+typedef struct kiln_abi_gpu {
+  /* The library to open as the driver, unless KILN_CUDA_DRIVER names one. */
+  const char *driver;
+  /* What that driver loads as a module: PTX, or the emulator's own form. */
+  const void *image;
+  /* The least that will do, as the driver counts: 11000 for CUDA 11.0, and 80
+     for compute capability 8.0. */
+  int64_t driver_version;
+  int64_t compute_capability;
+  /* One more than the highest GPU that the code names. */
+  int64_t gpu_count;
+  /* 1 if each of those must be a GPU of its own. Otherwise they are taken
+     modulo the number that the machine has. */
+  int64_t is_strict;
+  int64_t kernel_count;
+  const kiln_abi_gpu_kernel *const *kernels;
+  int64_t constant_count;
+  const kiln_abi_gpu_constant *const *constants;
+} kiln_abi_gpu;
+
 struct kiln_model {
   int64_t magic;
   int64_t abi_version;
@@ -131,6 +214,11 @@ struct kiln_model {
   const kiln_abi_entry *const *entries;
   int64_t variable_count;
   const kiln_abi_variable *const *variables;
+
+  /* Since version 2. */
+
+  /* Null for a model that runs on the CPU alone. */
+  const kiln_abi_gpu *gpu;
 };
 
 #ifdef __cplusplus

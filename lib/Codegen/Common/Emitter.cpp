@@ -1,6 +1,6 @@
 //===- Emitter.cpp - Integers, loops and pointers in generated code -------===//
 
-#include "Emitter.h"
+#include "kiln/Codegen/Common/Emitter.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
@@ -10,7 +10,7 @@
 
 using namespace mlir;
 
-namespace kiln::cpu {
+namespace kiln::codegen {
 
 //===----------------------------------------------------------------------===//
 // Int
@@ -289,4 +289,4 @@ Value Emitter::callService(size_t offset, Type result, ValueRange arguments) {
   return LLVM::CallOp::create(*this, type, operands).getResult();
 }
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen

@@ -1,7 +1,7 @@
 //===- Emitter.h - Integers, loops and pointers in generated code ---------===//
 
-#ifndef KILN_LIB_CODEGEN_CPU_EMITTER_H
-#define KILN_LIB_CODEGEN_CPU_EMITTER_H
+#ifndef KILN_CODEGEN_COMMON_EMITTER_H
+#define KILN_CODEGEN_COMMON_EMITTER_H
 
 #include "kiln/Target/Target.h"
 
@@ -9,7 +9,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Builders.h"
 
-namespace kiln::cpu {
+namespace kiln::codegen {
 
 using mlir::Type;
 using mlir::Value;
@@ -146,6 +146,6 @@ private:
   DenseMap<mlir::Attribute, Value> constants;
 };
 
-} // namespace kiln::cpu
+} // namespace kiln::codegen
 
-#endif // KILN_LIB_CODEGEN_CPU_EMITTER_H
+#endif // KILN_CODEGEN_COMMON_EMITTER_H
