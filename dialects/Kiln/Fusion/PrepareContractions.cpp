@@ -2,6 +2,7 @@
 
 #include "Kiln/Fusion/Passes.h"
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Placement.h"
 #include "kiln/Target/Tiling.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -130,6 +131,8 @@ struct PrepareContractions
       return signalPassFailure();
     }
     getOperation().walk([&](Operation *op) {
+      if (isOnGPU(op))
+        return;
       if (auto dot = dyn_cast<DotOp>(op); dot && isFloat(getDType(dot)))
         prepare(dot, *target);
       if (auto conv = dyn_cast<ConvOp>(op); conv && isFloat(getDType(conv)))
