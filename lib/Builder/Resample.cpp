@@ -43,24 +43,31 @@ static Expr toIndex(Expr position, Dim size) {
 
 /// Where each output lies in the input. This is float32 arithmetic in the order
 /// that the frameworks use, since that decides the ties of nearest neighbours.
-static Expr mapPositions(const ResizedAxis &axis, Dim size, Mapping mapping) {
+static Expr mapPositions(const ResizedAxis &axis, Dim size,
+                         const ResizeOptions &options) {
   Builder &builder = axis.scale.getBuilder();
   Expr at = convert(iota(builder, axis.size), DType::F32);
   Expr count = convert(builder.size(axis.size), DType::F32);
-  switch (mapping) {
+  auto unscale = [&](Expr position) {
+    return options.invertsScale ? position * (size / count)
+                                : position / axis.scale;
+  };
+  switch (options.mapping) {
   case Mapping::HalfPixel:
-    return (at + 0.5) / axis.scale - 0.5;
+    return unscale(at + 0.5) - 0.5;
   case Mapping::HalfPixelSymmetric:
-    return (1 - count / (axis.scale * size)) * size / 2 +
-           (at + 0.5) / axis.scale - 0.5;
+    return (1 - count / (axis.scale * size)) * size / 2 + unscale(at + 0.5) -
+           0.5;
   case Mapping::PyTorchHalfPixel:
-    return where(count > 1, (at + 0.5) / axis.scale - 0.5, 0);
+    return where(count > 1, unscale(at + 0.5) - 0.5, 0);
   case Mapping::TFHalfPixel:
-    return (at + 0.5) / axis.scale;
+    return unscale(at + 0.5);
   case Mapping::AlignCorners:
+    if (options.invertsScale)
+      return at * ((size - 1) / apply<MaxOp>(count - 1, 1));
     return at * (size - 1) / maximum(axis.size - 1, 1);
   case Mapping::Asymmetric:
-    return at / axis.scale;
+    return unscale(at);
   case Mapping::Crop:
     return where(count > 1,
                  axis.begin * (size - 1) + at * (axis.end - axis.begin) *
@@ -82,10 +89,14 @@ static Expr roundPositions(Expr at, Expr scale, Rounding rounding) {
   return where(compare(isUp, at - below, 0.5), below + 1, below);
 }
 
-/// Whether enlarging by a whole factor just repeats each element.
-static bool repeatsElements(const ResizeOptions &options) {
+/// Whether enlarging by a whole `factor` just repeats each element.
+static bool repeatsElements(const ResizeOptions &options, int64_t factor) {
   if (options.interpolation != Interpolation::Nearest ||
       options.mapping == Mapping::AlignCorners)
+    return false;
+  // An inverse that is rounded down can put a position just short of a pixel.
+  if (options.mapping == Mapping::Asymmetric && options.invertsScale &&
+      double(1 / float(factor)) * double(factor) < 1)
     return false;
   if (options.mapping == Mapping::Asymmetric ||
       options.mapping == Mapping::TFHalfPixel)
@@ -156,7 +167,8 @@ Expr build::resize(Expr x, ArrayRef<ResizedAxis> axes,
     Dim size = x.getDim(axis.axis);
     requireSize(builder, axis.size, "the output's size");
     std::optional<int64_t> factor = getWholeScale(axis, size);
-    if (!isCrop && factor && (factor == 1 || repeatsElements(options))) {
+    if (!isCrop && factor &&
+        (factor == 1 || repeatsElements(options, *factor))) {
       x = repeat(x, axis.axis, *factor);
       continue;
     }
@@ -165,7 +177,9 @@ Expr build::resize(Expr x, ArrayRef<ResizedAxis> axes,
         Message("cannot resize an empty axis to ", axis.size));
     if (!axis.scale)
       axis.scale = convert(builder.size(axis.size), DType::F32) / size;
-    Expr at = mapPositions(axis, size, options.mapping);
+    Expr at = mapPositions(axis, size, options);
+    if (int64_t steps = options.stepsPerPixel)
+      at = apply<RoundOp>(at * steps) / steps;
     x = isNearest
             ? lookUp(x,
                      toIndex(roundPositions(at, axis.scale, options.rounding),

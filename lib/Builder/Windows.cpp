@@ -227,29 +227,30 @@ Expr build::averagePool(Expr x, ArrayRef<int64_t> sizes,
   return sums / createPool(Combiner::Add, ones, sizes, window);
 }
 
-Expr build::argMaxPool(Expr x, ArrayRef<int64_t> sizes,
-                       const WindowOptions &options) {
+Expr build::extractWindows(Expr x, ArrayRef<int64_t> sizes,
+                           const WindowOptions &options, const Tensor &fill) {
   Builder &builder = x.getBuilder();
   Window window = placePool(x, sizes, options);
-  Expr peaks = createPool(Combiner::Max, x, sizes, window);
+  int64_t count = std::ssize(sizes);
+  for (int64_t axis : llvm::seq(count)) {
+    Dim windows = window.getOutputSize(axis, x.getDim(axis + 1), sizes[axis]);
+    Expr reads = iota(builder, windows, 0, 2) * window.strides[axis] +
+                 iota(builder, sizes[axis]) * window.dilations[axis];
+    x = padAxis(x, axis + 1, window.low[axis], window.high[axis], fill);
+    x = moveAxis(lookUp(x, reads, axis + 1), axis + 2, -2);
+  }
+  return x;
+}
+
+Expr build::argMaxPool(Expr x, ArrayRef<int64_t> sizes,
+                       const WindowOptions &options) {
+  Expr peaks = pool(Combiner::Max, x, sizes, options);
   Shape plane = getPlaneShape(x);
-  Expr positions = view(iota(builder, product(plane)), plane);
-  for (int64_t axis : llvm::seq(std::ssize(sizes))) {
-    Dim low = window.low[axis], high = window.high[axis];
-    x = padAxis(x, axis + 1, low, high, Tensor(x.getDType(), {}));
-    positions = padAxis(positions, axis + 1, low, high,
-                        getIdentity(Combiner::Min, DType::I64));
-  }
-  // Each spatial axis becomes [tap, window].
-  Axes tapAxes;
-  for (int64_t axis : llvm::seq(std::ssize(sizes))) {
-    int64_t at = 1 + 2 * axis;
-    Expr reads = iota(builder, sizes[axis], 0, 2) * window.dilations[axis] +
-                 iota(builder, peaks.getDim(axis + 1)) * window.strides[axis];
-    x = lookUp(x, reads, at);
-    positions = lookUp(positions, reads, at);
-    tapAxes.push_back(at);
-  }
+  Expr positions =
+      extractWindows(view(iota(x.getBuilder(), product(plane)), plane), sizes,
+                     options, getIdentity(Combiner::Min, DType::I64));
+  x = extractWindows(x, sizes, options, Tensor(x.getDType(), {}));
+  Axes tapAxes = axisRange(std::ssize(sizes) + 1, x.getRank() - 1);
   Expr isPeak = equal(x, unsqueeze(peaks, tapAxes)) | isNaN(x);
   return reduce(Combiner::Min, where(isPeak, positions, INT64_MAX), tapAxes,
                 false);

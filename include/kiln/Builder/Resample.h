@@ -27,6 +27,12 @@ struct ResizeOptions {
   Mapping mapping = Mapping::HalfPixel;
   Rounding rounding = Rounding::HalfDown;
   double cubicCoefficient = -0.75;
+  /// Multiplies by the rounded inverse of the scale, as TensorFlow does, which
+  /// breaks the ties of nearest neighbours differently from dividing.
+  bool invertsScale = false;
+  /// If not 0, rounds positions to this many steps a pixel, as weights that
+  /// come from a table do.
+  int64_t stepsPerPixel = 0;
   /// Leaves out taps outside the input, which otherwise read its edge.
   bool excludeOutside = false;
   /// Widens the filter when shrinking.

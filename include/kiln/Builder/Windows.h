@@ -38,6 +38,11 @@ Expr pool(Combiner combiner, Expr x, ArrayRef<int64_t> sizes,
 Expr averagePool(Expr x, ArrayRef<int64_t> sizes, const WindowOptions &options,
                  bool countPadding);
 
+/// Copies out the windows, as [batch, window..., tap..., channel]. Padding is
+/// the scalar `fill`.
+Expr extractWindows(Expr x, ArrayRef<int64_t> sizes,
+                    const WindowOptions &options, const Tensor &fill);
+
 /// For each window, the row-major spatial position of its first maximum.
 Expr argMaxPool(Expr x, ArrayRef<int64_t> sizes, const WindowOptions &options);
 

@@ -5,28 +5,13 @@
 //===----------------------------------------------------------------------===//
 
 #include "OpTable.h"
+#include "kiln/Builder/Layers.h"
 
 using namespace kiln;
 using namespace kiln::onnx;
 
-/// With `max` and `abs` instead of `where`, the slope at 0 would be wrong.
-static Expr softplus(Expr x) {
-  Expr isPositive = x > 0;
-  Expr tail = apply<Log1pOp>(apply<ExpOp>(where(isPositive, -x, x)));
-  return where(isPositive, x, 0) + tail;
-}
-
 static Expr hardSigmoid(Expr x, double alpha, double beta) {
   return clamp(x * alpha + beta, 0, 1);
-}
-
-/// `x` where it is above zero, and else `negative`.
-static Expr rectify(Expr x, Expr negative) { return where(x > 0, x, negative); }
-
-/// `expm1(x / width) * height` below zero. An overflow on the side not chosen
-/// would make the gradient NaN.
-static Expr exponentialUnit(Expr x, double height, double width = 1) {
-  return rectify(x, apply<Expm1Op>(where(x > 0, 0, x) / width) * height);
 }
 
 static Expr gate(Expr activation, Expr value) {
@@ -93,10 +78,7 @@ Binding onnx::importHardSwish(Node &node) {
 
 Binding onnx::importSoftplus(Node &node) { return softplus(node.input(0)); }
 
-Binding onnx::importSoftsign(Node &node) {
-  Expr x = node.input(0);
-  return x / (apply<AbsOp>(x) + 1);
-}
+Binding onnx::importSoftsign(Node &node) { return softsign(node.input(0)); }
 
 Binding onnx::importMish(Node &node) {
   Expr x = node.input(0);

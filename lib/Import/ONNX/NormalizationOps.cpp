@@ -1,8 +1,8 @@
 //===- NormalizationOps.cpp - Normalizations ------------------------------===//
 
 #include "OpTable.h"
+#include "kiln/Builder/Layers.h"
 #include "kiln/Builder/Variables.h"
-#include "kiln/Builder/Windows.h"
 
 using namespace kiln;
 using namespace kiln::onnx;
@@ -26,11 +26,6 @@ static Expr standardize(Node &node, Expr x, ArrayRef<int64_t> axes) {
                                                llvm::APFloat(getEpsilon(node)));
 }
 
-static Expr getVariance(Expr x, ArrayRef<int64_t> axes, bool keepDims) {
-  Expr centered = x - mean(x, axes, /*keepDims=*/true);
-  return mean(centered * centered, axes, keepDims);
-}
-
 /// Applies inputs 1 and 2, the scale and the optional bias, along `axis` if
 /// there is one and else by broadcasting.
 static Expr scaleAndShift(Node &node, Expr x, std::optional<int64_t> axis) {
@@ -50,9 +45,9 @@ Binding onnx::importLayerNormalization(Node &node) {
   if (node.wants(1))
     node.setOutput(1, convert(mean(x, axes, /*keepDims=*/true), stash));
   if (node.wants(2)) {
-    Expr variance = getVariance(x, axes, /*keepDims=*/true);
+    Expr spread = variance(x, axes, /*keepDims=*/true);
     node.setOutput(
-        2, convert(1 / apply<SqrtOp>(variance + getEpsilon(node)), stash));
+        2, convert(1 / apply<SqrtOp>(spread + getEpsilon(node)), stash));
   }
   return scaleAndShift(node, standardize(node, x, axes), std::nullopt);
 }
@@ -130,7 +125,7 @@ Binding onnx::importBatchNormalization(Node &node) {
                    node.getOpset() < 14 && node.getNumOutputs() > 1)) {
     Axes axes = axisRange(0, x.getRank());
     llvm::erase(axes, 1);
-    statistics = {mean(x, axes, false), getVariance(x, axes, false)};
+    statistics = {mean(x, axes, false), variance(x, axes, false)};
     Dim count = x.getDim(0) * product(x.getShape().drop_front(2));
     trackStatistic(node, 3, statistics[0], count);
     trackStatistic(node, 4, statistics[1], count);
@@ -153,7 +148,7 @@ Binding onnx::importMeanVarianceNormalization(Node &node) {
   Axes axes = node.getAxesOperand(1).value_or(Axes{0, 2, 3});
   if (axes.empty())
     axes = axisRange(0, x.getRank());
-  Expr deviation = apply<SqrtOp>(getVariance(x, axes, /*keepDims=*/true));
+  Expr deviation = apply<SqrtOp>(variance(x, axes, /*keepDims=*/true));
   Expr centered = x - mean(x, axes, /*keepDims=*/true);
   return centered / (deviation + node.getFloat("epsilon", 1e-9f));
 }
@@ -177,14 +172,7 @@ Binding onnx::importLRN(Node &node) {
   int64_t size = node.getInt("size");
   if (size < 1)
     fail("the size must be positive, but is ", size);
-  // A pool over the channels, with the pixels in the place of its channels.
-  WindowOptions options;
-  options.low = {(size - 1) / 2};
-  options.high = {size / 2};
-  Expr sums =
-      pool(Combiner::Add, mergeAxes(x * x, 2, x.getRank() - 2), size, options);
-  Expr base = view(sums, x.getShape()) *
-                  (node.getFloat("alpha", 1e-4f) / double(size)) +
-              node.getFloat("bias", 1);
-  return x / apply<PowOp>(base, node.getFloat("beta", 0.75f));
+  return localResponseNorm(
+      x, size, node.getFloat("alpha", 1e-4f) / double(size),
+      node.getFloat("bias", 1), node.getFloat("beta", 0.75f));
 }
