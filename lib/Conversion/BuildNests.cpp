@@ -5,6 +5,7 @@
 #include "Kiln/Fusion/FusionPlan.h"
 #include "Kiln/Fusion/StridedView.h"
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Contractions.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -12,12 +13,6 @@ using namespace kiln;
 using Kind = Node::Kind;
 
 namespace {
-
-/// A tensor that is a view of a buffer.
-struct Memory {
-  Value buffer;
-  StridedView view;
-};
 
 /// Builds one nest. Every value is evaluated under the path of views that leads
 /// from it to the loops, so views vanish into the strides of the leaves.
@@ -41,6 +36,7 @@ private:
   Node *add(Kind kind, DType type, Operation *op = nullptr,
             ArrayRef<Node *> operands = {});
   Node *addPositioned(Kind kind, DType type, const Memory &memory);
+  Node *addContraction(Operation *op, std::array<Node *, 2> factors);
   Node *load(Value value, ArrayRef<int64_t> loopOfAxis);
   Node *loadWindows(Value input, const Window &window, int64_t firstTapLoop);
 
@@ -51,7 +47,7 @@ private:
 
 } // namespace
 
-static Memory getMemory(Value value) {
+Memory kiln::getMemory(Value value) {
   SmallVector<Operation *> views;
   for (; isView(value.getDefiningOp()); value = views.back()->getOperand(0))
     views.push_back(value.getDefiningOp());
@@ -70,8 +66,21 @@ static Memory getMemory(Value value) {
   return memory;
 }
 
+StridedView kiln::getDestination(Operation *root) {
+  StridedView whole = StridedView::getDense(getShape(root->getResult(0)));
+  if (!storesTransposed(root))
+    return whole;
+  return whole.transpose(
+      mlir::invertPermutationVector(cast<TransposeOp>(root).getPermutation()));
+}
+
 static SmallVector<int64_t> getRange(int64_t first, int64_t count) {
   return llvm::to_vector(llvm::seq(first, first + count));
+}
+
+static Value skipWidening(Value operand) {
+  Operation *op = operand.getDefiningOp();
+  return isConvertedOnLoad(op) ? op->getOperand(0) : operand;
 }
 
 /// Whether the groups of `op` are its vector axis, with no loop over filters.
@@ -98,12 +107,24 @@ Node *NestBuilder::addPositioned(Kind kind, DType type, const Memory &memory) {
   return node;
 }
 
+Node *NestBuilder::addContraction(Operation *op,
+                                  std::array<Node *, 2> factors) {
+  DType type = getDType(op->getResult(0));
+  for (auto [factor, operand] : llvm::zip(factors, op->getOperands()))
+    if (factor->type != type)
+      factor = add(Kind::Elementwise, type, operand.getDefiningOp(), factor);
+  return add(Kind::Reduction, type, op, factors);
+}
+
 /// Reads a tensor in memory whose axis `i` follows loop `loopOfAxis[i]`, or no
 /// loop if that is negative.
 Node *NestBuilder::load(Value value, ArrayRef<int64_t> loopOfAxis) {
   std::optional<PanelAxis> panelAxis;
+  value = skipWidening(value);
   Memory memory = getMemory(value);
-  if (auto unpack = value.getDefiningOp<UnpackOp>()) {
+  // A GPU's weights are a single panel, which strides describe.
+  if (auto unpack = value.getDefiningOp<UnpackOp>();
+      unpack && !isOnGPU(unpack)) {
     memory.view = StridedView::getDense(getShape(unpack.getInput()));
     Shape &strides = memory.view.strides;
     int64_t axis = unpack.getBatchRank();
@@ -148,8 +169,7 @@ Node *NestBuilder::evaluateDot(DotOp op) {
   lhs.push_back(k);
   SmallVector<int64_t> rhs = getRange(0, op.getBatchRank());
   rhs.append({k, n});
-  return add(Kind::Reduction, getDType(op), op,
-             {load(op.getLhs(), lhs), load(op.getRhs(), rhs)});
+  return addContraction(op, {load(op.getLhs(), lhs), load(op.getRhs(), rhs)});
 }
 
 /// The loops are batch, spatial, group, filter (unless depthwise), taps and
@@ -163,8 +183,7 @@ Node *NestBuilder::evaluateConv(ConvOp op) {
   SmallVector<int64_t> filter = {group};
   llvm::append_range(filter, reduces);
   filter.push_back(isDepthwise(op) ? -1 : group + 1);
-  return add(Kind::Reduction, getDType(op), op,
-             {input, load(op.getFilter(), filter)});
+  return addContraction(op, {input, load(op.getFilter(), filter)});
 }
 
 Node *NestBuilder::evaluateGather(GatherOp op, const ViewPath &path) {
@@ -369,8 +388,7 @@ Nests kiln::buildNests(FusionOp fusion) {
     bool hasAnchor = anchor != fusion.getBody()->end();
     if (hasAnchor && storesTransposed(root)) {
       result = root->getOperand(0);
-      whole = whole.transpose(mlir::invertPermutationVector(
-          cast<TransposeOp>(root).getPermutation()));
+      whole = getDestination(root);
     }
     nests.push_back(
         NestBuilder().build(result, {}, whole, hasAnchor ? &*anchor : nullptr));

@@ -47,8 +47,6 @@ private:
   Node *chooseKept(ArrayRef<Node *> reductions) const;
   void findReusableInputs();
 
-  Value createView(Value flat, Dim offset, ArrayRef<Dim> sizes,
-                   ArrayRef<Dim> strides);
   Operand createLoad(const Node &node, const Node *reduction);
   Operand createEmpty(mlir::Type type, int64_t firstLoop, int64_t endLoop);
   linalg::GenericOp createStage(ArrayRef<Node *> roots, const Node *reduction,
@@ -104,18 +102,6 @@ Node *LinalgEmitter::chooseKept(ArrayRef<Node *> reductions) const {
   return nullptr;
 }
 
-Value LinalgEmitter::createView(Value flat, Dim offset, ArrayRef<Dim> sizes,
-                                ArrayRef<Dim> strides) {
-  auto fold = [&](ArrayRef<Dim> dims, int64_t minimum) {
-    return llvm::map_to_vector(
-        dims, [&](Dim dim) { return kernel.getFoldedSize(dim, minimum); });
-  };
-  OpFoldResult start = kernel.getFoldedSize(offset, 0);
-  SmallVector<OpFoldResult> foldedSizes = fold(sizes, 1);
-  return mlir::memref::ReinterpretCastOp::create(b, flat, start, foldedSizes,
-                                                 fold(strides, -INT64_MAX));
-}
-
 Operand LinalgEmitter::createLoad(const Node &node, const Node *reduction) {
   Operand operand;
   Shape sizes, strides;
@@ -141,8 +127,8 @@ Operand LinalgEmitter::createLoad(const Node &node, const Node *reduction) {
     addAxis(column % axis->width, axis->width, 1);
   }
 
-  Value view =
-      createView(kernel.getInput(node.buffer), node.offset, sizes, strides);
+  Value view = kernel.createView(kernel.getInput(node.buffer),
+                                 {node.offset, sizes, strides});
   operand.tensor = mlir::bufferization::ToTensorOp::create(
       b, mlir::memref::getTensorTypeFromMemRefType(view.getType()), view);
   if (!node.paddedAxes.empty())
@@ -345,9 +331,10 @@ void LinalgEmitter::run() {
   auto last = createStage(
       nest.result, nullptr,
       createEmpty(getStorageType(b.getContext(), output.type), 0, rank));
-  Value view = createView(kernel.getOutput(), output.offset,
-                          ArrayRef(nest.sizes).take_front(rank),
-                          ArrayRef(output.strides).take_front(rank));
+  Value view = kernel.createView(
+      kernel.getOutput(),
+      {output.offset, Shape(ArrayRef(nest.sizes).take_front(rank)),
+       Shape(ArrayRef(output.strides).take_front(rank))});
   mlir::bufferization::MaterializeInDestinationOp::create(
       b, mlir::Type(), last.getResult(0), view, /*restrict=*/false,
       /*writable=*/true);

@@ -5,6 +5,7 @@
 #include "Scalar.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace kiln;
 
@@ -48,6 +49,17 @@ mlir::OpFoldResult Kernel::getFoldedSize(Dim size, int64_t minimum) {
 Value Kernel::getSize(Dim size) {
   return mlir::getValueOrCreateConstantIndexOp(builder, builder.getLoc(),
                                                getFoldedSize(size));
+}
+
+Value Kernel::createView(Value flat, const StridedView &view) {
+  auto fold = [&](ArrayRef<Dim> dims, int64_t minimum) {
+    return llvm::map_to_vector(
+        dims, [&](Dim dim) { return getFoldedSize(dim, minimum); });
+  };
+  mlir::OpFoldResult start = getFoldedSize(view.offset, 0);
+  SmallVector<mlir::OpFoldResult> foldedSizes = fold(view.sizes, 1);
+  return mlir::memref::ReinterpretCastOp::create(
+      builder, flat, start, foldedSizes, fold(view.strides, -INT64_MAX));
 }
 
 mlir::OwningOpRef<mlir::func::FuncOp> Kernel::finish() {

@@ -24,6 +24,9 @@ public:
   mlir::OpFoldResult getFoldedSize(Dim size, int64_t minimum = INT64_MIN + 1);
   Value getSize(Dim size);
 
+  /// The elements of the memref `flat` that `view` describes.
+  Value createView(Value flat, const StridedView &view);
+
   /// Ends the body and gives up the function.
   mlir::OwningOpRef<mlir::func::FuncOp> finish();
 
@@ -42,6 +45,9 @@ void emitLinalg(Kernel &kernel, const Nest &nest);
 
 /// Fills `kernel` with the loops of a scatter, argsort or cumulate.
 void emitLoops(Kernel &kernel, Operation *op);
+
+/// Fills `kernel` with `op`, which only views surround in its fusion.
+void emitAttention(Kernel &kernel, AttentionOp op);
 
 } // namespace kiln
 

@@ -48,6 +48,13 @@ LogicalResult KernelTable::emitLaunches(OpBuilder &builder, FusionOp fusion,
                             output, kernel.sizes, kernel.reusable);
   };
 
+  if (auto ops = fusion.getBody()->getOps<AttentionOp>(); !ops.empty()) {
+    Kernel kernel(fusion.getLoc(), getDType(fusion));
+    emitAttention(kernel, *ops.begin());
+    launch(kernel, "attention");
+    return success();
+  }
+
   // A kernel is named after its most telling op.
   StringRef stem = "copy";
   Operation *sequential = nullptr;

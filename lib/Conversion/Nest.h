@@ -8,7 +8,7 @@
 #ifndef KILN_LIB_CONVERSION_NEST_H
 #define KILN_LIB_CONVERSION_NEST_H
 
-#include "Kiln/IR/KilnOps.h"
+#include "Kiln/Fusion/StridedView.h"
 
 #include <memory>
 
@@ -68,6 +68,19 @@ struct Nest {
   /// Whether the result varies along the reduction loops, as softmax's does.
   bool storesEveryPoint = false;
 };
+
+/// A tensor that is a view of a buffer.
+struct Memory {
+  Value buffer;
+  StridedView view;
+};
+
+/// Where `value` is, which fusion has seen to it is in memory.
+Memory getMemory(Value value);
+
+/// Where the op that does a fusion's work writes. `root` is the last op, which
+/// may be a transpose to write through.
+StridedView getDestination(Operation *root);
 
 /// The nests that together write the result of `fusion`. For a scatter, that is
 /// the copy of its input. Buffers are arguments of the fusion's body.

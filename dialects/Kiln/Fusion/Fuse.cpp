@@ -2,6 +2,7 @@
 
 #include "Kiln/Fusion/FusionPlan.h"
 #include "Kiln/Fusion/Passes.h"
+#include "Kiln/IR/Contractions.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -44,7 +45,7 @@ static FusionOp createFusion(OpBuilder &builder, Value root) {
       }
       builder.clone(*op, mapping);
       // Profiles and errors should name the op that does most of the work.
-      if (isa<DotOp, ConvOp, PoolOp, ReduceOp>(op))
+      if (isa<DotOp, ConvOp, PoolOp, ReduceOp, AttentionOp>(op))
         fusion->setLoc(op->getLoc());
     }
   }
@@ -54,7 +55,8 @@ static FusionOp createFusion(OpBuilder &builder, Value root) {
 
 /// Whether `op` is only ever a part of the kernels that read it.
 static bool isFree(Operation *op) {
-  return isView(op) || isa<SizeOp, IotaOp, UnpackOp>(op) ||
+  return isView(op) || isConvertedOnLoad(op) ||
+         isa<SizeOp, IotaOp, UnpackOp>(op) ||
          (isa<ConstantOp>(op) && !isStoredConstant(op));
 }
 
@@ -124,7 +126,7 @@ struct Fuse : impl::FuseBase<Fuse> {
       if (isa<OpaqueOp>(op)) {
         op->replaceAllUsesWith(op->getOperands());
         op->erase();
-      } else if (op->hasTrait<trait::Composite>() ||
+      } else if ((op->hasTrait<trait::Composite>() && !isWholeAttention(op)) ||
                  isa<FusionOp, GradientOp, TangentOp, StopGradientOp,
                      CustomGradientOp>(op) ||
                  (!isa<KilnDialect>(op->getDialect()) &&

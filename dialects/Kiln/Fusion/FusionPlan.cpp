@@ -14,6 +14,7 @@
 
 #include "Kiln/Fusion/StridedView.h"
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Contractions.h"
 
 #include <deque>
 
@@ -40,6 +41,7 @@ struct Kernel {
     Closed       ///< Takes only elementwise ops from now on.
   };
   Kind kind = Kind::Elementwise;
+  Operation *root = nullptr;
   int64_t opCount = 1;
   Shape shape;
   SmallVector<int64_t> axes;
@@ -52,6 +54,7 @@ struct Read {
     Value,      ///< Each element as the loops reach it: it may be computed.
     Memory,     ///< In memory, under any strides.
     Contiguous, ///< In memory, contiguous along the last axis.
+    EitherEnd,  ///< In memory, contiguous along the first axis or the last.
     Dense       ///< In memory, in row-major order.
   };
   Need need;
@@ -77,6 +80,7 @@ private:
 
   bool tryInlineView(Operation *op, ArrayRef<Read> opReads);
   bool tryInlineComputation(Operation *op, ArrayRef<Read> opReads);
+  bool tryInlineAttention(Operation *op, ArrayRef<Read> opReads);
   void tryBeginRows(Operation *op, const Read &read);
   void startKernel(Operation *op);
   void readOperands(Operation *op, const Read &result);
@@ -106,6 +110,26 @@ static bool needsContiguousInput(Operation *op) {
   return dot.getRhs().getDefiningOp<UnpackOp>() &&
          isAtLeast(getShape(dot.getLhs()).back(), 128) &&
          isAtLeast(getShape(dot).back(), 128);
+}
+
+/// How `op`, which is not computed element by element, reads an operand.
+static Need getNeed(Operation *op, size_t operand) {
+  // All but the bias are copied a row at a time.
+  if (isa<AttentionOp>(op))
+    return operand < 3 ? Need::Contiguous : Need::Memory;
+  // A filter's gradient has the channels of the input as its batch.
+  if (operand == 0 && isOnGPU(op) && isa<DotOp, ConvOp>(op))
+    return isa<ConvOp>(op) ? Need::EitherEnd : Need::Memory;
+  if (operand == 0 && needsContiguousInput(op))
+    return Need::Contiguous;
+  return isa<DotOp, ConvOp, PackOp>(op) ? Need::Memory : Need::Dense;
+}
+
+static bool hasStridesFor(Need need, const StridedView &view) {
+  if (need != Need::Contiguous && need != Need::EitherEnd)
+    return true;
+  return view.sizes.back() == 1 || view.strides.back() == 1 ||
+         (need == Need::EitherEnd && view.strides.front() == 1);
 }
 
 static bool isPerRow(const Read &read) {
@@ -155,8 +179,7 @@ bool Planner::tryInlineView(Operation *op, ArrayRef<Read> opReads) {
     read.path = read.path.after(op);
     auto view = read.path.applyToDense(getShape(op->getOperand(0)));
     if (!view || (read.need == Need::Dense && !isa<ReshapeOp>(op)) ||
-        (read.need == Need::Contiguous && view->sizes.back() != 1 &&
-         view->strides.back() != 1))
+        !hasStridesFor(read.need, *view))
       return false;
     extended.push_back(std::move(read));
   }
@@ -233,15 +256,25 @@ void Planner::readOperands(Operation *op, const Read &result) {
     addRead(scatter.getUpdates(), {Need::Dense});
   } else {
     for (auto [index, operand] : llvm::enumerate(op->getOperands()))
-      addRead(operand,
-              {index == 0 && needsContiguousInput(op) ? Need::Contiguous
-               : isa<DotOp, ConvOp, PackOp>(op)       ? Need::Memory
-                                                      : Need::Dense});
+      addRead(operand, {getNeed(op, index)});
   }
+}
+
+/// Attention has no epilogue, but can write through the transpose that puts
+/// its heads side by side.
+bool Planner::tryInlineAttention(Operation *op, ArrayRef<Read> opReads) {
+  Kernel *kernel = opReads.front().kernel;
+  if (opReads.size() > 1 || !kernel || !storesTransposed(kernel->root) ||
+      kernel->root->getOperand(0) != op->getResult(0) ||
+      getDevice(kernel->root->getLoc()) != getDevice(op->getLoc()))
+    return false;
+  readOperands(op, opReads.front());
+  return true;
 }
 
 void Planner::startKernel(Operation *op) {
   Kernel &kernel = kernels.emplace_back();
+  kernel.root = op;
   if (auto reduce = dyn_cast<ReduceOp>(op))
     beginRows(kernel, reduce, /*resultIsPerRow=*/true);
   else if (isa<ConcatOp, PadOp, ScatterOp>(op))
@@ -276,6 +309,10 @@ llvm::DenseSet<Operation *> Planner::run(mlir::Block &block) {
     bool inlined = true;
     if (isa<UnpackOp>(op))
       readOperands(&op, {Need::Dense});
+    else if (isConvertedOnLoad(&op))
+      readOperands(&op, opReads.front());
+    else if (isa<AttentionOp>(op))
+      inlined = tryInlineAttention(&op, opReads);
     else if (isa<ConstantOp, SizeOp, IotaOp>(op))
       inlined = llvm::all_of(
           opReads, [](const Read &read) { return read.need == Need::Value; });

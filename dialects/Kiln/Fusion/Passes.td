@@ -16,6 +16,11 @@ def PrepareContractions
 
     A convolution over few channels gets its padding as a `pad`: a window's row
     is then one contiguous run, which is long enough to hide the loop around it.
+
+    On a GPU only constants are laid out, with rows padded to 16 bytes. f16 and
+    bf16 operands get a `convert {on_load}` each, which leaves them narrow in
+    memory. A long sum with few results is cut into a batch of partial sums and
+    a `reduce`, so that there are blocks enough.
   }];
   let options = [
     Option<"triple", "triple", "std::string", "", "As for kiln compile">,
@@ -48,7 +53,8 @@ def Fuse : Pass<"kiln-fuse", "::mlir::func::FuncOp"> {
     a `fusion`. Views cost nothing and are copied into every reader. An
     elementwise op joins its reader when it has only one. A fusion also takes in
     one contraction or pool, for which the rest is an epilogue, or any number of
-    reductions over the same axes, as in softmax.
+    reductions over the same axes, as in softmax. An `attention` on a GPU is a
+    fusion of its own, with the views before it and a transpose after it.
 
     Afterwards only fusions compute. Around them stand constants, reshapes,
     checks, control flow and the accesses to variables.

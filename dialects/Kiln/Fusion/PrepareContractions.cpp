@@ -1,7 +1,9 @@
 //===- PrepareContractions.cpp - Lays out operands ------------------------===//
 
 #include "Kiln/Fusion/Passes.h"
+#include "Kiln/Fusion/SplitContractions.h"
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/DeadOps.h"
 #include "Kiln/IR/Placement.h"
 #include "kiln/Target/Tiling.h"
 
@@ -21,6 +23,9 @@ static constexpr int64_t kMinChannelsForImplicitPadding = 16;
 /// Up to this many rows, packing an operand at run time costs more than it
 /// saves.
 static constexpr int64_t kMaxRowsUnpacked = 2;
+
+/// What a GPU's thread copies at once, from an address that is a multiple.
+static constexpr int64_t kGPUChunkBytes = 16;
 
 static bool isConstant(Value value) {
   return llvm::isa_and_nonnull<ConstantOp, WeightOp>(value.getDefiningOp()) &&
@@ -106,10 +111,15 @@ static void makePaddingExplicit(ConvOp op) {
   op.setHigh(none);
 }
 
+static bool isDepthwise(ConvOp op) {
+  ArrayRef<Dim> filter = getShape(op.getFilter());
+  return product(filter.take_back(2)) == 1 && filter.front() != 1;
+}
+
 static void prepare(ConvOp op, const Target &target) {
   ArrayRef<Dim> filter = getShape(op.getFilter());
   Dim channels = filter.drop_back().back();
-  if (channels == 1 && filter.back() == 1 && filter.front() != 1)
+  if (isDepthwise(op))
     return packDepthwiseFilter(op);
   // A tap in the padding reads a run of zeros, whose length must be known.
   if (!asConstants(filter.drop_front().drop_back()) ||
@@ -117,6 +127,45 @@ static void prepare(ConvOp op, const Target &target) {
        channels.getConstantTerm() < kMinChannelsForImplicitPadding))
     makePaddingExplicit(op);
   packOperand(op, /*batchRank=*/1, product(getShape(op).drop_back()), target);
+}
+
+/// Pads the rows of constant weights, as a single panel, so that each starts
+/// where a GPU can copy it in whole chunks.
+static void alignWeights(Operation *op) {
+  Value weights = op->getOperand(1);
+  int64_t columns = getShape(weights).back().getConstantTerm();
+  int64_t width = int64_t(
+      llvm::alignTo(columns, kGPUChunkBytes / getByteSize(getDType(weights))));
+  if (columns <= 1 || width == columns)
+    return;
+  OpBuilder builder(op);
+  Value packed = pack(builder, weights, /*batchRank=*/0, width);
+  op->setOperand(1, UnpackOp::create(builder, op->getLoc(), weights.getType(),
+                                     packed, /*batchRank=*/0));
+}
+
+static void prepareForGPU(Operation *op) {
+  // Products of narrow floats are exact in f32, wherever they are widened.
+  auto lhs = op->getOperand(0).getDefiningOp<ConvertOp>();
+  auto rhs = op->getOperand(1).getDefiningOp<ConvertOp>();
+  if (lhs && rhs && getDType(lhs) == DType::F32 &&
+      isNarrowFloat(getDType(lhs.getInput())) &&
+      getDType(lhs.getInput()) == getDType(rhs.getInput()))
+    op->setOperands({lhs.getInput(), rhs.getInput()});
+
+  if (isConstant(op->getOperand(1))) {
+    auto conv = dyn_cast<ConvOp>(op);
+    if (conv && isDepthwise(conv))
+      packDepthwiseFilter(conv);
+    else if (!conv || getShape(conv.getFilter()).front() == 1)
+      alignWeights(op);
+  }
+  OpBuilder builder(op);
+  Value sum =
+      contractInParts(builder, op, op->getOperand(0), op->getOperand(1));
+  op->getResult(0).replaceAllUsesWith(builder.createOrFold<ConvertOp>(
+      op->getLoc(), sum, getDType(op->getResult(0))));
+  op->erase();
 }
 
 namespace {
@@ -131,13 +180,16 @@ struct PrepareContractions
       return signalPassFailure();
     }
     getOperation().walk([&](Operation *op) {
-      if (isOnGPU(op))
+      if (!isa<DotOp, ConvOp>(op) || !isFloat(getDType(op->getResult(0))))
         return;
-      if (auto dot = dyn_cast<DotOp>(op); dot && isFloat(getDType(dot)))
+      if (isOnGPU(op))
+        prepareForGPU(op);
+      else if (auto dot = dyn_cast<DotOp>(op))
         prepare(dot, *target);
-      if (auto conv = dyn_cast<ConvOp>(op); conv && isFloat(getDType(conv)))
-        prepare(conv, *target);
+      else
+        prepare(cast<ConvOp>(op), *target);
     });
+    eraseDeadOps(getOperation());
   }
 };
 } // namespace

@@ -1,6 +1,7 @@
 //===- DecomposeComposites.cpp - Spelling out composites ------------------===//
 
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Contractions.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Kiln/Transforms/Rewriting.h"
 
@@ -136,6 +137,8 @@ struct DecomposeCompositesPass
     : impl::DecomposeCompositesPassBase<DecomposeCompositesPass> {
   void runOnOperation() override {
     rewriteEachOp(getOperation(), [](OpBuilder &builder, Operation *op) {
+      if (isWholeAttention(op))
+        return Value();
       return llvm::TypeSwitch<Operation *, Value>(op)
           .Case<SoftmaxOp, LogSoftmaxOp, LayerNormOp, BatchNormOp, GeluOp,
                 AttentionOp>([&](auto composite) {

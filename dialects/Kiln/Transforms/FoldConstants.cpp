@@ -1,6 +1,7 @@
 //===- FoldConstants.cpp - Evaluating ops on constants --------------------===//
 
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Contractions.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Kiln/Transforms/Rewriting.h"
 #include "kiln/Interpreter/Interpreter.h"
@@ -130,7 +131,7 @@ static Value foldSplats(OpBuilder &builder, Operation *op) {
 }
 
 static Value fold(Operation *op) {
-  if (isa<ConstantOp>(op))
+  if (isa<ConstantOp>(op) || isConvertedOnLoad(op))
     return {};
   OpBuilder builder(op);
   Value result = op->getResult(0);

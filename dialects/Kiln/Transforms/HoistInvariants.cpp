@@ -1,5 +1,6 @@
 //===- HoistInvariants.cpp - Moving work out of loops ---------------------===//
 
+#include "Kiln/IR/Contractions.h"
 #include "Kiln/IR/Symbols.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Kiln/Transforms/Regions.h"
@@ -43,7 +44,8 @@ static bool isValidForAllSizes(Operation *op) {
 
 /// Whether `op` costs nothing beside its readers, and memory away from them.
 static bool isFree(Operation *op) {
-  return isView(op) || isa<ConstantOp, WeightOp, IotaOp, SizeOp, UnpackOp>(op);
+  return isView(op) || isConvertedOnLoad(op) ||
+         isa<ConstantOp, WeightOp, IotaOp, SizeOp, UnpackOp>(op);
 }
 
 namespace {

@@ -1,5 +1,6 @@
 //===- WidenNarrowFloats.cpp - Computing on f16 and bf16 in f32 -----------===//
 
+#include "Kiln/IR/Contractions.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Kiln/Transforms/Rewriting.h"
 
@@ -20,9 +21,14 @@ static bool computes(Operation *op) {
          isa<ReduceOp, CumulateOp, DotOp, ConvOp, PoolOp, ArgSortOp>(op);
 }
 
+/// A GPU's contractions read narrow operands as they are.
+static bool readsNarrow(Operation *op) {
+  return (isa<DotOp, ConvOp>(op) && isOnGPU(op)) || isWholeAttention(op);
+}
+
 static Value widen(OpBuilder &builder, Operation *op) {
   Value result = op->getResult(0);
-  if (!computes(op) ||
+  if (!computes(op) || readsNarrow(op) ||
       (!isNarrow(result) && llvm::none_of(op->getOperands(), isNarrow)))
     return {};
   auto convert = [&](Value value, DType type) -> Value {

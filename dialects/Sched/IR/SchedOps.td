@@ -165,6 +165,25 @@ def Sched_BindOp : Sched_Op<"bind", [MemoryEffects<[MemRead, MemWrite]>]> {
   let assemblyFormat = "$symbol `=` $value attr-dict `:` qualified(type($value))";
 }
 
+def Sched_AttentionOp : Sched_Op<"attention"> {
+  let summary = "The body of a kernel that does a `kiln.attention`";
+  let description = [{
+    The operands are strided views of the kernel's buffers. In linalg this would
+    be several ops, with the scores as a tensor between them.
+  }];
+  let arguments = (ins Arg<AnyStridedMemRef, "", [MemRead]>:$query,
+                       Arg<AnyStridedMemRef, "", [MemRead]>:$key,
+                       Arg<AnyStridedMemRef, "", [MemRead]>:$value,
+                       Arg<Optional<AnyStridedMemRef>, "", [MemRead]>:$bias,
+                       Arg<AnyStridedMemRef, "", [MemWrite]>:$output,
+                       F64Attr:$scale, UnitAttr:$zeroNan);
+  let assemblyFormat = [{
+    $query `,` $key `,` $value (`bias` $bias^ `:` type($bias))? `scale` $scale
+    (`zero_nan` $zeroNan^)? `into` $output attr-dict `:` type($query) `,`
+    type($key) `,` type($value) `->` type($output)
+  }];
+}
+
 class Sched_RegionOp<string mnemonic> : Sched_Op<mnemonic, [
     NoRegionArguments, NoTerminator, SingleBlock]>;
 
