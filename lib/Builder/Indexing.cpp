@@ -1,7 +1,7 @@
 //===- Indexing.cpp - Gathers and scatters --------------------------------===//
 
 #include "Kiln/IR/Constants.h"
-#include "kiln/Builder/Ops.h"
+#include "kiln/Builder/Arrays.h"
 
 using namespace kiln;
 using namespace kiln::build;
@@ -73,12 +73,11 @@ Expr build::checkIndices(Expr indices, Dim size, bool allowNegative) {
   return allowNegative ? where(indices < 0, indices + size, indices) : indices;
 }
 
-/// Turns tuples of indices, along the last axis, into row-major positions in a
-/// tensor of `shape`.
-static Expr linearize(Expr tuples, ArrayRef<Dim> shape) {
+Expr build::linearize(Expr tuples, ArrayRef<Dim> shape, bool allowNegative) {
   Expr position;
   for (int64_t i : llvm::seq(std::ssize(shape))) {
-    Expr index = checkIndices(squeeze(take(tuples, -1, i, 1), {-1}), shape[i]);
+    Expr index = checkIndices(squeeze(take(tuples, -1, i, 1), {-1}), shape[i],
+                              allowNegative);
     position = position ? position * shape[i] + index : index;
   }
   return position ? position
@@ -86,7 +85,7 @@ static Expr linearize(Expr tuples, ArrayRef<Dim> shape) {
                                               DType::I64, 0);
 }
 
-static int64_t getTupleLength(Expr tuples, int64_t limit) {
+int64_t build::getTupleLength(Expr tuples, int64_t limit) {
   expectRankAtLeast(tuples, 1, "the indices");
   std::optional<int64_t> length = tuples.getDim(-1).asConstant();
   if (!length || *length > limit)
@@ -155,16 +154,20 @@ Expr build::gatherND(Expr x, Expr indices, int64_t batchRank) {
 // Scatters
 //===----------------------------------------------------------------------===//
 
-static Expr createScatter(Expr x, Expr indices, Expr updates, int64_t axis,
-                          std::optional<Combiner> combiner) {
+Expr build::scatterAt(Expr x, Expr indices, Expr updates, int64_t axis,
+                      std::optional<Combiner> combiner, int64_t batchRank) {
   expectSameType(x, updates);
+  Shape shape(x.getShape().take_front(axis));
+  llvm::append_range(shape, indices.getShape().drop_front(batchRank));
+  llvm::append_range(shape, x.getShape().drop_front(axis + 1));
+  updates = conform(updates, shape, "the updates");
   // On bool, a sum is "or" and a product is "and".
   if (x.getDType() == DType::Bool && combiner == Combiner::Add)
     combiner = Combiner::Max;
   if (x.getDType() == DType::Bool && combiner == Combiner::Mul)
     combiner = Combiner::Min;
   return x.getBuilder().create<ScatterOp>(
-      x.getValue(), indices.getValue(), updates.getValue(), axis, axis,
+      x.getValue(), indices.getValue(), updates.getValue(), axis, batchRank,
       combiner ? CombinerAttr::get(x.getValue().getContext(), *combiner)
                : CombinerAttr());
 }
@@ -183,8 +186,8 @@ Expr build::scatterElements(Expr x, Expr indices, Expr updates, int64_t axis,
     x = moveAxis(x, axis, -1);
     indices = moveAxis(indices, axis, -1);
     updates = moveAxis(updates, axis, -1);
-    return moveAxis(createScatter(x, indices, updates, rank - 1, combiner), -1,
-                    axis);
+    return moveAxis(
+        scatterAt(x, indices, updates, rank - 1, combiner, rank - 1), -1, axis);
   }
 
   Expr position;
@@ -193,8 +196,8 @@ Expr build::scatterElements(Expr x, Expr indices, Expr updates, int64_t axis,
         i == axis ? indices : iota(x.getBuilder(), indices.getDim(i), i, rank);
     position = position ? position * x.getDim(i) + index : index;
   }
-  return view(createScatter(flatten(x), view(position, updates.getShape()),
-                            updates, 0, combiner),
+  return view(scatterAt(flatten(x), view(position, updates.getShape()), updates,
+                        0, combiner),
               x.getShape());
 }
 
@@ -202,10 +205,7 @@ Expr build::scatterND(Expr x, Expr indices, Expr updates,
                       std::optional<Combiner> combiner) {
   int64_t length = getTupleLength(indices, x.getRank());
   Expr positions = linearize(indices, x.getShape().take_front(length));
-  Shape shape(positions.getShape());
-  llvm::append_range(shape, x.getShape().drop_front(length));
-  updates = conform(updates, shape, "the updates");
   return view(
-      createScatter(mergeAxes(x, 0, length), positions, updates, 0, combiner),
+      scatterAt(mergeAxes(x, 0, length), positions, updates, 0, combiner),
       x.getShape());
 }

@@ -1,6 +1,6 @@
 //===- Slice.cpp - Cutting, joining and padding ---------------------------===//
 
-#include "kiln/Builder/Ops.h"
+#include "kiln/Builder/Arrays.h"
 
 #include "llvm/Support/MathExtras.h"
 
@@ -19,11 +19,10 @@ Expr build::take(Expr x, int64_t axis, Dim start, Dim size, int64_t step) {
   return x.getBuilder().create<SliceOp>(x.getValue(), starts, sizes, steps);
 }
 
-Expr build::slice(Expr x, int64_t axis, Dim start, Dim end, int64_t step) {
+Span build::locateSlice(const SizeFacts &facts, Dim size, Dim start, Dim end,
+                        int64_t step, int64_t lowestStart) {
   if (step == 0)
     fail("a slice cannot have a step of 0");
-  const SizeFacts &facts = x.getBuilder().getFacts();
-  Dim size = x.getDim(axis);
   auto locate = [&](Dim index, Dim low, Dim high) {
     // Exporters write "to the end" as the extreme of int64 or of int32.
     int64_t number = index.asConstant().value_or(0);
@@ -35,11 +34,18 @@ Expr build::slice(Expr x, int64_t axis, Dim start, Dim end, int64_t step) {
     return facts.simplify(minimum(facts.simplify(maximum(index, low)), high));
   };
   step = std::clamp(step, -kMaxSymbolValue, kMaxSymbolValue);
-  Dim first = locate(start, 0, step > 0 ? size : size - 1);
+  Dim first =
+      step > 0 ? locate(start, 0, size) : locate(start, lowestStart, size - 1);
   Dim span = step > 0 ? locate(end, 0, size) - first
                       : first - locate(end, -1, size - 1);
-  return take(x, axis, first,
-              ceilDiv(facts.simplify(maximum(span, 0)), std::abs(step)), step);
+  return {first, ceilDiv(facts.simplify(maximum(span, 0)), std::abs(step)),
+          step};
+}
+
+Expr build::slice(Expr x, int64_t axis, Dim start, Dim end, int64_t step) {
+  Span span = locateSlice(x.getBuilder().getFacts(), x.getDim(axis), start, end,
+                          step, /*lowestStart=*/0);
+  return take(x, axis, span.start, span.size, span.step);
 }
 
 Expr build::reverse(Expr x, int64_t axis) {

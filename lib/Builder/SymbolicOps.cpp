@@ -281,21 +281,28 @@ static std::optional<Fractions> moveElements(Operation *op,
   return result;
 }
 
+/// Each of `elements`, combined with all before it.
+static std::optional<Fractions> cumulate(Combiner combiner,
+                                         ArrayRef<Fraction> elements) {
+  if (!llvm::all_of(elements, std::mem_fn(&Fraction::isInteger)))
+    return std::nullopt;
+  Fractions totals(elements);
+  for (size_t i = 1; i < totals.size(); ++i) {
+    Dim total = totals[i - 1].numerator, next = totals[i].numerator;
+    totals[i] = combiner == Combiner::Add   ? total + next
+                : combiner == Combiner::Mul ? total * next
+                : combiner == Combiner::Max ? maximum(total, next)
+                                            : minimum(total, next);
+  }
+  return totals;
+}
+
 static std::optional<Fractions> reduceAll(ReduceOp op,
                                           ArrayRef<Fraction> elements) {
-  if (op.getType().getNumElements() != 1 || elements.empty() ||
-      !llvm::all_of(elements, std::mem_fn(&Fraction::isInteger)))
+  if (op.getType().getNumElements() != 1 || elements.empty())
     return std::nullopt;
-  Combiner combiner = op.getCombiner();
-  Dim total = elements.front().numerator;
-  for (const Fraction &element : elements.drop_front()) {
-    Dim next = element.numerator;
-    total = combiner == Combiner::Add   ? total + next
-            : combiner == Combiner::Mul ? total * next
-            : combiner == Combiner::Max ? maximum(total, next)
-                                        : minimum(total, next);
-  }
-  return Fractions{Fraction(total)};
+  std::optional<Fractions> totals = cumulate(op.getCombiner(), elements);
+  return totals ? std::optional(Fractions{totals->back()}) : std::nullopt;
 }
 
 std::optional<Fractions>
@@ -305,6 +312,8 @@ build::evaluateSymbolically(Operation *op, ArrayRef<Fractions> operands,
     return Fractions{Fraction(facts.shorten(size.getValue()))};
   if (auto reduce = dyn_cast<ReduceOp>(op))
     return reduceAll(reduce, operands.front());
+  if (auto running = dyn_cast<CumulateOp>(op); running && getRank(running) == 1)
+    return cumulate(running.getCombiner(), operands.front());
   auto scatter = dyn_cast<ScatterOp>(op);
   if (isView(op) || isa<ConcatOp, GatherOp, PadOp>(op) ||
       (scatter && !scatter.getCombiner()))

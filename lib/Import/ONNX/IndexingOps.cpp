@@ -2,6 +2,7 @@
 
 #include "Kiln/IR/Constants.h"
 #include "OpTable.h"
+#include "kiln/Builder/Arrays.h"
 
 using namespace kiln;
 using namespace kiln::onnx;
@@ -82,14 +83,7 @@ Binding onnx::importReverseSequence(Node &node) {
       {node.getInt("batch_axis", 1), node.getInt("time_axis", 0)}, x.getRank());
   if (std::max(axes[0], axes[1]) != 1)
     fail("the batch and time axes must be the first two");
-  x = moveAxis(x, axes[0], 0);
-  Expr lengths = conform(node.input(1), x.getDim(0), "sequence_lens");
-  lengths = checkIndices(lengths, x.getDim(1) + 1, /*allowNegative=*/false);
-  lengths = unsqueeze(lengths, 1);
-  Expr time = iota(node.getBuilder(), x.getDim(1));
-  Expr mirrored = lengths - 1 - time;
-  return moveAxis(lookUp(x, where(time < lengths, mirrored, time), 1, 1), 0,
-                  axes[0]);
+  return reverseSequences(x, node.input(1), axes[0], axes[1]);
 }
 
 Binding onnx::importOneHot(Node &node) {
@@ -126,16 +120,15 @@ Binding onnx::importNonZero(Node &node) {
 
 /// For each element of a matrix like the last two axes of `x`, how far it lies
 /// above the main diagonal.
-static Expr getDiagonals(Expr x) {
+static Expr getDiagonalsOf(Expr x) {
   expectRankAtLeast(x, 2, "the input");
-  Expr columns = iota(x.getBuilder(), x.getDim(-1));
-  return columns - iota(x.getBuilder(), x.getDim(-2), 0, 2);
+  return getDiagonals(x.getBuilder(), x.getDim(-2), x.getDim(-1));
 }
 
 Binding onnx::importEyeLike(Node &node) {
   Expr x = node.input(0);
   expectRank(x, 2, "the input");
-  return convert(equal(getDiagonals(x), node.getInt("k", 0)),
+  return convert(equal(getDiagonalsOf(x), node.getInt("k", 0)),
                  node.has("dtype") ? toDType(node.getInt("dtype"), "the result")
                                    : x.getDType());
 }
@@ -144,5 +137,5 @@ Binding onnx::importTrilu(Node &node) {
   Expr x = node.input(0);
   Operand diagonal = node.hasInput(1) ? node.getScalar(1) : Operand(0);
   Predicate keep = node.getFlag("upper", true) ? Predicate::GE : Predicate::LE;
-  return where(compare(keep, getDiagonals(x), diagonal), x, 0);
+  return where(compare(keep, getDiagonalsOf(x), diagonal), x, 0);
 }

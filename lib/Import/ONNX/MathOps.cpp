@@ -1,6 +1,7 @@
 //===- MathOps.cpp - Arithmetic, logic and casts --------------------------===//
 
 #include "OpTable.h"
+#include "kiln/Builder/Arrays.h"
 
 #include <cfloat>
 #include <cmath>
@@ -120,11 +121,7 @@ Binding onnx::importPow(Node &node) {
 
 Binding onnx::importReciprocal(Node &node) { return 1 / node.input(0); }
 
-Binding onnx::importSign(Node &node) {
-  Expr x = node.input(0);
-  Expr rest = where(x < 0, -1, x);
-  return where(x > 0, 1, rest);
-}
+Binding onnx::importSign(Node &node) { return sign(node.input(0)); }
 
 Binding onnx::importBitShift(Node &node) {
   if (!node.has("direction"))

@@ -1,6 +1,7 @@
 //===- ShapeOps.cpp - Ops that make and rearrange tensors -----------------===//
 
 #include "OpTable.h"
+#include "kiln/Builder/Arrays.h"
 
 using namespace kiln;
 using namespace kiln::onnx;
@@ -66,11 +67,7 @@ Binding onnx::importRange(Node &node) {
     count = ceilDiv(span, node.getDim(2, "delta"));
     checkDivisor(step, 1);
   }
-  Expr result = convert(
-      iota(builder, builder.getFacts().simplify(maximum(count, 0))), type);
-  if (builder.tryGetDims(step) != Shape{1})
-    result = result * step;
-  return builder.tryGetDims(start) == Shape{0} ? result : result + start;
+  return countFrom(start, step, builder.getFacts().simplify(maximum(count, 0)));
 }
 
 Binding onnx::importShape(Node &node) {
@@ -117,19 +114,7 @@ Binding onnx::importFlatten(Node &node) {
 Binding onnx::importSqueeze(Node &node) {
   Expr x = node.input(0);
   Axes axes = node.getAxesOperand(1).value_or(Axes());
-  if (!axes.empty())
-    return squeeze(x, axes);
-  for (int64_t axis : llvm::seq(x.getRank())) {
-    Dim size = x.getDim(axis);
-    if (size == 1)
-      axes.push_back(axis);
-    else if (!size.isConstant())
-      node.getBuilder().requireAtMost(
-          1, maximum(size - 1, 1 - size),
-          Message("without axes, a size of 1 in ", x.getShape(),
-                  " changes the result's rank; fix the size with --dim"));
-  }
-  return squeeze(x, axes);
+  return axes.empty() ? squeezeAll(x) : squeeze(x, axes);
 }
 
 Binding onnx::importUnsqueeze(Node &node) {
