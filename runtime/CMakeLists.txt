@@ -1,6 +1,6 @@
 # The library that users link. It needs nothing but libc: the compiler also
 # links it into shared objects, without start files or libgcc.
-file(GLOB sources CONFIGURE_DEPENDS core/*.c cpu/*.c state/*.c)
+file(GLOB sources CONFIGURE_DEPENDS core/*.c cpu/*.c cuda/*.c state/*.c)
 add_library(kiln_runtime STATIC ${sources})
 set_target_properties(kiln_runtime PROPERTIES
   C_STANDARD 11
@@ -15,4 +15,4 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
 endif()
 
 find_package(Threads REQUIRED)
-target_link_libraries(kiln_runtime PUBLIC Threads::Threads)
+target_link_libraries(kiln_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})

@@ -95,8 +95,12 @@ static int run(kiln_instance *instance, int64_t entry, const int64_t *dims,
     return kiln_fail_allocation("the workspace", kiln_plan_workspace(plan));
 
   instance->current_call = state;
-  status = plan->entry->run(&instance->context, plan->dims, inputs,
-                            state->outputs, instance->workspace.data);
+  if (instance->gpus)
+    status = kiln_gpus_run(instance->gpus, &instance->context, plan, inputs,
+                           state->outputs, instance->workspace.data);
+  else
+    status = plan->entry->run(&instance->context, plan->dims, inputs,
+                              state->outputs, instance->workspace.data);
   kiln_team_dismiss(&instance->team);
   if (status == KILN_OK)
     instance->last_call = state;

@@ -6,7 +6,6 @@
 #include "kiln/runtime.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -17,10 +16,15 @@ static _Thread_local char last_error[ERROR_BYTES];
 
 const char *kiln_error(void) { return last_error; }
 
+int kiln_fail_with_list(int status, const char *format, va_list arguments) {
+  vsnprintf(last_error, sizeof last_error, format, arguments);
+  return status;
+}
+
 int kiln_fail(int status, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(last_error, sizeof last_error, format, arguments);
+  kiln_fail_with_list(status, format, arguments);
   va_end(arguments);
   return status;
 }

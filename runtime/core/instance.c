@@ -70,6 +70,23 @@ static kiln_instance *allocate(const kiln_model *model) {
   return instance;
 }
 
+static int init_gpus(kiln_instance *instance, const kiln_options *options) {
+  kiln_gpu_options chosen = kiln_get_gpu_options(options);
+  const kiln_model *model = instance->model;
+  if (!kiln_model_gpu(model))
+    return chosen.takes_device_pointers || chosen.has_stream
+               ? kiln_fail(KILN_INVALID_ARGUMENT,
+                           "model '%s' runs on the CPU, so it takes no device "
+                           "pointers or stream; compile it with --target cuda",
+                           model->name)
+               : KILN_OK;
+  int status = kiln_gpus_create(model, &chosen, instance->variables.data,
+                                &instance->gpus);
+  if (status == KILN_OK)
+    instance->context.gpu_constants = kiln_gpus_constants(instance->gpus);
+  return status;
+}
+
 int kiln_create(const kiln_model *model, const kiln_options *options,
                 kiln_instance **instance) {
   if (!instance)
@@ -90,6 +107,8 @@ int kiln_create(const kiln_model *model, const kiln_options *options,
   if (!made)
     return kiln_fail(KILN_OUT_OF_MEMORY, "out of memory for an instance");
   status = kiln_variables_init(&made->variables, model);
+  if (status == KILN_OK)
+    status = init_gpus(made, options);
   if (status != KILN_OK) {
     kiln_destroy(made);
     return status;
@@ -103,6 +122,7 @@ int kiln_create(const kiln_model *model, const kiln_options *options,
 void kiln_destroy(kiln_instance *instance) {
   if (!instance)
     return;
+  kiln_gpus_destroy(instance->gpus);
   kiln_team_free(&instance->team);
   for (int64_t i = 0; i < instance->model->entry_count; ++i)
     free_entry(&instance->entries[i], instance->model->entries[i]);

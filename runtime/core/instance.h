@@ -4,6 +4,7 @@
 #define KILN_RUNTIME_CORE_INSTANCE_H
 
 #include "../cpu/pool.h"
+#include "../cuda/gpus.h"
 #include "buffer.h"
 #include "kiln/abi.h"
 #include "kiln/runtime.h"
@@ -42,6 +43,8 @@ struct kiln_instance {
   kiln_team team;
   kiln_buffer workspace;
   kiln_variables variables;
+  /// Null for a model that runs on the CPU alone.
+  kiln_gpus *gpus;
   /// For the kept outputs whose sizes are known before the call.
   kiln_store store;
   /// The memory that compiled code has asked for with `reserve`.

@@ -6,9 +6,16 @@
 #include "kiln/abi.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 
 /// Checks that `model` is a model whose tables this runtime can read.
 int kiln_check_model(const struct kiln_model *model);
+
+/// What `model` needs of GPUs, or null if it runs on the CPU alone.
+static inline const kiln_abi_gpu *
+kiln_model_gpu(const struct kiln_model *model) {
+  return model->abi_version >= 2 ? model->gpu : NULL;
+}
 
 /// Whether `index` is below `count`. If not, sets an error about a `noun`.
 bool kiln_check_index(const char *noun, int64_t index, int64_t count);

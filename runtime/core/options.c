@@ -10,7 +10,12 @@ enum { MAX_THREADS = 4096 };
 
 struct kiln_options {
   int threads;
+  kiln_gpu_options gpu;
 };
+
+static int refuse_null(void) {
+  return kiln_fail(KILN_INVALID_ARGUMENT, "the options are NULL");
+}
 
 int kiln_options_create(kiln_options **options) {
   if (!options)
@@ -25,7 +30,7 @@ void kiln_options_destroy(kiln_options *options) { free(options); }
 
 int kiln_options_set_threads(kiln_options *options, int threads) {
   if (!options)
-    return kiln_fail(KILN_INVALID_ARGUMENT, "the options are NULL");
+    return refuse_null();
   if (threads < 0 || threads > MAX_THREADS)
     return kiln_fail(
         KILN_INVALID_ARGUMENT,
@@ -33,6 +38,35 @@ int kiln_options_set_threads(kiln_options *options, int threads) {
         MAX_THREADS);
   options->threads = threads;
   return KILN_OK;
+}
+
+int kiln_options_set_gpu(kiln_options *options, int gpu) {
+  if (!options)
+    return refuse_null();
+  if (gpu < 0)
+    return kiln_fail(KILN_INVALID_ARGUMENT,
+                     "there is no GPU %d; they are counted from 0", gpu);
+  options->gpu.first = gpu;
+  return KILN_OK;
+}
+
+int kiln_options_set_device_pointers(kiln_options *options, int allowed) {
+  if (!options)
+    return refuse_null();
+  options->gpu.takes_device_pointers = allowed != 0;
+  return KILN_OK;
+}
+
+int kiln_options_set_stream(kiln_options *options, void *stream) {
+  if (!options)
+    return refuse_null();
+  options->gpu.has_stream = true;
+  options->gpu.stream = stream;
+  return KILN_OK;
+}
+
+kiln_gpu_options kiln_get_gpu_options(const kiln_options *options) {
+  return options ? options->gpu : (kiln_gpu_options){0};
 }
 
 int kiln_choose_threads(const kiln_options *options, int cpus, int *threads) {

@@ -22,9 +22,16 @@ static int serve_call(kiln_abi_context *context, const kiln_model *model,
   return kiln_call(instance, (int)entry, dims, inputs, outputs);
 }
 
+static kiln_gpus *get_gpus(kiln_abi_context *context) {
+  return ((kiln_instance *)context)->gpus;
+}
+
 static void serve_parallel_for(kiln_abi_context *context, kiln_abi_task task,
                                const void *arguments, int64_t count,
                                int64_t grain) {
+  // Let the GPUs work meanwhile, unless this is too brief to split a graph for.
+  if (count > grain && get_gpus(context))
+    kiln_gpus_flush(get_gpus(context));
   kiln_team *team = &((kiln_instance *)context)->team;
   kiln_team_run(team, task, arguments, count, grain);
 }
@@ -79,6 +86,34 @@ static int serve_size_output(kiln_abi_context *context, int64_t index,
   return KILN_OK;
 }
 
+static int serve_reserve_on_gpu(kiln_abi_context *context, int64_t gpu,
+                                int64_t slot, int64_t bytes, void **data) {
+  return kiln_gpus_reserve(get_gpus(context), gpu, slot, bytes, data);
+}
+
+static void serve_launch(kiln_abi_context *context, int64_t gpu, int64_t kernel,
+                         int64_t blocks, const int64_t *arguments,
+                         int64_t count) {
+  kiln_gpus_launch(get_gpus(context), gpu, kernel, blocks, arguments, count);
+}
+
+static void serve_copy_on_gpu(kiln_abi_context *context, int64_t gpu,
+                              void *target, const void *source, int64_t bytes) {
+  kiln_gpus_copy(get_gpus(context), gpu, target, source, bytes);
+}
+
+static void serve_send(kiln_abi_context *context, int64_t channel,
+                       int64_t target_device, void *target,
+                       int64_t source_device, const void *source,
+                       int64_t bytes) {
+  kiln_gpus_send(get_gpus(context), channel, target_device, target,
+                 source_device, source, bytes);
+}
+
+static int serve_recv(kiln_abi_context *context, int64_t channel) {
+  return kiln_gpus_recv(get_gpus(context), channel);
+}
+
 const kiln_abi_services kiln_services = {
     .version = KILN_ABI_VERSION,
     .call = serve_call,
@@ -86,4 +121,9 @@ const kiln_abi_services kiln_services = {
     .fail = serve_fail,
     .reserve = serve_reserve,
     .size_output = serve_size_output,
+    .reserve_on_gpu = serve_reserve_on_gpu,
+    .launch = serve_launch,
+    .copy_on_gpu = serve_copy_on_gpu,
+    .send = serve_send,
+    .recv = serve_recv,
 };

@@ -12,6 +12,11 @@ int64_t kiln_variable_bytes(const kiln_abi_variable *variable) {
   return kiln_tensor_bytes(variable->tensor, variable->tensor->shape);
 }
 
+int64_t kiln_variable_device(const kiln_model *model, int64_t index) {
+  return kiln_model_gpu(model) ? model->variables[index]->tensor->device
+                               : KILN_ABI_HOST;
+}
+
 static bool is_zero(const char *bytes, int64_t count) {
   for (int64_t i = 0; i < count; ++i)
     if (bytes[i])
@@ -34,14 +39,17 @@ int kiln_variables_init(kiln_variables *variables, const kiln_model *model) {
                              KILN_ABI_ALIGNMENT);
   int64_t total = table;
   for (int64_t i = 0; i < model->variable_count && total <= KILN_MAX_BYTES; ++i)
-    total += kiln_align(kiln_variable_bytes(model->variables[i]),
-                        KILN_ABI_ALIGNMENT);
+    if (kiln_variable_device(model, i) == KILN_ABI_HOST)
+      total += kiln_align(kiln_variable_bytes(model->variables[i]),
+                          KILN_ABI_ALIGNMENT);
   if (!kiln_buffer_grow(&variables->block, total))
     return kiln_fail_allocation("the variables", total);
 
   variables->data = (void **)variables->block.data;
   char *next = variables->block.data + table;
   for (int64_t i = 0; i < model->variable_count; ++i) {
+    if (kiln_variable_device(model, i) != KILN_ABI_HOST)
+      continue;
     const kiln_abi_variable *variable = model->variables[i];
     int64_t bytes = kiln_variable_bytes(variable);
     // Untouched, an optimizer's state costs nothing until training starts.

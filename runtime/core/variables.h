@@ -16,8 +16,11 @@ typedef struct kiln_variables {
 /// The bytes of a variable, whose shape is constant.
 int64_t kiln_variable_bytes(const kiln_abi_variable *variable);
 
-/// Allocates the variables of `model` and gives them their first values.
-/// Returns a status.
+/// The GPU that variable `index` lives on, or KILN_ABI_HOST.
+int64_t kiln_variable_device(const struct kiln_model *model, int64_t index);
+
+/// Allocates the table and the variables of `model` that live on the host, and
+/// gives them their first values. Returns a status.
 int kiln_variables_init(kiln_variables *variables,
                         const struct kiln_model *model);
 

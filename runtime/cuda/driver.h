@@ -35,7 +35,10 @@ typedef struct CUgraphExec_st *kiln_cu_executable;
   X(CUDA_ERROR_JIT_COMPILER_NOT_FOUND, 221)                                    \
   X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)                                   \
   X(CUDA_ERROR_ILLEGAL_ADDRESS, 700)                                           \
+  X(CUDA_ERROR_LAUNCH_TIMEOUT, 702)                                            \
   X(CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, 704)                               \
+  X(CUDA_ERROR_HARDWARE_STACK_ERROR, 714)                                      \
+  X(CUDA_ERROR_LAUNCH_FAILED, 719)                                             \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                          \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                          \
   X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)                 \
@@ -168,7 +171,8 @@ typedef struct kiln_cu_copy_node {
 // clang-format on
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
-#define KILN_CU_FIELD(name, symbol, parameters) kiln_cu_result(*name) parameters;
+#define KILN_CU_FIELD(name, symbol, parameters)                                \
+  kiln_cu_result(*name) parameters;
 typedef struct kiln_cu_driver {
   KILN_CU_FUNCTIONS(KILN_CU_FIELD)
 } kiln_cu_driver;

@@ -52,6 +52,29 @@ int kiln_find_variable(const kiln_model *model, const char *name) {
   return (int)index;
 }
 
+int kiln_get_variable(kiln_instance *instance, int64_t index, void *data) {
+  int64_t device = kiln_variable_device(instance->model, index);
+  int64_t bytes = kiln_variable_bytes(instance->model->variables[index]);
+  const void *own = instance->variables.data[index];
+  if (bytes && device != KILN_ABI_HOST)
+    return kiln_gpus_read(instance->gpus, device, data, own, bytes);
+  if (bytes)
+    memcpy(data, own, bytes);
+  return KILN_OK;
+}
+
+int kiln_set_variable(kiln_instance *instance, int64_t index,
+                      const void *data) {
+  int64_t device = kiln_variable_device(instance->model, index);
+  int64_t bytes = kiln_variable_bytes(instance->model->variables[index]);
+  void *own = instance->variables.data[index];
+  if (bytes && device != KILN_ABI_HOST)
+    return kiln_gpus_write(instance->gpus, device, own, data, bytes);
+  if (bytes)
+    memcpy(own, data, bytes);
+  return KILN_OK;
+}
+
 /// Copies the variable `name` to `to`, or else from `from`.
 static int copy(kiln_instance *instance, const char *name, kiln_type type,
                 void *to, const void *from, int64_t count) {
@@ -70,10 +93,10 @@ static int copy(kiln_instance *instance, const char *name, kiln_type type,
                      name, own_count, kiln_type_name(own_type), count,
                      type_name);
   if (to)
-    memcpy(to, instance->variables.data[index], bytes);
-  else if (from)
-    memcpy(instance->variables.data[index], from, bytes);
-  else if (bytes)
+    return kiln_get_variable(instance, index, to);
+  if (from)
+    return kiln_set_variable(instance, index, from);
+  if (bytes)
     return kiln_fail(KILN_INVALID_ARGUMENT,
                      "the data for variable '%s' is NULL", name);
   return KILN_OK;

@@ -228,8 +228,7 @@ static int assign(kiln_instance *instance, const source *file) {
   int status = match(file, model, values);
   for (int64_t i = 0; status == KILN_OK && i < model->variable_count; ++i)
     if (values[i])
-      memcpy(instance->variables.data[i], values[i],
-             kiln_variable_bytes(model->variables[i]));
+      status = kiln_set_variable(instance, i, values[i]);
   free((void *)values);
   return status;
 }

@@ -22,7 +22,45 @@ typedef struct contents {
   size_t header_bytes;
   /// Where the checksum's digits are in the header.
   long checksum_offset;
+  /// A table of where each variable is on the host, and then copies of those
+  /// that live on GPUs.
+  kiln_buffer values;
 } contents;
+
+static bool holds(const contents *file, const kiln_abi_variable *variable) {
+  return file->is_checkpoint || !variable->is_internal;
+}
+
+static bool must_fetch(const contents *file, const kiln_model *model,
+                       int64_t index) {
+  return holds(file, model->variables[index]) &&
+         kiln_variable_device(model, index) != KILN_ABI_HOST;
+}
+
+/// Fills in `file->values`. Returns a status.
+static int fetch_values(contents *file, kiln_instance *instance) {
+  const kiln_model *model = instance->model;
+  int64_t table = model->variable_count * (int64_t)sizeof(void *);
+  int64_t total = table;
+  for (int64_t i = 0; i < model->variable_count; ++i)
+    if (must_fetch(file, model, i))
+      total += kiln_variable_bytes(model->variables[i]);
+  if (!kiln_buffer_reserve(&file->values, total))
+    return kiln_fail_allocation("a copy of the variables", total);
+
+  void **values = (void **)file->values.data;
+  int status = KILN_OK;
+  for (int64_t i = 0, next = table;
+       status == KILN_OK && i < model->variable_count; ++i) {
+    values[i] = instance->variables.data[i];
+    if (must_fetch(file, model, i)) {
+      values[i] = file->values.data + next;
+      next += kiln_variable_bytes(model->variables[i]);
+      status = kiln_get_variable(instance, i, values[i]);
+    }
+  }
+  return status;
+}
 
 static void put_string(const char *text, FILE *out) {
   fputc('"', out);
@@ -64,7 +102,7 @@ static void put_tensors(contents *file, const kiln_instance *instance,
     for (int64_t i = 0; i < instance->model->variable_count; ++i) {
       const kiln_abi_variable *variable = instance->model->variables[i];
       if (kiln_type_size((kiln_type)variable->tensor->type) != width ||
-          (variable->is_internal && !file->is_checkpoint))
+          !holds(file, variable))
         continue;
       if (file->is_checkpoint || file->part_count > 1)
         fputc(',', out);
@@ -72,7 +110,7 @@ static void put_tensors(contents *file, const kiln_instance *instance,
       put_tensor(variable->tensor, offset, offset + bytes, out);
       offset += bytes;
       file->parts[file->part_count++] =
-          (kiln_span){instance->variables.data[i], bytes};
+          (kiln_span){((void **)file->values.data)[i], bytes};
     }
   }
 }
@@ -111,6 +149,22 @@ static void set_checksum(contents *file) {
   memcpy(file->header + file->checksum_offset, digits, KILN_CHECKSUM_DIGITS);
 }
 
+static int write_file(contents *file, kiln_instance *instance, const char *path,
+                      const char *note) {
+  if (kiln_look_up_variable(instance->model, KILN_METADATA_KEY) >= 0)
+    return kiln_fail(KILN_UNSUPPORTED,
+                     "a safetensors file cannot hold a variable called "
+                     "'" KILN_METADATA_KEY "'; rename it in the model");
+  int status = fetch_values(file, instance);
+  if (status != KILN_OK)
+    return status;
+  if (!lay_out(file, instance, note))
+    return kiln_fail(KILN_OUT_OF_MEMORY, "out of memory for '%s'", path);
+  if (file->is_checkpoint)
+    set_checksum(file);
+  return kiln_replace_file(path, file->parts, file->part_count);
+}
+
 static int save(kiln_instance *instance, const char *path, bool is_checkpoint,
                 const char *note) {
   if (!path || !*path)
@@ -119,17 +173,8 @@ static int save(kiln_instance *instance, const char *path, bool is_checkpoint,
   if (status != KILN_OK)
     return status;
   contents file = {.is_checkpoint = is_checkpoint};
-  if (kiln_look_up_variable(instance->model, KILN_METADATA_KEY) >= 0) {
-    status = kiln_fail(KILN_UNSUPPORTED,
-                       "a safetensors file cannot hold a variable called "
-                       "'" KILN_METADATA_KEY "'; rename it in the model");
-  } else if (lay_out(&file, instance, note)) {
-    if (is_checkpoint)
-      set_checksum(&file);
-    status = kiln_replace_file(path, file.parts, file.part_count);
-  } else {
-    status = kiln_fail(KILN_OUT_OF_MEMORY, "out of memory for '%s'", path);
-  }
+  status = write_file(&file, instance, path, note);
+  kiln_buffer_free(&file.values);
   free(file.header);
   free(file.parts);
   return kiln_leave(instance, status);

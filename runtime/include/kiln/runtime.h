@@ -51,7 +51,9 @@ enum {
   /// The system could not read or write a file, as when a disk is full.
   KILN_IO_ERROR = 6,
   /// A file is damaged, or was saved from another model.
-  KILN_BAD_FILE = 7
+  KILN_BAD_FILE = 7,
+  /// A GPU or its driver failed. Variables on GPUs may have changed.
+  KILN_DEVICE_ERROR = 8
 };
 
 /// Element types. A bool is a uint8_t that is 0 or 1; 16-bit floats are passed
@@ -86,6 +88,21 @@ KILN_API void kiln_options_destroy(kiln_options *options);
 /// Sets how many threads, the caller's included, may work on a call. The
 /// default, 0, means KILN_THREADS, or else the CPUs that the process may use.
 KILN_API int kiln_options_set_threads(kiln_options *options, int threads);
+
+/// Sets which of the machine's GPUs, as CUDA counts them, is the model's GPU 0.
+/// Its others follow. The default is 0. A model for the CPU ignores this.
+KILN_API int kiln_options_set_gpu(kiln_options *options, int gpu);
+
+/// If `allowed` is not 0, any input or output of a call may be in the memory of
+/// that GPU, in its primary context. Kept outputs are still on the host.
+KILN_API int kiln_options_set_device_pointers(kiln_options *options,
+                                              int allowed);
+
+/// Makes calls run on `stream`, a CUstream or cudaStream_t of that GPU which
+/// outlives the instance; NULL is the default stream. A call then reads and
+/// writes the GPU's memory in the stream's order, and may return before that is
+/// done. It is always done with the host's memory when it returns.
+KILN_API int kiln_options_set_stream(kiln_options *options, void *stream);
 
 /// Makes an instance of `model`, or sets `*instance` to NULL and fails.
 /// `options` may be NULL, and is not needed afterwards.

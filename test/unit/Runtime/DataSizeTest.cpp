@@ -35,14 +35,17 @@ static int run(kiln_abi_context *context, const int64_t *dims,
 
 static const int64_t kOpen[] = {-1};
 static const char *const kSizes[] = {"n", "count"};
-static const kiln_abi_tensor kX = {"x", KILN_INT64, 1, kOpen, kSizes, 0},
-                             kY = {"y", KILN_INT64, 1, kOpen, kSizes + 1, 1};
+static const kiln_abi_tensor kX = {"x", KILN_INT64,   1, kOpen, kSizes,
+                                   0,   KILN_ABI_HOST},
+                             kY = {"y", KILN_INT64,   1, kOpen, kSizes + 1,
+                                   1,   KILN_ABI_HOST};
 static const kiln_abi_tensor *const kTensors[] = {&kX, &kY};
 static const kiln_abi_entry kEntry = {
     "run", 1, kSizes, 1, kTensors, 1, kTensors + 1, plan, run};
 static const kiln_abi_entry *const kEntries[] = {&kEntry};
 static const kiln_model kRepeat = {
-    KILN_ABI_MAGIC, KILN_ABI_VERSION, "repeat", "", 1, kEntries, 0, nullptr};
+    KILN_ABI_MAGIC, KILN_ABI_VERSION, "repeat", "", 1, kEntries, 0,
+    nullptr,        nullptr};
 
 namespace {
 struct DataSize : testing::Test {

@@ -61,15 +61,14 @@ static const int64_t kPairs[] = {-1, 2}, kOpen[] = {-1, -1};
 static const char *const kPairsText[] = {"rows", "2"};
 static const char *const kOuterText[] = {"a", "b-1"};
 static const char *const kOuterDims[] = {"a", "b"};
-static const kiln_abi_tensor kX = {"x", KILN_FLOAT32, 2, kPairs, kPairsText, 0},
-                             kReversed = {"reversed", KILN_FLOAT32, 2,
-                                          kPairs,     kPairsText,   0},
-                             kCount = {"count", KILN_INT64, 0,
-                                       nullptr, nullptr,    0},
-                             kProduct = {"product", KILN_FLOAT32, 2,
-                                         kOpen,     kOuterText,   0},
-                             kScript = {"script", KILN_UINT8, 0,
-                                        nullptr,  nullptr,    0};
+static const kiln_abi_tensor
+    kX = {"x", KILN_FLOAT32, 2, kPairs, kPairsText, 0, KILN_ABI_HOST},
+    kReversed = {"reversed", KILN_FLOAT32, 2, kPairs, kPairsText,
+                 0,          KILN_ABI_HOST},
+    kCount = {"count", KILN_INT64, 0, nullptr, nullptr, 0, KILN_ABI_HOST},
+    kProduct = {"product", KILN_FLOAT32, 2, kOpen, kOuterText,
+                0,         KILN_ABI_HOST},
+    kScript = {"script", KILN_UINT8, 0, nullptr, nullptr, 0, KILN_ABI_HOST};
 static const kiln_abi_tensor *const kTensors[] = {&kX, &kReversed, &kCount,
                                                   &kProduct, &kScript};
 static const kiln_abi_entry kEntries[] = {
@@ -81,7 +80,8 @@ static const kiln_abi_entry *const kEntryList[] = {kEntries, kEntries + 1,
                                                    kEntries + 2};
 
 const kiln_model kiln::test::kModel = {
-    KILN_ABI_MAGIC, KILN_ABI_VERSION, "sample", "", 3, kEntryList, 0, nullptr};
+    KILN_ABI_MAGIC, KILN_ABI_VERSION, "sample", "", 3, kEntryList, 0,
+    nullptr,        nullptr};
 
 Instance kiln::test::create(const kiln_model &model, int threads) {
   kiln_options *options = nullptr;

@@ -29,11 +29,11 @@ static const int64_t kShape[] = {2, 3}, kLarge[] = {1 << 20, 3};
 static const float kFirst[] = {1, 2, 3, 4, 5, 6}, kRate = 0.5F, kZero = 0;
 static const int8_t kSeven = 7;
 static const kiln_abi_tensor kTensors[] = {
-    {kOddName, KILN_INT8, 1, kShape + 1, nullptr, 0},
-    {"w", KILN_FLOAT32, 2, kShape, nullptr, 0},
-    {KILN_LEARNING_RATE, KILN_FLOAT32, 0, nullptr, nullptr, 0},
-    {"zeros", KILN_FLOAT32, 1, kLarge, nullptr, 0},
-    {"halves", KILN_FLOAT32, 2, kLarge, nullptr, 0}};
+    {kOddName, KILN_INT8, 1, kShape + 1, nullptr, 0, KILN_ABI_HOST},
+    {"w", KILN_FLOAT32, 2, kShape, nullptr, 0, KILN_ABI_HOST},
+    {KILN_LEARNING_RATE, KILN_FLOAT32, 0, nullptr, nullptr, 0, KILN_ABI_HOST},
+    {"zeros", KILN_FLOAT32, 1, kLarge, nullptr, 0, KILN_ABI_HOST},
+    {"halves", KILN_FLOAT32, 2, kLarge, nullptr, 0, KILN_ABI_HOST}};
 static const kiln_abi_variable kVariables[] = {{kTensors, &kSeven, 1, 0},
                                                {kTensors + 1, kFirst, 24, 0},
                                                {kTensors + 2, &kRate, 4, 1},
@@ -45,7 +45,7 @@ static const kiln_abi_variable *const kList[] = {
 /// A model with `count` of those variables.
 static constexpr kiln_model makeModel(int first, int count) {
   return {KILN_ABI_MAGIC, KILN_ABI_VERSION, "state", "", 0, nullptr,
-          count,          kList + first};
+          count,          kList + first,    nullptr};
 }
 static const kiln_model kSmall = makeModel(0, 3),
                         kNoOptimizer = makeModel(0, 2), kBig = makeModel(3, 2);
