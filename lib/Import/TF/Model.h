@@ -38,10 +38,15 @@ struct Variable {
   proto::DataType type = proto::DT_INVALID;
   /// Nothing unless every size is known, from the node or the checkpoint.
   std::optional<SmallVector<int64_t>> shape;
-  /// Whether the model trains it. A GraphDef does not say, so there all do.
+  /// Whether the model trains it. A GraphDef does not say, so there the name
+  /// decides.
   bool trainable = true;
+  /// False for the spare handles of a TF2 model, which no signature uses.
+  bool isCaptured = true;
   /// Where the checkpoint has it, or "".
   std::string checkpointKey;
+  /// For a part of a partitioned variable, where it starts in the stored whole.
+  SmallVector<int64_t> origin;
   /// The value that an initializer or the user gave it, which comes first.
   std::optional<Tensor> value;
 
@@ -118,9 +123,14 @@ public:
   /// The nodes that TensorFlow runs once it has loaded a SavedModel.
   SmallVector<std::string> getLoadTargets() const;
 
+  /// The checkpoint that the variables come from, or null.
+  const Checkpoint *getCheckpoint() const { return checkpoint.get(); }
+
 private:
   void addVariables();
   void restoreVariables(bool isOwnCheckpoint);
+  void describeObjects();
+  void readTrainableCollection();
 
   std::shared_ptr<proto::MetaGraph> file;
   std::unique_ptr<Checkpoint> checkpoint;

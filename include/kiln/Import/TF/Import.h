@@ -18,6 +18,9 @@ namespace tf {
 class Model;
 } // namespace tf
 
+/// The file that has the graph: `path`, or a SavedModel's file if it is a folder.
+std::string getTFGraphPath(StringRef path);
+
 /// Reads a GraphDef, MetaGraphDef or SavedModel, and the index of its
 /// checkpoint, or of the one that `restore` names.
 Expected<std::shared_ptr<tf::Model>> readTF(StringRef path, StringRef restore);

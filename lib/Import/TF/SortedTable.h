@@ -1,0 +1,28 @@
+//===- SortedTable.h - The format of a checkpoint's index -----------------===//
+
+#ifndef KILN_LIB_IMPORT_TF_SORTEDTABLE_H
+#define KILN_LIB_IMPORT_TF_SORTEDTABLE_H
+
+#include "kiln/Support/LLVM.h"
+
+#include <map>
+#include <string>
+
+namespace kiln::tf {
+
+/// Extends the CRC-32C `crc` by `bytes`.
+uint32_t computeCRC32C(StringRef bytes, uint32_t crc = 0);
+
+/// The form in which TensorFlow stores a CRC.
+uint32_t maskCRC(uint32_t crc);
+
+/// Takes a varint off the front of `bytes`, if one is there.
+std::optional<uint64_t> takeVarint(StringRef &bytes);
+
+/// The entries of a table in LevelDB's format, whose checksums are verified.
+/// The values refer to `file`. A BuildError continues a sentence that names it.
+std::map<std::string, StringRef> readSortedTable(StringRef file);
+
+} // namespace kiln::tf
+
+#endif // KILN_LIB_IMPORT_TF_SORTEDTABLE_H
