@@ -1,3 +1,3 @@
 kiln_add_library(KilnDriver KilnAutodiff KilnCodegenCPU KilnConversion KilnEmit
-  KilnImportONNX KilnInterpreter KilnTraining KilnTransforms SchedTransforms
+  KilnImportONNX KilnImportTF KilnInterpreter KilnTraining KilnTransforms SchedTransforms
   ${CMAKE_DL_LIBS})

@@ -118,9 +118,10 @@ static Expected<FuncOp> merge(OwnedModule &module, OwnedModule part,
   return entry;
 }
 
-Expected<OwnedModule> kiln::assembleEntries(const ModelOptions &options,
-                                            ArrayRef<std::string> stored,
-                                            EntryImporter import) {
+Expected<OwnedModule>
+kiln::assembleEntries(const ModelOptions &options, ArrayRef<std::string> stored,
+                      EntryImporter import,
+                      function_ref<Error(mlir::ModuleOp)> finish) {
   Expected<SmallVector<NamedEntry, 0>> entries = listEntries(options, stored);
   if (!entries)
     return entries.takeError();
@@ -143,6 +144,9 @@ Expected<OwnedModule> kiln::assembleEntries(const ModelOptions &options,
                           getStepOptions(options, entries->front()))
                           .moveInto(step))
       return addLossAdvice(std::move(error), *options.training);
+  if (finish)
+    if (Error error = finish(*module))
+      return error;
 
   try {
     SmallVector<std::string> mutables =

@@ -18,10 +18,12 @@ using EntryImporter = function_ref<Expected<OwnedModule>(
     StringRef name, const ImportOptions &options)>;
 
 /// Makes the entries that `options` ask for, the training step among them, in
-/// one module. `stored` names the entries that the file has itself.
-Expected<OwnedModule> assembleEntries(const ModelOptions &options,
-                                      ArrayRef<std::string> stored,
-                                      EntryImporter import);
+/// one module. `stored` names the entries that the file has itself. `finish`,
+/// if given, sees all entries together, before any weight is made a variable.
+Expected<OwnedModule>
+assembleEntries(const ModelOptions &options, ArrayRef<std::string> stored,
+                EntryImporter import,
+                function_ref<Error(mlir::ModuleOp)> finish = nullptr);
 
 } // namespace kiln
 

@@ -92,8 +92,12 @@ static LogicalResult verifySignature(FuncOp entry) {
       return entry.emitError(
                  "the entry takes and gives only !kiln.tensor, not ")
              << type;
-  if (!entry.getBody().hasOneBlock() || entry.getNumResults() == 0)
-    return entry.emitError("the entry needs one block and at least one result");
+  bool writes =
+      entry.walk([](WriteOp) { return mlir::WalkResult::interrupt(); })
+          .wasInterrupted();
+  if (!entry.getBody().hasOneBlock() || (entry.getNumResults() == 0 && !writes))
+    return entry.emitError("the entry needs one block and at least one result, "
+                           "or a write to a variable");
 
   llvm::StringSet<> names;
   SmallVector<StringRef> symbols;

@@ -9,51 +9,16 @@
 #include "kiln/Emit/Interface.h"
 #include "kiln/Emit/Link.h"
 #include "kiln/Import/ONNX/Import.h"
+#include "kiln/Import/TF/Entries.h"
 #include "kiln/Interpreter/Interpreter.h"
 #include "kiln/Support/Text.h"
 #include "kiln/Weights/TensorFiles.h"
 
 #include "mlir/IR/Verifier.h"
-#include "llvm/BinaryFormat/Magic.h"
 #include "llvm/IR/LLVMContext.h"
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/Path.h"
 
 using namespace kiln;
 using mlir::func::FuncOp;
-namespace fs = llvm::sys::fs;
-
-Expected<ModelKind> kiln::identifyModel(StringRef path) {
-  fs::file_status status;
-  if (std::error_code code = fs::status(path, status))
-    return makeError("cannot read " + quote(path) + ": " + code.message());
-  std::string extension = llvm::sys::path::extension(path).lower();
-  if (extension == ".pb" || extension == ".pbtxt" ||
-      fs::exists(path + "/saved_model.pb"))
-    return makeError(quote(path) + " is named as a TensorFlow model, and those "
-                                   "are not supported yet; export it to ONNX");
-  if (fs::is_directory(status))
-    return makeError(quote(path) + " is a folder; give the .onnx file itself");
-  if (extension == ".mlir")
-    return ModelKind::Graph;
-  if (llvm::is_contained({".npy", ".npz", ".safetensors", ".pt", ".pth", ".h5",
-                          ".keras", ".tflite", ".h"},
-                         extension))
-    return makeError(quote(path) + " is not a model that kiln reads; give an "
-                                   ".onnx file, or kiln IR in an .mlir file");
-
-  // Reading the start of a pipe would take it from the importer.
-  llvm::file_magic magic = llvm::file_magic::unknown;
-  if (fs::is_regular_file(status))
-    std::ignore = llvm::identify_magic(path, magic);
-  if (magic == llvm::file_magic::elf_relocatable)
-    return makeError(quote(path) +
-                     " is an object file, which kiln cannot "
-                     "load; give the model, or compile it to .so");
-  if (extension == ".so" || magic == llvm::file_magic::elf_shared_object)
-    return ModelKind::Library;
-  return ModelKind::ONNX;
-}
 
 /// One line that names the node, or else the place in a file of IR.
 static std::string describe(const mlir::Diagnostic &diagnostic) {
@@ -90,8 +55,52 @@ Error Model::takeDiagnostic() {
   return makeError(std::exchange(diagnostic, {}));
 }
 
+Error Model::importTensorFlow(StringRef path, const ModelOptions &options) {
+  SmallVector<EntryOptions, 0> entries;
+  for (const NamedEntry &entry : options.entries)
+    entries.push_back(entry.options);
+  Expected<TFImporter> importer = TFImporter::create(
+      context, path, options, entries, options.seed.value_or(0));
+  if (!importer)
+    return importer.takeError();
+  auto importEntry = [&](StringRef, const ImportOptions &flags) {
+    return importer->importEntry(flags);
+  };
+  auto finish = [&](mlir::ModuleOp merged) -> Error {
+    Expected<NamedTensors> first = importer->finish(merged);
+    if (first && options.training)
+      tfVariables = std::move(*first);
+    return first.takeError();
+  };
+  return assembleEntries(options, kEntryName.str(), importEntry, finish)
+      .moveInto(module);
+}
+
+/// Refuses the flags that only a TensorFlow model has a use for.
+static Error refuseTFFlags(StringRef path, const ModelOptions &options) {
+  StringRef flag = !options.initializers.empty() ? "--init"
+                   : !options.restore.empty()    ? "--restore"
+                   : options.noAsserts           ? "--no-asserts"
+                                                 : "";
+  auto note = [&](const EntryOptions &entry) {
+    if (!entry.signature.empty() || !entry.targets.empty())
+      flag = entry.targets.empty() ? "--signature" : "--run";
+  };
+  note(options);
+  for (const NamedEntry &entry : options.entries)
+    note(entry.options);
+  if (flag.empty())
+    return Error::success();
+  return makeError(flag + " is for TensorFlow models, and " + quote(path) +
+                   " is not one");
+}
+
 Error Model::import(ModelKind kind, StringRef path,
                     const ModelOptions &options) {
+  if (kind == ModelKind::TensorFlow)
+    return importTensorFlow(path, options);
+  if (Error error = refuseTFFlags(path, options))
+    return error;
   OwnedModule graph;
   SmallVector<std::string> stored = {kEntryName.str()};
   if (kind == ModelKind::Graph) {
@@ -105,11 +114,7 @@ Error Model::import(ModelKind kind, StringRef path,
     return graph ? extractEntry(*graph, name, flags)
                  : importONNX(context, path, flags);
   };
-  if (Error error =
-          assembleEntries(options, stored, importEntry).moveInto(module))
-    return error;
-  diagnostic.clear();
-  return failed(mlir::verify(*module)) ? takeDiagnostic() : Error::success();
+  return assembleEntries(options, stored, importEntry).moveInto(module);
 }
 
 Expected<std::unique_ptr<Model>> Model::load(StringRef path,
@@ -124,6 +129,9 @@ Expected<std::unique_ptr<Model>> Model::load(StringRef path,
   std::unique_ptr<Model> model(new Model);
   if (Error error = model->import(*kind, path, options))
     return error;
+  model->diagnostic.clear();
+  if (failed(mlir::verify(*model->module)))
+    return model->takeDiagnostic();
   model->signature = getEntries(*model->module).front();
   model->recompute = options.recompute;
   return model;
@@ -131,6 +139,12 @@ Expected<std::unique_ptr<Model>> Model::load(StringRef path,
 
 Signature Model::getSignature(StringRef name) {
   return kiln::getSignature(module->lookupSymbol<FuncOp>(name));
+}
+
+bool Model::isWritten(StringRef variable) {
+  bool found = false;
+  module->walk([&](WriteOp op) { found |= op.getVariable() == variable; });
+  return found;
 }
 
 Expected<std::unique_ptr<Model>>

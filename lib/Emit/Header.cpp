@@ -36,7 +36,7 @@ Error kiln::checkModelName(StringRef name) {
   return Error::success();
 }
 
-static StringRef getCType(DType type) {
+StringRef kiln::getCType(DType type) {
   // In the order of DType.
   static constexpr llvm::StringLiteral names[] = {
       "uint8_t",  "int8_t",   "int16_t",  "int32_t",  "int64_t",
@@ -45,8 +45,7 @@ static StringRef getCType(DType type) {
   return names[static_cast<int>(type) - static_cast<int>(DType::Bool)];
 }
 
-/// Separates the pairs that would close a comment, open one or be a trigraph.
-static std::string escapeForComment(StringRef text) {
+std::string kiln::escapeForComment(StringRef text) {
   std::string result;
   char previous = ' ';
   for (char c : escapeUnprintable(text)) {

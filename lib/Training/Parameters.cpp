@@ -163,6 +163,8 @@ StringRef build::explainWhyNoParameter(StringRef name, const Weight &weight) {
   Roles roles = findRoles(weight);
   if (roles.isStatistic)
     return "is a running statistic";
+  if (weight.isTrainable)
+    return *weight.isTrainable ? "" : "is not trainable in the model";
   const Tensor *stored = getWeights(weight.type.getContext()).find(name);
   if (weight.isVariable || !stored)
     return "";

@@ -13,6 +13,8 @@ struct Weight {
   /// The results of its `kiln.weight` or `kiln.read` ops.
   SmallVector<Value> values;
   bool isVariable = false, isBaked = false;
+  /// Whether it is a parameter, if the model says.
+  std::optional<bool> isTrainable;
 };
 
 /// Why a floating-point weight does not train by default, as the rest of a

@@ -25,10 +25,15 @@ static bool isDerived(StringRef key) {
 static Weights collectWeights(mlir::ModuleOp module) {
   Weights weights;
   module.walk([&](Operation *op) {
+    auto noteTrainable = [&](Weight &weight) {
+      if (auto mark = op->getAttrOfType<mlir::BoolAttr>(kTrainableAttr))
+        weight.isTrainable = mark.getValue();
+    };
     if (auto variable = dyn_cast<VariableOp>(op)) {
       if (!variable.getInternal()) {
         weights[variable.getName()].type = variable.getType();
         weights[variable.getName()].isVariable = true;
+        noteTrainable(weights[variable.getName()]);
       }
     } else if (auto constant = dyn_cast<WeightOp>(op);
                constant && !isDerived(constant.getKey())) {
@@ -36,6 +41,7 @@ static Weights collectWeights(mlir::ModuleOp module) {
       weight.type = constant.getType();
       weight.values.push_back(constant);
       weight.isBaked |= op->hasAttr(kBakedAttr);
+      noteTrainable(weight);
     }
   });
   module.walk([&](ReadOp op) {
@@ -167,6 +173,8 @@ void build::makeVariables(mlir::ModuleOp module, ArrayRef<std::string> keys) {
     auto variable = symbols.lookup<VariableOp>(weight.getKey());
     if (!variable || variable.getFillAttr())
       return;
+    if (mlir::Attribute mark = weight->getAttr(kTrainableAttr))
+      variable->setAttr(kTrainableAttr, mark);
     OpBuilder ops(weight);
     weight->replaceAllUsesWith(ReadOp::create(
         ops, weight.getLoc(), weight.getType(), variable.getName()));

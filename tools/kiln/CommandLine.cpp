@@ -31,21 +31,23 @@ static constexpr CommandInfo kCommands[] = {
      "Write an object file or shared library, and its C header",
      R"(Usage: kiln compile MODEL -o FILE [flags]
 
-Compiles MODEL, an .onnx file or kiln IR (.mlir), and writes a C header beside
-the result. Open dimensions become arguments unless --dim fixes them.
+Compiles MODEL, and writes a C header beside the result. MODEL is an .onnx file,
+a TensorFlow graph (.pb, .pbtxt, .meta) or SavedModel, or kiln IR (.mlir). Open
+dimensions become arguments unless --dim fixes them.
 
   kiln compile net.onnx -o net.o        # also writes net.h
   cc host.c net.o -Iruntime/include build/lib/libkiln_runtime.a -lm -pthread -ldl
 
   kiln compile net.onnx -o net.so --dim batch=1   # includes the runtime
   kiln compile net.onnx --emit optimized          # shows what was fused
+  kiln compile graph.pb -o g.o --init init --entry train --run train \
+      --entry predict --output y
 )"},
     {Command::Run, "run", "Run a model on inputs from NumPy files",
      R"(Usage: kiln run MODEL --input NAME=F.npy ... [--output NAME=F.npy ...] [flags]
 
-Compiles MODEL, an .onnx file or kiln IR (.mlir), for the inputs given and runs
-it. MODEL may also be an .so from `kiln compile`. Without --output, every output
-is printed.
+Compiles MODEL for the inputs given, and runs it. MODEL is what `kiln compile`
+takes, or an .so that it wrote. Without --output, every output is printed.
 
   kiln run net.onnx --input image=cat.npy --output logits=logits.npy
   kiln run net.so --inputs batch.npz
@@ -53,7 +55,7 @@ is printed.
     {Command::Train, "train", "Train a model's weights on data from files",
      R"(Usage: kiln train MODEL --data NAME=FILE --labels FILE --loss LOSS -o FILE [flags]
 
-Compiles a training step for MODEL, an .onnx file or kiln IR (.mlir), and runs
+Compiles a training step for MODEL, which is what `kiln compile` takes, and runs
 it over the data. A data file is .npy, .npz or IDX, and has a row for each
 example. FILE.npz:KEY is one array of an archive.
 
@@ -71,9 +73,20 @@ open dimension a size.
   kiln bench net.onnx --dim batch=1 --threads 2
   kiln bench net.so --inputs batch.npz
 )"},
-    {Command::Ops, "ops", "List the ONNX ops that kiln imports",
-     "Usage: kiln ops\n\nLists the ONNX ops that kiln imports, in "
-     "Markdown.\n"}};
+    {Command::Ops, "ops", "List the ONNX or TensorFlow ops that kiln imports",
+     "Usage: kiln ops [--tensorflow]\n\nLists the ops that kiln imports, in "
+     "Markdown.\n"},
+    {Command::TFCompile, "tfcompile",
+     "Write an object file and a C++ class, as tfcompile does",
+     R"(Usage: kiln tfcompile --graph=FILE --config=FILE --cpp_class=NAME [flags]
+
+Takes the flags of TensorFlow's tfcompile, and writes a class with the same
+accessors and Run().
+
+  kiln tfcompile --graph=matmul.pb --config=matmul.config.pbtxt \
+      --cpp_class=foo::MatMul --out_header=matmul.h --out_function_object=matmul.o
+  c++ host.cpp matmul.o -Iruntime/include build/lib/libkiln_runtime.a -pthread -ldl
+)"}};
 
 static constexpr unsigned bit(Command command) {
   return 1U << static_cast<unsigned>(command);
@@ -82,6 +95,7 @@ static constexpr unsigned kCompile = bit(Command::Compile),
                           kRun = bit(Command::Run),
                           kBench = bit(Command::Bench), kCalls = kRun | kBench,
                           kTrain = bit(Command::Train),
+                          kTFCompile = bit(Command::TFCompile),
                           kModels = kCompile | kCalls | kTrain, kAll = ~0U;
 /// The commands that can add a training step.
 static constexpr unsigned kTraining = kModels;
@@ -154,11 +168,27 @@ static constexpr FlagInfo kFlags[] = {
     {Flag::Weights, kModels, "--weights", "F.safetensors",
      "Replace weights, under the model's own names and layouts."},
     {Flag::Entry, kCompile, "--entry", "E",
-     "Start the entry NAME_E, which owns the --input, --output, --grad and "
-     "--wrt after it.",
+     "Start the entry NAME_E, which owns the --signature, --input, --output, "
+     "--run, --grad and --wrt after it.",
      true},
     {Flag::Entry, kCalls, "--entry", "E",
      "The entry to call. Default: run, or with --loss train_step."},
+    {Flag::Signature, kCompile, "--signature", "KEY",
+     "The function of a SavedModel. Default: serving_default.", true},
+    {Flag::Signature, kCalls | kTrain, "--signature", "KEY",
+     "The function of a SavedModel. Default: serving_default."},
+    {Flag::Run, kModels, "--run", "NODE",
+     "Run this node of a TensorFlow graph in each call, for its effects.",
+     true},
+    {Flag::Init, kModels, "--init", "NODE",
+     "The node of a TensorFlow graph that gives variables their first values.",
+     true},
+    {Flag::Restore, kModels, "--restore", "PREFIX",
+     "Load variables from a TensorFlow checkpoint, or the newest in a folder."},
+    {Flag::NoAsserts, kModels, "--no-asserts", "",
+     "Drop a TensorFlow model's assertions and numeric checks."},
+    {Flag::StrictPlacement, kModels, "--strict-placement", "",
+     "Fail if a node cannot run on the device that the model asks for."},
     {Flag::Grad, kCompile | kCalls, "--grad", "TENSOR",
      "Add outputs grad.A, grad.B: the gradient of the sum of TENSOR.", true},
     {Flag::Wrt, kCompile | kCalls, "--wrt", "A,B",
@@ -220,14 +250,38 @@ static constexpr FlagInfo kFlags[] = {
     {Flag::Target, kModels, "--target", "cpu", "The kind of device."},
     {Flag::Precision, kModels, "--precision", "f32",
      "Compute in the model's own types."},
+    {Flag::TensorFlow, bit(Command::Ops), "--tensorflow", "",
+     "List TensorFlow's ops instead of ONNX's."},
+    {Flag::Graph, kTFCompile, "--graph", "FILE", "The GraphDef."},
+    {Flag::Config, kTFCompile, "--config", "FILE",
+     "The tf2xla.Config, which lists feeds, fetches and variables."},
+    {Flag::CppClass, kTFCompile, "--cpp_class", "NAME",
+     "The class, with any namespaces: foo::bar::MatMul."},
+    {Flag::OutHeader, kTFCompile, "--out_header", "FILE", "Default: out.h."},
+    {Flag::OutObject, kTFCompile, "--out_function_object", "FILE",
+     "Default: out_model.o."},
+    {Flag::OutMetadata, kTFCompile, "--out_metadata_object", "FILE",
+     "Write an empty object, for a build that links one."},
+    {Flag::Name, kTFCompile, "--entry_point", "NAME",
+     "Prefix of the C symbols. Default: made from the class."},
+    {Flag::Triple, kTFCompile, "--target_triple", "TRIPLE",
+     "Default: this machine's."},
+    {Flag::CPU, kTFCompile, "--target_cpu", "NAME",
+     "Such as x86-64-v3, which also decides the features. Default: this "
+     "machine's."},
+    {Flag::DumpFetchNodes, kTFCompile, "--dump_fetch_nodes", "",
+     "Only print the nodes that the config fetches."},
+    {Flag::Ignored, kTFCompile, "--gen_name_to_index", "",
+     "Has no effect: names can always be looked up."},
+    {Flag::NoAsserts, kTFCompile, "--no-asserts", "",
+     "Drop assertions and numeric checks, as tfcompile does."},
     {Flag::Help, kAll, "--help", "", "Print this help.", true},
     {Flag::Version, bit(Command::None), "--version", "", "Print the version."}};
 
 /// Words that have a meaning in kiln's design, but no implementation.
 static constexpr StringRef kPlannedCommands[] = {"show"};
-static constexpr StringRef kPlannedFlags[] = {
-    "--calibrate", "--emulate",     "--gpu",      "--init",
-    "--run",       "--no-winograd", "--signature"};
+static constexpr StringRef kPlannedFlags[] = {"--calibrate", "--emulate",
+                                              "--gpu", "--no-winograd"};
 
 StringRef kiln::getSpelling(Flag flag) {
   return llvm::find_if(kFlags,
@@ -298,7 +352,11 @@ Error CommandLine::parseFlag(StringRef word, ArrayRef<StringRef> &rest) {
   if (!info)
     return info.takeError();
   if (info->value.empty()) {
-    if (word.contains('='))
+    // Scripts for tfcompile write its switches with a value.
+    if (command == Command::TFCompile && value == "false")
+      return Error::success();
+    if (word.contains('=') &&
+        !(command == Command::TFCompile && value == "true"))
       return makeError(spelling + " takes no value");
   } else {
     if (!word.contains('=') && !rest.empty() && !rest[0].starts_with("--"))

@@ -16,7 +16,15 @@
 
 namespace kiln {
 
-enum class Command : uint8_t { None, Compile, Run, Train, Bench, Ops };
+enum class Command : uint8_t {
+  None,
+  Compile,
+  Run,
+  Train,
+  Bench,
+  Ops,
+  TFCompile
+};
 
 enum class Flag : uint8_t {
   OutputFile,
@@ -31,6 +39,12 @@ enum class Flag : uint8_t {
   Const,
   Weights,
   Entry,
+  Signature,
+  Run,
+  Init,
+  Restore,
+  NoAsserts,
+  StrictPlacement,
   Grad,
   Wrt,
   Recompute,
@@ -68,6 +82,15 @@ enum class Flag : uint8_t {
   CPU,
   Triple,
   Precision,
+  TensorFlow,
+  Graph,
+  Config,
+  CppClass,
+  OutHeader,
+  OutObject,
+  OutMetadata,
+  DumpFetchNodes,
+  Ignored,
   Help,
   Version
 };

@@ -5,6 +5,7 @@
 #include "Options.h"
 #include "kiln/Driver/Model.h"
 #include "kiln/Emit/Interface.h"
+#include "kiln/Import/TF/Import.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/ADT/StringSwitch.h"
@@ -73,7 +74,7 @@ static Expected<Product> getProduct(const CommandLine &line,
 /// Adds an output, unless it would replace a file that the model comes from.
 static Expected<OutputFile &> addOutput(OutputFiles &files, StringRef path,
                                         const CommandLine &line) {
-  SmallVector<std::string> sources = {line.getModel().str(),
+  SmallVector<std::string> sources = {getTFGraphPath(line.getModel()),
                                       line.get(Flag::Weights).str()};
   if (line.getModel().ends_with(".mlir"))
     sources.push_back(getWeightsPath(line.getModel()));
@@ -144,7 +145,8 @@ Error kiln::compileCommand(const CommandLine &line) {
   std::string name =
       line.has(Flag::Name)
           ? line.get(Flag::Name).str()
-          : getDefaultModelName(file->isStream() ? line.getModel() : path);
+          : getDefaultModelName(file->isStream() ? line.getModel().rtrim('/')
+                                                 : path);
   if (line.has(Flag::Name) || *product >= Product::LLVM)
     if (Error error = checkModelName(name))
       return error;

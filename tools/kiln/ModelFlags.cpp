@@ -12,11 +12,14 @@ using namespace kiln;
 
 /// From `kFirstStepFlag` on, they mean nothing without `--loss`.
 static constexpr Flag kModelFlags[] = {
-    Flag::Grad,      Flag::Wrt,          Flag::Recompute,   Flag::Mutable,
-    Flag::Seed,      Flag::Inference,    Flag::Loss,        Flag::LossOn,
-    Flag::Optimizer, Flag::LearningRate, Flag::WeightDecay, Flag::ClipNorm,
-    Flag::Betas,     Flag::Epsilon,      Flag::Momentum,    Flag::Trainable,
-    Flag::Freeze};
+    Flag::Signature,    Flag::Run,         Flag::Init,
+    Flag::Restore,      Flag::NoAsserts,   Flag::StrictPlacement,
+    Flag::Grad,         Flag::Wrt,         Flag::Recompute,
+    Flag::Mutable,      Flag::Seed,        Flag::Inference,
+    Flag::Loss,         Flag::LossOn,      Flag::Optimizer,
+    Flag::LearningRate, Flag::WeightDecay, Flag::ClipNorm,
+    Flag::Betas,        Flag::Epsilon,     Flag::Momentum,
+    Flag::Trainable,    Flag::Freeze};
 static constexpr Flag kFirstStepFlag = Flag::LossOn;
 
 ArrayRef<Flag> kiln::getModelFlags() { return kModelFlags; }
@@ -112,6 +115,10 @@ static Expected<ModelOptions> getSharedOptions(const CommandLine &line) {
           static_cast<ImportOptions &>(options)))
     return error;
   options.mutables = getWords(line, Flag::Mutable);
+  options.initializers = getWords(line, Flag::Init);
+  options.restore = line.get(Flag::Restore);
+  options.noAsserts = line.has(Flag::NoAsserts);
+  options.strictPlacement = line.has(Flag::StrictPlacement);
   options.recompute = line.has(Flag::Recompute);
   if (line.has(Flag::Inference))
     options.mode = Mode::Inference;
@@ -134,12 +141,17 @@ static Expected<ModelOptions> getSharedOptions(const CommandLine &line) {
   return options;
 }
 
-static Error readGradient(const CommandLine &line, EntryOptions &entry) {
+/// Reads the flags of an entry that every command means alike.
+static Error readWork(const CommandLine &line, EntryOptions &entry) {
   if (line.has(Flag::Grad) != line.has(Flag::Wrt))
     return makeError("--grad TENSOR and --wrt NAME,NAME go together");
-  if (!llvm::all_equal(line.getAll(Flag::Grad)))
-    return makeError("--grad is given twice, with different values; give each "
-                     "an --entry of its own");
+  for (Flag flag : {Flag::Grad, Flag::Signature})
+    if (!llvm::all_equal(line.getAll(flag)))
+      return makeError(getSpelling(flag) +
+                       " is given twice, with different values; give each "
+                       "an --entry of its own");
+  entry.signature = line.get(Flag::Signature);
+  entry.targets = getWords(line, Flag::Run);
   entry.grad = line.get(Flag::Grad);
   entry.wrt = getWords(line, Flag::Wrt);
   return Error::success();
@@ -148,7 +160,7 @@ static Error readGradient(const CommandLine &line, EntryOptions &entry) {
 Expected<ModelOptions> kiln::getModelOptions(const CommandLine &line) {
   Expected<ModelOptions> options = getSharedOptions(line);
   if (options)
-    if (Error error = readGradient(line, *options))
+    if (Error error = readWork(line, *options))
       return error;
   return options;
 }
@@ -158,7 +170,7 @@ static Error readEntry(const CommandLine &line, EntryOptions &entry) {
     return error;
   if (Error error = getNames(line, Flag::Output).moveInto(entry.outputs))
     return error;
-  return readGradient(line, entry);
+  return readWork(line, entry);
 }
 
 Expected<ModelOptions> kiln::getCompileOptions(const CommandLine &line) {
@@ -169,7 +181,8 @@ Expected<ModelOptions> kiln::getCompileOptions(const CommandLine &line) {
   if (Error error = readEntry(parts.front(), *options))
     return error;
   for (const CommandLine &part : llvm::drop_begin(parts)) {
-    for (Flag flag : {Flag::Input, Flag::Output, Flag::Grad})
+    for (Flag flag :
+         {Flag::Input, Flag::Output, Flag::Grad, Flag::Signature, Flag::Run})
       if (parts.front().has(flag))
         return makeError(getSpelling(flag) +
                          " must follow the --entry that it belongs to");

@@ -9,8 +9,8 @@
 namespace kiln {
 
 /// Reads what `getImportOptions` does, `--grad`, `--wrt`, and the flags for
-/// variables and training. It leaves `--input`, `--output` and `--entry`, which
-/// each command means in its own way.
+/// TensorFlow, variables and training. It leaves `--input`, `--output` and
+/// `--entry`, which each command means in its own way.
 Expected<ModelOptions> getModelOptions(const CommandLine &line);
 
 /// The same for `kiln compile`, with those three.

@@ -7,6 +7,7 @@
 #include "TrainLoop.h"
 #include "TrainOutput.h"
 #include "kiln/Driver/Model.h"
+#include "kiln/Import/TF/Import.h"
 #include "kiln/Support/InputFile.h"
 #include "kiln/Support/Text.h"
 
@@ -211,7 +212,7 @@ static std::string hash(const NamedTensors &tensors) {
 Expected<RunSettings> Training::describeRun(const NamedTensors &frozen) const {
   static constexpr StringRef kOptimizers[] = {"adam", "adamw", "sgd",
                                               "momentum"};
-  auto file = readFile(line.getModel());
+  auto file = readFile(getTFGraphPath(line.getModel()));
   if (!file)
     return file.takeError();
   const OptimizerOptions &optimizer = options.training->optimizer;
@@ -269,12 +270,14 @@ Error Training::resume(Trainer &trainer, Library &library) {
 }
 
 Error Training::train() {
+  NamedTensors given = model->getTFVariables();
+  given.insert(options.weights.begin(), options.weights.end());
   Expected<std::unique_ptr<Library>> library = model->compile(target, threads);
   if (!library)
     return library.takeError();
   model = nullptr;
   Expected<TrainOutput> output =
-      TrainOutput::create(line, options.weights, (*library)->getWeights());
+      TrainOutput::create(line, given, (*library)->getWeights());
   if (!output)
     return output.takeError();
   if (!schedule.checkpoint.empty())

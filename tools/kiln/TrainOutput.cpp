@@ -4,6 +4,7 @@
 
 #include "Options.h"
 #include "kiln/Import/ONNX/Weights.h"
+#include "kiln/Import/TF/Import.h"
 #include "kiln/Support/Text.h"
 #include "kiln/abi.h"
 
@@ -14,7 +15,7 @@ namespace fs = llvm::sys::fs;
 
 /// Every path that might be a file that the command reads.
 static SmallVector<std::string> getSources(const CommandLine &line) {
-  SmallVector<std::string> sources = {line.getModel().str()};
+  SmallVector<std::string> sources = {getTFGraphPath(line.getModel())};
   if (line.getModel().ends_with(".mlir"))
     sources.push_back(getWeightsPath(line.getModel()));
   for (Flag flag : {Flag::Weights, Flag::Const, Flag::Data, Flag::Labels,
@@ -74,7 +75,7 @@ Expected<TrainOutput> TrainOutput::create(const CommandLine &line,
     return badValue(Flag::OutputFile, output.path,
                     "only an ONNX model can be copied; write .safetensors");
   } else if (std::string beside = getWeightsPath(output.model);
-             fs::exists(beside)) {
+             *kind == ModelKind::Graph && fs::exists(beside)) {
     if (Error error = readSafetensors(beside).moveInto(own))
       return error;
   }

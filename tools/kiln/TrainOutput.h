@@ -17,8 +17,9 @@ Error checkTrainingOutputs(const CommandLine &line);
 /// stands alone.
 class TrainOutput {
 public:
-  /// `replaced` is what `--weights` gave, and `variables` what will be trained.
-  /// Fails now if the format could not hold them later.
+  /// `replaced` is what `--weights` or TensorFlow's variables gave, and
+  /// `variables` what will be trained. Fails now if the format could not hold
+  /// them later.
   static Expected<TrainOutput> create(const CommandLine &line,
                                       const NamedTensors &replaced,
                                       const NamedTensors &variables);

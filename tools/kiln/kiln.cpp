@@ -2,6 +2,7 @@
 
 #include "Commands.h"
 #include "kiln/Import/ONNX/Import.h"
+#include "kiln/Import/TF/Import.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -91,8 +92,13 @@ static Error dispatch(ArrayRef<StringRef> words) {
   case Command::Bench:
     return benchCommand(*line);
   case Command::Ops:
-    printSupportedONNXOps(llvm::outs());
+    if (line->has(Flag::TensorFlow))
+      printSupportedTFOps(llvm::outs());
+    else
+      printSupportedONNXOps(llvm::outs());
     return Error::success();
+  case Command::TFCompile:
+    return tfcompileCommand(*line);
   }
   llvm_unreachable("unknown command");
 }

@@ -7,6 +7,9 @@
 
 namespace kiln::build {
 
+/// A bool on a variable or weight, if the model says whether it is trained.
+inline constexpr llvm::StringLiteral kTrainableAttr = "kiln.trainable";
+
 /// The variable `name` of `module`, which is added if it is new. It starts as
 /// the stored weight of that name.
 VariableOp declareVariable(mlir::ModuleOp module, StringRef name,

@@ -16,7 +16,7 @@
 namespace kiln {
 
 /// What a MODEL on the command line is.
-enum class ModelKind : uint8_t { ONNX, Graph, Library };
+enum class ModelKind : uint8_t { ONNX, TensorFlow, Graph, Library };
 
 /// Decides by the name, then by the first bytes. It refuses a missing file, and
 /// formats that kiln cannot import.
@@ -45,6 +45,14 @@ public:
 
   /// That of the entry `name`, which must exist, before anything is lowered.
   Signature getSignature(StringRef name);
+
+  /// Whether an entry writes `variable`, before anything is lowered.
+  bool isWritten(StringRef variable);
+
+  /// What the variables of a TensorFlow model start as, if it is being trained.
+  const std::map<std::string, Tensor> &getTFVariables() const {
+    return tfVariables;
+  }
 
   /// Writes the C header for every entry, before anything is lowered.
   Error writeHeader(const Target &target, StringRef name, OutputFile &file);
@@ -78,6 +86,7 @@ private:
   Model();
 
   Error import(ModelKind kind, StringRef path, const ModelOptions &options);
+  Error importTensorFlow(StringRef path, const ModelOptions &options);
 
   Error lower(const Target &target, Stage stage);
 
@@ -91,6 +100,7 @@ private:
   StringRef runtime;
   /// What the interpreter has left in the variables, once it has run.
   std::optional<VariableValues> values;
+  std::map<std::string, Tensor> tfVariables;
   std::string diagnostic;
 };
 

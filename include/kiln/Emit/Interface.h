@@ -31,6 +31,12 @@ void addInterface(llvm::Module &module, StringRef name,
                   ArrayRef<Signature> entries, const Target &target,
                   SmallVector<VariableSpec, 0> variables = {});
 
+/// The C type of an element: "float", "uint8_t".
+StringRef getCType(DType type);
+
+/// Separates the pairs that would close a comment, open one or be a trigraph.
+std::string escapeForComment(StringRef text);
+
 /// Writes the header, which is valid C99 and C++ whatever the tensors' names.
 void writeHeader(StringRef name, ArrayRef<Signature> entries,
                  const Target &target, raw_ostream &os);

@@ -1,2 +1,2 @@
 kiln_add_protobuf(KilnTFFormat TFFormat)
-kiln_add_library(KilnImportTF KilnBuilder KilnTFFormat)
+kiln_add_library(KilnImportTF KilnBuilder KilnInterpreter KilnTFFormat)

@@ -26,7 +26,8 @@ static std::string readNewestPrefix(StringRef statePath) {
   StringRef newest = state.model_checkpoint_path();
   llvm::SmallString<128> beside(llvm::sys::path::parent_path(statePath));
   llvm::SmallString<128> relative(beside);
-  llvm::sys::path::append(beside, newest.substr(newest.find_last_of("/\\") + 1));
+  llvm::sys::path::append(beside,
+                          newest.substr(newest.find_last_of("/\\") + 1));
   if (fs::exists(beside + ".index"))
     return beside.str().str();
   if (llvm::sys::path::is_absolute(newest))
@@ -54,7 +55,8 @@ static std::string findPrefix(StringRef path) {
   if (ending == "index" || ending == "meta" || ending.starts_with("data-"))
     return stem.str();
   if (fs::exists(path))
-    fail(quote(path), " is not a checkpoint that kiln reads, which has an .index "
+    fail(quote(path),
+         " is not a checkpoint that kiln reads, which has an .index "
          "file; load it in TensorFlow and save it with tf.train.Checkpoint");
   return path.str();
 }
@@ -137,8 +139,8 @@ void Checkpoint::readObjects() {
     fail("the checkpoint ", quote(prefix), " has a malformed list of objects");
 }
 
-static SmallVector<int64_t> getShape(const proto::BundleEntry &entry,
-                                     StringRef name) {
+static SmallVector<int64_t> getStoredShape(const proto::BundleEntry &entry,
+                                           StringRef name) {
   std::optional<SmallVector<int64_t>> shape = getSizes(entry.shape());
   if (!shape ||
       !getCheckedByteSize(toDType(entry.dtype(), quote(name)), *shape))
@@ -148,7 +150,7 @@ static SmallVector<int64_t> getShape(const proto::BundleEntry &entry,
 
 Tensor Checkpoint::readWhole(const proto::BundleEntry &entry, StringRef name) {
   DType type = toDType(entry.dtype(), quote(name));
-  SmallVector<int64_t> shape = getShape(entry, name);
+  SmallVector<int64_t> shape = getStoredShape(entry, name);
   if (getCheckedByteSize(type, shape) != entry.size())
     fail("the checkpoint has ", entry.size(), " bytes for ", quote(name),
          ", which is ", describeTensor(type, shape));
@@ -191,8 +193,9 @@ static std::string getSliceKey(StringRef name,
   return key;
 }
 
-/// Calls `visit` with the byte offsets, in `whole` and in `part`, and the length
-/// of each row of a part that starts at `origin`. Fails unless it lies within.
+/// Calls `visit` with the byte offsets, in `whole` and in `part`, and the
+/// length of each row of a part that starts at `origin`. Fails unless it lies
+/// within.
 static void forEachRow(const Tensor &whole, const Tensor &part,
                        ArrayRef<int64_t> origin, StringRef name,
                        function_ref<void(int64_t, int64_t, int64_t)> visit) {
@@ -222,7 +225,7 @@ Tensor Checkpoint::read(const std::string &key) {
   const proto::BundleEntry &entry = entries.at(key);
   if (entry.slices().empty())
     return readWhole(entry, key);
-  Tensor whole(toDType(entry.dtype(), quote(key)), getShape(entry, key));
+  Tensor whole(toDType(entry.dtype(), quote(key)), getStoredShape(entry, key));
   int64_t covered = 0;
   for (const proto::BundleEntry::Slice &slice : entry.slices()) {
     const proto::BundleEntry *stored = find(getSliceKey(key, slice));

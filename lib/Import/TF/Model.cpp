@@ -41,8 +41,9 @@ tf::Model::Model(StringRef path, StringRef restore)
     checkpoint = std::make_unique<Checkpoint>(restore);
   } else if (hasOwn) {
     if (!fs::exists(own + ".index"))
-      fail("the SavedModel's checkpoint '", own, ".index' is missing; keep the ",
-           "folder 'variables' beside ", quote(graphPath));
+      fail("the SavedModel's checkpoint '", own,
+           ".index' is missing; keep the ", "folder 'variables' beside ",
+           quote(graphPath));
     checkpoint = std::make_unique<Checkpoint>(own);
   }
   describeObjects();

@@ -68,13 +68,13 @@ void tf::Model::addVariables() {
 }
 
 /// The restorations of the saver that the model names, or else of any.
-static SmallVector<Restoration, 0>
-findSaved(const tf::Model &model, const proto::MetaGraph &file) {
+static SmallVector<Restoration, 0> findSaved(const tf::Model &model,
+                                             const proto::MetaGraph &file) {
   if (file.has_saver_def())
     return findRestorations(
         model, findAncestors(model, file.saver_def().restore_op_name()));
-  return findRestorations(
-      model, llvm::to_vector(llvm::make_pointer_range(model.getGraph().node())));
+  return findRestorations(model, llvm::to_vector(llvm::make_pointer_range(
+                                     model.getGraph().node())));
 }
 
 /// Names the variables that a TF2 model's functions capture as Python does:
@@ -162,7 +162,8 @@ void tf::Model::restoreVariables(bool isOwnCheckpoint) {
       assign(variable, variable.name);
   };
 
-  // The ops in a bare GraphDef may be for another checkpoint, so names go first.
+  // The ops in a bare GraphDef may be for another checkpoint, so names go
+  // first.
   if (!file->has_saver_def())
     assignByName();
   for (const Restoration &saved : findSaved(*this, *file))

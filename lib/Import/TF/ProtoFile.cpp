@@ -45,10 +45,12 @@ ProtoFile::ProtoFile(const Twine &path)
     fail(quote(this->path), " is larger than the 2 GiB that its format allows");
   // The tags of a binary message are control characters, and come early.
   constexpr size_t kSampleSize = 4096;
-  isText = llvm::none_of(contents.take_front(kSampleSize).bytes(),
-                         [](uint8_t c) { return c < ' ' && !llvm::isSpace(c); });
+  isText =
+      llvm::none_of(contents.take_front(kSampleSize).bytes(),
+                    [](uint8_t c) { return c < ' ' && !llvm::isSpace(c); });
   if (isText && contents.ltrim().starts_with("<"))
-    fail(quote(this->path), " is a web page, not a model; download the raw file");
+    fail(quote(this->path),
+         " is a web page, not a model; download the raw file");
 }
 
 bool ProtoFile::parseBinary(pb::Message &message) const {
@@ -117,9 +119,9 @@ static proto::MetaGraph &chooseMetaGraph(proto::SavedModel &saved,
 bool ProtoFile::parseModel(proto::MetaGraph &model) const {
   std::string first = isText ? getFirstField() : "";
   // Only a SavedModel starts with a number: field 1, its schema's version.
-  bool isSavedModel = isText ? first == "saved_model_schema_version" ||
-                                   first == "meta_graphs"
-                             : contents.starts_with("\x08");
+  bool isSavedModel =
+      isText ? first == "saved_model_schema_version" || first == "meta_graphs"
+             : contents.starts_with("\x08");
   isSavedModel |= StringRef(path).ends_with("saved_model.pb") && !isText &&
                   contents.starts_with("\x12");
   if (isSavedModel) {

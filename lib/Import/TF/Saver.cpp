@@ -28,9 +28,14 @@ const proto::Function *tf::findCallee(const Model &model,
 }
 
 SmallVector<const proto::Node *> tf::findAncestors(const Model &model,
-                                                   ArrayRef<std::string> roots) {
+                                                   ArrayRef<std::string> roots,
+                                                   ArrayRef<std::string> fed) {
   llvm::SetVector<const proto::Node *> found;
   auto add = [&](StringRef input) {
+    input.consume_back(":0");
+    if (llvm::is_contained(fed, input) ||
+        llvm::is_contained(fed, (input + ":0").str()))
+      return;
     if (const proto::Node *node = model.findNode(getProducerName(input)))
       found.insert(node);
   };
@@ -91,7 +96,8 @@ StringRef RestoreScope::getString(const proto::Node &user, int index,
   auto [entry, isNew] = strings.try_emplace(node);
   if (isNew)
     entry->second = readStrings(node->attr().at("value").tensor());
-  return element < entry->second.size() ? StringRef(entry->second[element]) : "";
+  return element < entry->second.size() ? StringRef(entry->second[element])
+                                        : "";
 }
 
 /// The starts in "10 4 5,5:-": the whole's sizes, then a range for each axis.

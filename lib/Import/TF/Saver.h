@@ -13,9 +13,11 @@ StringRef getProducerName(StringRef input);
 /// The function that `node` calls, or null.
 const proto::Function *findCallee(const Model &model, const proto::Node &node);
 
-/// The nodes of the main graph that `roots` depend on, themselves included.
+/// The nodes of the main graph that `roots` depend on, themselves included,
+/// if the tensors `fed` are given.
 SmallVector<const proto::Node *> findAncestors(const Model &model,
-                                               ArrayRef<std::string> roots);
+                                               ArrayRef<std::string> roots,
+                                               ArrayRef<std::string> fed = {});
 
 struct Restoration {
   const proto::Node *handle;

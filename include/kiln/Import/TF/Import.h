@@ -18,7 +18,8 @@ namespace tf {
 class Model;
 } // namespace tf
 
-/// The file that has the graph: `path`, or a SavedModel's file if it is a folder.
+/// The file that has the graph: `path`, or a SavedModel's file if it is a
+/// folder.
 std::string getTFGraphPath(StringRef path);
 
 /// Reads a GraphDef, MetaGraphDef or SavedModel, and the index of its
