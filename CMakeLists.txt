@@ -51,6 +51,7 @@ foreach(folder
     lib/Conversion
     lib/Codegen/Common
     lib/Codegen/CPU
+    lib/Codegen/GPU
     lib/Emit
     lib/Driver
     lib/Graph

@@ -2,11 +2,11 @@
 
 #include "kiln/Emit/MachineCode.h"
 
+#include "kiln/Target/LLVMPasses.h"
+
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/LegacyPassManager.h"
-#include "llvm/IR/Verifier.h"
-#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Target/TargetMachine.h"
 
 using namespace kiln;
@@ -35,11 +35,6 @@ Error kiln::optimize(llvm::Module &module, const Target &target) {
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
 
-  std::string complaint;
-  if (llvm::raw_string_ostream os(complaint); llvm::verifyModule(module, &os))
-    return makeError("kiln generated invalid code, which is a bug in kiln: " +
-                     StringRef(complaint).rtrim());
-
   uint64_t dataBytes = 0;
   for (const llvm::GlobalVariable &global : module.globals())
     dataBytes += getSize(global);
@@ -48,22 +43,7 @@ Error kiln::optimize(llvm::Module &module, const Target &target) {
                      " MiB, and an object can hold " +
                      Twine(kMaxDataBytes >> 20) +
                      "; compile the model in parts with --input and --output");
-
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager callGraphs;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(machine.get());
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(callGraphs);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, callGraphs, modules);
-  llvm::ModulePassManager passes;
-  if (Error error = builder.parsePassPipeline(passes, kPipeline))
-    return error;
-  passes.run(module, modules);
-  return Error::success();
+  return runLLVMPasses(module, *machine, kPipeline);
 }
 
 /// Makes weights declarations, so that the text cannot link without them.

@@ -5,6 +5,7 @@
 #include "Kiln/Transforms/Passes.h"
 #include "Sched/Transforms/Passes.h"
 #include "kiln/Codegen/CPU/Passes.h"
+#include "kiln/Codegen/GPU/Passes.h"
 #include "kiln/Conversion/Passes.h"
 
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
@@ -16,6 +17,7 @@ int main(int argc, char **argv) {
   // What a scheduled module is written in.
   kiln::createKilnToSched()->getDependentDialects(registry);
   kiln::createGenerateCPU()->getDependentDialects(registry);
+  kiln::createGenerateGPU()->getDependentDialects(registry);
 
   mlir::registerTransformsPasses();
   kiln::registerKilnTransformsPasses();
@@ -24,6 +26,7 @@ int main(int argc, char **argv) {
   kiln::registerKilnConversionPasses();
   kiln::sched::registerSchedPasses();
   kiln::registerKilnCPUPasses();
+  kiln::registerKilnGPUPasses();
   mlir::PassPipelineRegistration<>(
       "kiln-optimize-graph", "Runs all that comes between import and fusion",
       kiln::buildGraphOptimizationPipeline);

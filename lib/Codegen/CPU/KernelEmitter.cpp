@@ -15,23 +15,9 @@ namespace kiln::codegen::cpu {
 /// Less work than this costs more to hand to another core than to do.
 static constexpr int64_t kMinCyclesPerThread = 8000;
 
-SmallVector<Int> delinearize(Int index, ArrayRef<Int> grid) {
-  SmallVector<Int> point(grid.size());
-  const Int *outermost = llvm::find_if(grid, [](Int n) { return !n.is(1); });
-  for (size_t axis : llvm::reverse(llvm::seq(grid.size()))) {
-    if (&grid[axis] == outermost) {
-      point[axis] = index;
-      break;
-    }
-    point[axis] = index % grid[axis];
-    index = index / grid[axis];
-  }
-  return point;
-}
-
 KernelEmitter::KernelEmitter(ModuleEmitter &module, LLVM::LLVMFuncOp function,
                              func::FuncOp kernel, LLVM::LLVMFuncOp task)
-    : Emitter(module, function), task(task), isTask(function == task) {
+    : KernelBody(module, function), task(task), isTask(function == task) {
   for (BlockArgument argument : kernel.getArguments())
     arguments[argument] = loadField(
         argument.getType().isIndex() ? getI64Type() : getPointerType(),

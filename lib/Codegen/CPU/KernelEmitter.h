@@ -9,13 +9,13 @@
 #ifndef KILN_LIB_CODEGEN_CPU_KERNELEMITTER_H
 #define KILN_LIB_CODEGEN_CPU_KERNELEMITTER_H
 
-#include "kiln/Codegen/Common/Emitter.h"
+#include "kiln/Codegen/Common/StageEmitter.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace kiln::codegen::cpu {
 
-class KernelEmitter : public Emitter {
+class KernelEmitter : public KernelBody {
 public:
   /// Emits both functions for `kernel`, and returns the launch function. That
   /// takes the context and an array with an 8-byte field for each argument.
@@ -23,10 +23,8 @@ public:
   emit(ModuleEmitter &module, mlir::func::FuncOp kernel,
        function_ref<void(KernelEmitter &)> generate);
 
-  /// The pointer or i64 for an argument of the kernel, or null for other
-  /// values.
-  Value lookUp(Value argument) const { return arguments.lookup(argument); }
-  Int getSize(mlir::OpFoldResult size);
+  Value lookUp(Value argument) override { return arguments.lookup(argument); }
+  Int getSize(mlir::OpFoldResult size) override;
 
   /// Runs `body` at every point of a grid, in parallel, in row-major order
   /// within a thread. `cycles` is a rough cost of one point. Call this once.
@@ -42,9 +40,6 @@ private:
   bool isTask;
   DenseMap<Value, Value> arguments;
 };
-
-/// The point of `grid` that is `index`-th in row-major order.
-SmallVector<Int> delinearize(Int index, ArrayRef<Int> grid);
 
 } // namespace kiln::codegen::cpu
 

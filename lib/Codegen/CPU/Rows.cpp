@@ -1,7 +1,8 @@
 //===- Rows.cpp - Vectors along the last reduction loop -------------------===//
 
-#include "Arithmetic.h"
 #include "Generators.h"
+
+#include "kiln/Codegen/Common/Arithmetic.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 

@@ -1,7 +1,8 @@
 //===- ScalarLoops.cpp - Kernels that are already loops -------------------===//
 
-#include "Arithmetic.h"
 #include "Generators.h"
+
+#include "kiln/Codegen/Common/Arithmetic.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

@@ -16,10 +16,16 @@ namespace kiln::codegen {
 // Int
 //===----------------------------------------------------------------------===//
 
-template <typename Op, typename... Flags>
-Int emitBinary(Int a, Int b, Flags... flags) {
-  Emitter &e = *(a.emitter ? a.emitter : b.emitter);
-  return e.wrap(Op::create(e, e.getValue(a), e.getValue(b), flags...));
+/// The function in which both can be had.
+Emitter &getEmitter(Int a, Int b) {
+  return *(!a.emitter || (b.emitter && b.emitter->isOnGPU()) ? b : a).emitter;
+}
+
+template <typename Op>
+static Int emitBinary(Int a, Int b) {
+  Emitter &e = getEmitter(a, b);
+  Value x = e.getValue(a);
+  return e.wrap(Op::create(e, x, e.getValue(b)));
 }
 
 static std::optional<std::pair<int64_t, int64_t>> getConstants(Int a, Int b) {
@@ -63,15 +69,17 @@ Int operator/(Int a, Int b) {
     return 0;
   if (auto known = getConstants(a, b))
     return known->first / known->second;
-  return b.is(1) ? a : emitBinary<arith::DivUIOp>(a, b);
+  return b.is(1) ? a : getEmitter(a, b).divide(a, b);
 }
 
 Int operator%(Int a, Int b) {
   if (a.is(0) || b.is(0) || b.is(1))
     return 0;
-  auto known = getConstants(a, b);
-  return known ? known->first % known->second
-               : emitBinary<arith::RemUIOp>(a, b);
+  if (auto known = getConstants(a, b))
+    return known->first % known->second;
+  if (getEmitter(a, b).isOnGPU() && !b.asConstant())
+    return a - a / b * b;
+  return emitBinary<arith::RemUIOp>(a, b);
 }
 
 Int ceilDiv(Int a, Int b) { return (a + (b - 1)) / b; }
@@ -79,6 +87,20 @@ Int ceilDiv(Int a, Int b) { return (a + (b - 1)) / b; }
 Int product(ArrayRef<Int> factors) {
   return std::accumulate(factors.begin(), factors.end(), Int(1),
                          std::multiplies());
+}
+
+SmallVector<Int> delinearize(Int index, ArrayRef<Int> grid) {
+  SmallVector<Int> point(grid.size());
+  const Int *outermost = llvm::find_if(grid, [](Int n) { return !n.is(1); });
+  for (size_t axis : llvm::reverse(llvm::seq(grid.size()))) {
+    if (&grid[axis] == outermost) {
+      point[axis] = index;
+      break;
+    }
+    point[axis] = index % grid[axis];
+    index = index / grid[axis];
+  }
+  return point;
 }
 
 //===----------------------------------------------------------------------===//
@@ -150,9 +172,17 @@ LLVM::GlobalOp ModuleEmitter::getWeight(StringRef key) {
 Emitter::Emitter(ModuleEmitter &module, LLVM::LLVMFuncOp function)
     : ImplicitLocOpBuilder(UnknownLoc::get(function.getContext()),
                            function.getContext()),
-      module(module), target(module.target),
+      module(module), target(module.target), intType(getI64Type()),
       entry(function.addEntryBlock(*this)) {
   setInsertionPointToEnd(entry);
+}
+
+Emitter::Emitter(ModuleEmitter &module, Block &entry, Emitter &launcher,
+                 Type intType)
+    : ImplicitLocOpBuilder(launcher.getLoc(), launcher.getContext()),
+      module(module), target(module.target), launcher(&launcher),
+      intType(intType), entry(&entry) {
+  setInsertionPointToEnd(&entry);
 }
 
 Value Emitter::getConstant(TypedAttr value) {
@@ -166,9 +196,26 @@ Value Emitter::getConstant(TypedAttr value) {
 }
 
 Value Emitter::getValue(Int number) {
-  return number.value ? number.value
-                      : getConstant(getI64IntegerAttr(number.constant));
+  if (number.value)
+    return isFromLauncher(number) ? capture(number) : number.value;
+  return getConstant(
+      getIntegerAttr(intType, APInt(64, number.constant, /*isSigned=*/true)
+                                  .trunc(intType.getIntOrFloatBitWidth())));
 }
+
+Value Emitter::capture(Int) {
+  llvm_unreachable("only a GPU kernel uses integers of another function");
+}
+
+Value Emitter::resize(Value value, Type type) {
+  if (value.getType() == type)
+    return value;
+  if (value.getType().getIntOrFloatBitWidth() > type.getIntOrFloatBitWidth())
+    return arith::TruncIOp::create(*this, type, value);
+  return arith::ExtSIOp::create(*this, type, value);
+}
+
+Int Emitter::divide(Int a, Int b) { return emitBinary<arith::DivUIOp>(a, b); }
 
 Value Emitter::compare(arith::CmpIPredicate predicate, Int a, Int b) {
   if (auto known = getConstants(a, b))
@@ -183,6 +230,14 @@ Int Emitter::select(Value condition, Int a, Int b) {
     return matchPattern(condition, m_Zero()) ? b : a;
   return wrap(
       arith::SelectOp::create(*this, condition, getValue(a), getValue(b)));
+}
+
+Value Emitter::both(Value a, Value b) {
+  if (!a || !b)
+    return a ? a : b;
+  if (matchPattern(a, m_Constant()))
+    std::swap(a, b);
+  return createOrFold<arith::AndIOp>(a, b);
 }
 
 Values Emitter::loop(Int begin, Int end, Int step, ValueRange carried,
@@ -241,6 +296,18 @@ void Emitter::when(Value condition, function_ref<void()> body) {
   });
 }
 
+void Emitter::choose(Value condition, function_ref<void()> onTrue,
+                     function_ref<void()> onFalse) {
+  if (matchPattern(condition, m_Constant()))
+    return matchPattern(condition, m_Zero()) ? onFalse() : onTrue();
+  auto branch = scf::IfOp::create(*this, condition, /*withElseRegion=*/true);
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(branch.thenBlock());
+  onTrue();
+  setInsertionPointToStart(branch.elseBlock());
+  onFalse();
+}
+
 Type Emitter::getPointerType() { return getType<LLVM::LLVMPointerType>(); }
 
 Value Emitter::advance(Value pointer, Type type, Int index) {
@@ -250,9 +317,14 @@ Value Emitter::advance(Value pointer, Type type, Int index) {
                              ValueRange(getValue(index)));
 }
 
-static unsigned getAlignment(Type type) {
-  type = getElementTypeOrSelf(type);
-  return type.isIntOrFloat() ? type.getIntOrFloatBitWidth() / 8 : 8;
+unsigned Emitter::getAlignment(Type type) const {
+  Type element = getElementTypeOrSelf(type);
+  unsigned bytes =
+      element.isIntOrFloat() ? element.getIntOrFloatBitWidth() / 8 : 8;
+  auto vector = dyn_cast<VectorType>(type);
+  return vector && isOnGPU()
+             ? llvm::MinAlign(bytes * vector.getNumElements(), 16)
+             : bytes;
 }
 
 Value Emitter::load(Type type, Value pointer) {

@@ -18,9 +18,13 @@ using Values = SmallVector<Value>;
 
 class Emitter;
 
-/// An i64 in generated code, or a number that is known now. Arithmetic folds
-/// what it can, so one generator serves constant and run-time sizes, and a
-/// constant size costs nothing.
+/// An integer in generated code, or a number that is known now. Arithmetic
+/// folds what it can, so one generator serves constant and run-time sizes, and
+/// a constant size costs nothing.
+///
+/// In the same way, arithmetic among the integers of a function that launches a
+/// GPU kernel stays in that function, and the kernel is passed the results that
+/// it uses.
 class Int {
 public:
   Int(int64_t constant = 0) : constant(constant) {}
@@ -33,8 +37,7 @@ public:
 
 private:
   friend class Emitter;
-  template <typename Op, typename... Flags>
-  friend Int emitBinary(Int a, Int b, Flags... flags);
+  friend Emitter &getEmitter(Int a, Int b);
 
   Emitter *emitter = nullptr;
   Value value;
@@ -53,12 +56,18 @@ Int operator%(Int a, Int b);
 Int ceilDiv(Int a, Int b);
 Int product(ArrayRef<Int> factors);
 
+/// The point of `grid` that is `index`-th in row-major order.
+SmallVector<Int> delinearize(Int index, ArrayRef<Int> grid);
+
 /// What the functions of one module share.
 class ModuleEmitter {
 public:
-  ModuleEmitter(mlir::ModuleOp module, const Target &target)
+  ModuleEmitter(mlir::Operation *module, const Target &target)
       : target(target), symbols(module),
-        builder(module.getLoc(), module.getContext()) {}
+        builder(module->getLoc(), module->getContext()) {}
+
+  /// Adds a symbol that is in no module yet, renaming it if it must.
+  void add(mlir::Operation *symbol) { symbols.insert(symbol); }
 
   /// Adds an empty function that only this module can call, or a public one.
   mlir::LLVM::LLVMFuncOp addFunction(const Twine &name, Type result,
@@ -93,17 +102,31 @@ inline constexpr llvm::StringLiteral kWeightAttr = "kiln.weight";
 class Emitter : public mlir::ImplicitLocOpBuilder {
 public:
   Emitter(ModuleEmitter &module, mlir::LLVM::LLVMFuncOp function);
+  virtual ~Emitter() = default;
+
+  bool isOnGPU() const { return launcher != nullptr; }
+  /// The type of an Int: i64, or i32 in a GPU kernel whose indices all fit.
+  Type getIntType() const { return intType; }
 
   Value getArgument(unsigned index) { return entry->getArgument(index); }
   Value getConstant(mlir::TypedAttr value);
   Value getValue(Int number);
-  Int wrap(Value value) { return {*this, value}; }
+  Int wrap(Value value) { return {*this, resize(value, intType)}; }
+  /// Truncates or sign-extends an integer.
+  Value resize(Value value, Type type);
+  /// For `operator/`, where an operand is not a constant.
+  virtual Int divide(Int a, Int b);
 
   Value compare(mlir::arith::CmpIPredicate predicate, Int a, Int b);
   Value isLess(Int a, Int b) {
     return compare(mlir::arith::CmpIPredicate::slt, a, b);
   }
+  Value isEqual(Int a, Int b) {
+    return compare(mlir::arith::CmpIPredicate::eq, a, b);
+  }
   Int select(Value condition, Int a, Int b);
+  /// The conjunction of two conditions, of which a null one holds.
+  Value both(Value a, Value b);
 
   /// `for (i = begin; i < end; i += step)`, with values carried round the loop.
   /// A loop of one or no known trips is not emitted as a loop.
@@ -121,11 +144,15 @@ public:
   Values when(Value condition, ValueRange otherwise,
               function_ref<Values()> body);
   void when(Value condition, function_ref<void()> body);
+  /// `condition ? onTrue() : onFalse()`.
+  void choose(Value condition, function_ref<void()> onTrue,
+              function_ref<void()> onFalse);
 
   Type getPointerType();
   /// `pointer + index`, in elements of `type`.
   Value advance(Value pointer, Type type, Int index);
-  /// Loads and stores assume the alignment of an element, never of a vector.
+  /// On a CPU, loads and stores assume the alignment of an element. A GPU has
+  /// no unaligned access, so a vector there is aligned to its size or 16 bytes.
   Value load(Type type, Value pointer);
   void store(Value value, Value pointer);
   /// Entry `index` of an array of 8-byte fields.
@@ -141,7 +168,21 @@ public:
   ModuleEmitter &module;
   const Target &target;
 
+protected:
+  /// For a GPU kernel that the code of `launcher` starts.
+  Emitter(ModuleEmitter &module, mlir::Block &entry, Emitter &launcher,
+          Type intType);
+  /// Brings an integer of the launcher into the kernel.
+  virtual Value capture(Int number);
+  bool isFromLauncher(Int number) const {
+    return number.value && number.emitter != this;
+  }
+
 private:
+  unsigned getAlignment(Type type) const;
+
+  Emitter *launcher = nullptr;
+  Type intType;
   mlir::Block *entry;
   DenseMap<mlir::Attribute, Value> constants;
 };

@@ -6,8 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Arithmetic.h"
-#include "NestEmitter.h"
+#include "kiln/Codegen/Common/Arithmetic.h"
+#include "kiln/Codegen/Common/StageEmitter.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -15,7 +15,7 @@
 
 using namespace mlir;
 
-namespace kiln::codegen::cpu {
+namespace kiln::codegen {
 namespace {
 
 /// A vector, or the scalar in lane 0 and how much each next lane adds.
@@ -28,18 +28,21 @@ struct LaneValue {
 
 class Vectorizer {
 public:
-  Vectorizer(KernelEmitter &e, const Point &point) : e(e), point(point) {}
+  Vectorizer(KernelBody &e, const Point &point) : e(e), point(point) {}
   Values run(Block &block, ValueRange arguments);
 
 private:
   LaneValue lookUp(Value value);
+  Value toI64(Int number) {
+    return e.resize(e.getValue(number), e.getI64Type());
+  }
   Value toVector(LaneValue lanes);
   LaneValue emit(Operation *op);
   LaneValue emitLoad(memref::LoadOp op);
   LaneValue emitIf(scf::IfOp op);
   std::optional<LaneValue> emitStepping(Operation *op);
 
-  KernelEmitter &e;
+  KernelBody &e;
   const Point &point;
   DenseMap<Value, LaneValue> values;
 };
@@ -61,7 +64,7 @@ Value Vectorizer::toVector(LaneValue lanes) {
     return vector;
   Value steps =
       arith::MulIOp::create(e, getLaneNumbers(e, e.getI64Type(), width),
-                            splat(e, e.getValue(lanes.step), width));
+                            splat(e, toI64(lanes.step), width));
   return arith::AddIOp::create(e, vector, steps);
 }
 
@@ -107,7 +110,7 @@ LaneValue Vectorizer::emitIf(scf::IfOp op) {
 
 LaneValue Vectorizer::emit(Operation *op) {
   if (auto index = dyn_cast<linalg::IndexOp>(op))
-    return {e.getValue(point.indices[index.getDim()]),
+    return {toI64(point.indices[index.getDim()]),
             int64_t(point.vectorLoop == int64_t(index.getDim()))};
   if (auto load = dyn_cast<memref::LoadOp>(op))
     return emitLoad(load);
@@ -143,9 +146,9 @@ Values Vectorizer::run(Block &block, ValueRange arguments) {
   return results;
 }
 
-Values vectorizeBody(KernelEmitter &e, Block &body, const Point &point,
+Values vectorizeBody(KernelBody &e, Block &body, const Point &point,
                      ValueRange arguments) {
   return Vectorizer(e, point).run(body, arguments);
 }
 
-} // namespace kiln::codegen::cpu
+} // namespace kiln::codegen

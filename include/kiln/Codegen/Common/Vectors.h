@@ -1,14 +1,14 @@
 //===- Vectors.h - Vectors with some lanes in use -------------------------===//
 
-#ifndef KILN_LIB_CODEGEN_CPU_VECTORS_H
-#define KILN_LIB_CODEGEN_CPU_VECTORS_H
+#ifndef KILN_CODEGEN_COMMON_VECTORS_H
+#define KILN_CODEGEN_COMMON_VECTORS_H
 
 #include "kiln/Codegen/Common/Emitter.h"
 
-namespace kiln::codegen::cpu {
+namespace kiln::codegen {
 
 /// A vector of `width` lanes, of which the first `active` matter. The rest
-/// never touch memory, and load as zero.
+/// never touch memory, and load as zero. On a GPU, all lanes are active.
 struct Lanes {
   int64_t width;
   Int active;
@@ -47,6 +47,6 @@ Value gatherLanes(Emitter &e, Type type, Value pointer, Value positions,
 Value reduceLanes(Emitter &e, Value vector,
                   function_ref<Value(Value, Value)> combine);
 
-} // namespace kiln::codegen::cpu
+} // namespace kiln::codegen
 
-#endif // KILN_LIB_CODEGEN_CPU_VECTORS_H
+#endif // KILN_CODEGEN_COMMON_VECTORS_H

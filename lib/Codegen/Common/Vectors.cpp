@@ -5,14 +5,14 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Vectors.h"
+#include "kiln/Codegen/Common/Vectors.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
-namespace kiln::codegen::cpu {
+namespace kiln::codegen {
 
 Type withElementType(Type like, Type element) {
   auto vector = dyn_cast<VectorType>(like);
@@ -52,8 +52,7 @@ Value getLaneNumbers(Emitter &e, Type type, int64_t width) {
 }
 
 Value getMask(Emitter &e, Lanes lanes) {
-  Value active =
-      arith::TruncIOp::create(e, e.getI32Type(), e.getValue(lanes.active));
+  Value active = e.resize(e.getValue(lanes.active), e.getI32Type());
   return arith::CmpIOp::create(e, arith::CmpIPredicate::slt,
                                getLaneNumbers(e, e.getI32Type(), lanes.width),
                                splat(e, active, lanes.width));
@@ -78,6 +77,15 @@ static Value getPositions(Emitter &e, Int stride, int64_t width) {
 Value gatherLanes(Emitter &e, Type type, Value pointer, Value positions,
                   Lanes lanes) {
   auto vectorType = VectorType::get(lanes.width, type);
+  if (e.isOnGPU()) {
+    Value result = e.getConstant(e.getZeroAttr(vectorType));
+    for (int64_t lane : llvm::seq(*lanes.active.asConstant())) {
+      Int position = e.wrap(vector::ExtractOp::create(e, positions, lane));
+      result = vector::InsertOp::create(
+          e, e.load(type, e.advance(pointer, type, position)), result, lane);
+    }
+    return result;
+  }
   return LLVM::masked_gather::create(
       e, vectorType, getPointers(e, type, pointer, positions),
       getMask(e, lanes), e.getConstant(e.getZeroAttr(vectorType)),
@@ -150,4 +158,4 @@ Value reduceLanes(Emitter &e, Value vector,
   return vector::ExtractOp::create(e, vector, 0);
 }
 
-} // namespace kiln::codegen::cpu
+} // namespace kiln::codegen

@@ -1,8 +1,8 @@
 //===- Arithmetic.cpp - One op on scalars or vectors ----------------------===//
 
-#include "Arithmetic.h"
+#include "kiln/Codegen/Common/Arithmetic.h"
 
-#include "Vectors.h"
+#include "kiln/Codegen/Common/Vectors.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -15,7 +15,7 @@
 using namespace mlir;
 using namespace mlir::arith;
 
-namespace kiln::codegen::cpu {
+namespace kiln::codegen {
 
 Type getMachineType(Type type) {
   if (type.isIndex())
@@ -142,13 +142,15 @@ static Value narrowFloat(Formula f, Value x, bool isBFloat) {
 // Functions
 //===----------------------------------------------------------------------===//
 
-/// Calls the C library's function for `op` on each lane.
+/// Calls the C library's function for `op`, or libdevice's, on each lane.
 static Value callLibrary(Emitter &e, Operation *op, ValueRange operands) {
   Type type = op->getResult(0).getType();
-  StringRef stem = isa<math::PowFOp>(op) ? "pow" : op->getName().stripDialect();
+  StringRef stem = isa<math::PowFOp>(op) ? "pow"
+                   : isa<RemFOp>(op)     ? "fmod"
+                                         : op->getName().stripDialect();
   auto function = e.module.getLibraryFunction(
-      (stem + (type.isF32() ? "f" : "")).str(), type,
-      SmallVector<Type>(operands.size(), type));
+      ((e.isOnGPU() ? "__nv_" : "") + stem + (type.isF32() ? "f" : "")).str(),
+      type, SmallVector<Type>(operands.size(), type));
   Value result = operands.front();
   if (!isVector(result))
     return LLVM::CallOp::create(e, function, operands).getResult();
@@ -267,6 +269,9 @@ Value emitArithmetic(Emitter &e, Operation *op, ValueRange operands) {
     return emitExtremum(
         f, isa<MaximumFOp>(op) ? CmpFPredicate::OGT : CmpFPredicate::OLT, x,
         operands[1]);
+  // LLVM's remainder for a GPU is x - trunc(x / y) * y, which is not exact.
+  if (isa<RemFOp>(op) && e.isOnGPU())
+    return callLibrary(e, op, operands);
   if (isa<math::MathDialect>(op->getDialect()))
     if (Value result = emitFunction(f, op, operands))
       return result;
@@ -278,4 +283,4 @@ Value emitArithmetic(Emitter &e, Operation *op, ValueRange operands) {
   return copy->getResult(0);
 }
 
-} // namespace kiln::codegen::cpu
+} // namespace kiln::codegen

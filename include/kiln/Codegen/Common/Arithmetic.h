@@ -1,11 +1,11 @@
 //===- Arithmetic.h - One op on scalars or vectors ------------------------===//
 
-#ifndef KILN_LIB_CODEGEN_CPU_ARITHMETIC_H
-#define KILN_LIB_CODEGEN_CPU_ARITHMETIC_H
+#ifndef KILN_CODEGEN_COMMON_ARITHMETIC_H
+#define KILN_CODEGEN_COMMON_ARITHMETIC_H
 
 #include "kiln/Codegen/Common/Emitter.h"
 
-namespace kiln::codegen::cpu {
+namespace kiln::codegen {
 
 /// The type that generated code holds a kernel's scalar in. f16 and bf16 are
 /// i16, since LLVM's own handling calls helpers that C libraries lack.
@@ -16,6 +16,6 @@ Value emitConstant(Emitter &e, mlir::TypedAttr value);
 /// or all vectors of one width.
 Value emitArithmetic(Emitter &e, mlir::Operation *op, ValueRange operands);
 
-} // namespace kiln::codegen::cpu
+} // namespace kiln::codegen
 
-#endif // KILN_LIB_CODEGEN_CPU_ARITHMETIC_H
+#endif // KILN_CODEGEN_COMMON_ARITHMETIC_H
