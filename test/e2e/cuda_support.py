@@ -55,10 +55,7 @@ class Assembled:
 
 def split_kernels(ptx):
     """The text of each kernel, by its name."""
-    return {
-        match[1]: match[0]
-        for match in re.finditer(r"\.entry (\w+)\(.*?^}$(?=\n(?!\t))", ptx, re.S | re.M)
-    }
+    return {text.split("(")[0]: text for text in ptx.split(".entry ")[1:]}
 
 
 def assemble(ptx, chip):
