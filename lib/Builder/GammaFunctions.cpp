@@ -8,6 +8,7 @@
 
 #include "kiln/Builder/ControlFlow.h"
 #include "kiln/Builder/Special.h"
+#include "kiln/Builder/Variables.h"
 
 #include <cmath>
 #include <numbers>
@@ -218,6 +219,12 @@ Expr build::incompleteGamma(Expr shape, Expr point, bool upper) {
   Expr y = where(upper ? ~isLow : isLow, part, 1 - part);
   y = where(isInside, y, toDouble(upper ? ~isEnd : isEnd));
   return convert(where(isValid, y, kNaN), shape.getDType());
+}
+
+Expr build::incompleteGammaSlope(Expr a, Expr x) {
+  // A value of its own, since x may be computed from a.
+  a = a.getBuilder().create<OpaqueOp>(broadcastOperands({a, x})[0].getValue());
+  return gradient(incompleteGamma(a, x, /*upper=*/false), a).front();
 }
 
 Expr build::incompleteBeta(Expr first, Expr second, Expr point) {

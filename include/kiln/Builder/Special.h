@@ -35,6 +35,8 @@ Expr zeta(Expr s, Expr q);
 
 /// The regularized incomplete gamma function, from 0 to x or from x on.
 Expr incompleteGamma(Expr a, Expr x, bool upper);
+/// The derivative of the lower one by `a`.
+Expr incompleteGammaSlope(Expr a, Expr x);
 /// The regularized incomplete beta function.
 Expr incompleteBeta(Expr a, Expr b, Expr x);
 

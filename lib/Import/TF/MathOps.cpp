@@ -6,7 +6,6 @@
 #include "kiln/Builder/Bits.h"
 #include "kiln/Builder/ControlFlow.h"
 #include "kiln/Builder/Special.h"
-#include "kiln/Builder/Variables.h"
 
 #include <cmath>
 #include <numbers>
@@ -387,41 +386,5 @@ KILN_BINARY(BitwiseOr, x | y)
 KILN_BINARY(BitwiseXor, apply<XorOp>(x, y))
 KILN_BINARY(LeftShift, apply<ShlOp>(x, limitShift(y)))
 KILN_BINARY(RightShift, apply<ShrOp>(x, limitShift(y)))
-
-//===----------------------------------------------------------------------===//
-// Special functions
-//===----------------------------------------------------------------------===//
-
-static Expr expectFloat(Expr x) {
-  if (!isFloat(x.getDType()))
-    fail("the operand must be a float, but has type ", x.getDType());
-  return x;
-}
-
-KILN_UNARY(Erfc, erfc(expectFloat(x)))
-KILN_UNARY(Erfinv, inverseErf(expectFloat(x)))
-KILN_UNARY(Ndtri, inverseNormal(expectFloat(x)))
-KILN_UNARY(Lgamma, logGamma(expectFloat(x)))
-KILN_UNARY(Digamma, digamma(expectFloat(x)))
-KILN_UNARY(BesselI0, besselI(0, expectFloat(x)))
-KILN_UNARY(BesselI1, besselI(1, expectFloat(x)))
-KILN_UNARY(BesselI0e, scaledBesselI(0, expectFloat(x)))
-KILN_UNARY(BesselI1e, scaledBesselI(1, expectFloat(x)))
-KILN_BINARY(Polygamma, polygamma(expectFloat(x), y))
-KILN_BINARY(Zeta, zeta(expectFloat(x), y))
-KILN_BINARY(Igamma, incompleteGamma(expectFloat(x), y, /*upper=*/false))
-KILN_BINARY(Igammac, incompleteGamma(expectFloat(x), y, /*upper=*/true))
-
-TF_IMPORTER(IgammaGradA) {
-  auto [a, x] = getOperands(node);
-  // A value of its own, since x may be computed from a.
-  a = node.getBuilder().create<OpaqueOp>(expectFloat(a).getValue());
-  return gradient(incompleteGamma(a, x, /*upper=*/false), a).front();
-}
-
-TF_IMPORTER(Betainc) {
-  auto [a, b] = getOperands(node);
-  return incompleteBeta(expectFloat(a), b, node.input(2));
-}
 
 } // namespace kiln::tf

@@ -1,7 +1,8 @@
 //===- RandomOps.cpp - Ops that draw random numbers -----------------------===//
 //
-// A stateless op, and one with a seed, gives TensorFlow's numbers. Any other
-// takes a key from the model's generator.
+// A stateless op, and one with a seed, gives TensorFlow's numbers, unless its
+// distribution has parameters. Any other takes a key from the model's
+// generator.
 //
 //===----------------------------------------------------------------------===//
 
@@ -10,6 +11,7 @@
 #include "kiln/Builder/Arrays.h"
 #include "kiln/Builder/ControlFlow.h"
 #include "kiln/Builder/DataSizes.h"
+#include "kiln/Builder/Distributions.h"
 #include "kiln/Builder/Random.h"
 #include "kiln/Builder/Variables.h"
 
@@ -208,6 +210,60 @@ TF_IMPORTER(RandomShuffle) {
              return Trip{{scatterAt(order[0], swap[1], moved, 0)}, {chosen}};
            });
   return lookUp(x, results.back(), 0);
+}
+
+//===----------------------------------------------------------------------===//
+// Distributions with parameters
+//===----------------------------------------------------------------------===//
+
+/// Draws from `distribution`, whose parameters are the last `count` inputs.
+static Expr drawWith(Node &node, int64_t count,
+                     function_ref<Expr(Expr, ArrayRef<Expr>)> distribution) {
+  Shape shape = toSizes(node.input(0), "the shape");
+  int64_t first = node.getNumInputs() - count;
+  SmallVector<Expr> parameters = node.getInputs(first);
+  DType type =
+      node.has("dtype") ? node.getType("dtype") : parameters.front().getDType();
+  // A stateful op has a sample of each of its parameters, or a row.
+  if (!isStateless(node) && count == 1)
+    llvm::append_range(shape, parameters.front().getShape());
+  for (Expr &x : parameters) {
+    if (!isStateless(node) && count > 1 && x.getRank() == 1)
+      x = alongAxis(x, 0, std::ssize(shape));
+    x = broadcastTo(convert(x, DType::F64), shape);
+  }
+  Philox stream = !isStateless(node) ? getStatefulStream(node, 1)
+                  : first == 2       ? Philox::fromSeed(node.input(1))
+                                     : getKeyedStream(node);
+  return convert(distribution(view(stream.drawBits(1, true), {}), parameters),
+                 type);
+}
+
+TF_IMPORTER(RandomGamma) {
+  return drawWith(node, 1, [](Expr key, ArrayRef<Expr> alpha) {
+    return randomGamma(key, alpha[0]);
+  });
+}
+
+TF_IMPORTER(RandomPoissonV2) {
+  return drawWith(node, 1, [](Expr key, ArrayRef<Expr> rate) {
+    return randomPoisson(key, rate[0]);
+  });
+}
+
+TF_IMPORTER(StatelessRandomBinomial) {
+  return drawWith(node, 2, [](Expr key, ArrayRef<Expr> parameters) {
+    return randomBinomial(key, parameters[0], parameters[1]);
+  });
+}
+
+TF_IMPORTER(ParameterizedTruncatedNormal) {
+  return drawWith(node, 4, [](Expr key, ArrayRef<Expr> parameters) {
+    Expr mean = parameters[0], deviation = parameters[1];
+    Expr low = (parameters[2] - mean) / deviation;
+    Expr high = (parameters[3] - mean) / deviation;
+    return randomNormalBetween(key, low, high) * deviation + mean;
+  });
 }
 
 } // namespace kiln::tf

@@ -1,0 +1,157 @@
+//===- SolverOps.cpp - Linear systems and determinants --------------------===//
+//
+// Each is a loop with one trip for each row, over the whole batch at once.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Node.h"
+#include "kiln/Builder/Arrays.h"
+#include "kiln/Builder/ControlFlow.h"
+
+#include <cmath>
+
+namespace kiln::tf {
+
+static Expr flip(Expr matrices) { return moveAxis(matrices, -1, -2); }
+
+static Expr getSquares(Node &node) {
+  Expr x = node.input(0);
+  expectRankAtLeast(x, 2, "the input");
+  if (!isFloat(x.getDType()))
+    fail("the input must be a float, but has type ", x.getDType());
+  Shape shape(x.getShape());
+  shape.back() = x.getDim(-2);
+  return conform(x, shape, "a square matrix");
+}
+
+static Expr getSystem(Node &node) {
+  return node.getFlag("adjoint") ? flip(getSquares(node)) : getSquares(node);
+}
+
+/// Row or column `k`, as a matrix.
+static Expr getLine(Expr x, int64_t axis, Expr k) {
+  return lookUp(x, unsqueeze(k, 0), axis);
+}
+
+static Expr getRowNumbers(Expr x) {
+  return iota(x.getBuilder(), x.getDim(-2), 0, 2);
+}
+
+static void checkPivots(Expr pivots) {
+  pivots.getBuilder().check(~reduceAll(Combiner::Max, equal(pivots, 0)),
+                            Message("the matrix is not invertible"));
+}
+
+/// Runs `step` for each row of `x`, which gives the next `x` and a pivot of
+/// shape [..., 1, 1]. Gives the last `x`, and the pivots along a first axis.
+static std::pair<Expr, Expr>
+sweep(Expr x, function_ref<std::pair<Expr, Expr>(Expr x, Expr k)> step,
+      bool backward = false) {
+  Builder &builder = x.getBuilder();
+  Exprs results = scan(builder, x.getDim(-2), x, iota(builder, x.getDim(-2)),
+                       [&](ArrayRef<Expr> carried, ArrayRef<Expr> k) {
+                         auto [next, pivot] = step(carried[0], k[0]);
+                         return Trip{{next}, {squeeze(pivot, {-2, -1})}};
+                       },
+                       {.reverse = backward});
+  return {results[0], results[1]};
+}
+
+/// Gauss-Jordan elimination with partial pivoting, on the leading square of
+/// `x`. The product of the pivots is the determinant.
+static std::pair<Expr, Expr> eliminate(Expr x) {
+  return sweep(x, [](Expr x, Expr k) {
+    Expr rows = getRowNumbers(x), isPivot = equal(rows, k);
+    Expr sizes = apply<AbsOp>(getLine(x, -1, k));
+    Expr best = argReduce(Combiner::Max, where(rows < k, -1, sizes), -2, true);
+    Expr order = where(equal(rows, best), k, rows);
+    x = lookUp(x, squeeze(where(isPivot, best, order), -1), -2,
+               x.getRank() - 2);
+
+    Expr row = getLine(x, -2, k), pivot = getLine(row, -1, k);
+    row = row / where(equal(pivot, 0), 1, pivot);
+    x = where(isPivot, row, x - getLine(x, -1, k) * row);
+    Expr negated = -pivot;
+    return std::pair(x, where(equal(best, k), pivot, negated));
+  });
+}
+
+/// The right-hand sides, with the batch that they share with `matrices`.
+static Expr fitSides(Expr sides, Expr matrices) {
+  expectRankAtLeast(sides, 2, "the right-hand side");
+  Shape shape(sides.getShape());
+  shape.end()[-2] = matrices.getDim(-1);
+  sides = conform(sides, shape, "the right-hand side");
+  Shape column(matrices.getShape());
+  column.back() = 1;
+  return broadcastTo(sides, broadcastShapes(sides.getBuilder(), shape, column));
+}
+
+static Expr solve(Expr matrices, Expr sides) {
+  sides = fitSides(sides, matrices);
+  auto [reduced, pivots] = eliminate(concat({matrices, sides}, -1));
+  checkPivots(pivots);
+  return take(reduced, -1, matrices.getDim(-1), sides.getDim(-1));
+}
+
+TF_IMPORTER(MatrixSolve) {
+  Expr matrices = getSystem(node);
+  return solve(matrices, node.input(1));
+}
+
+TF_IMPORTER(MatrixInverse) {
+  Expr x = getSystem(node);
+  Expr above = getDiagonals(node.getBuilder(), x.getDim(-1), x.getDim(-1));
+  return solve(x, convert(equal(above, 0), x.getDType()));
+}
+
+TF_IMPORTER(MatrixDeterminant) {
+  return reduce(Combiner::Mul, eliminate(getSquares(node)).second, 0, false);
+}
+
+TF_IMPORTER(LogMatrixDeterminant) {
+  Builder &builder = node.getBuilder();
+  Expr pivots = eliminate(getSquares(node)).second;
+  Expr logarithms = apply<LogOp>(apply<AbsOp>(pivots));
+  node.setOutput(1, node.narrow(reduce(Combiner::Add, logarithms, 0, false)));
+  Expr signs = sign(builder.create<StopGradientOp>(pivots.getValue()));
+  return reduce(Combiner::Mul, signs, 0, false);
+}
+
+TF_IMPORTER(MatrixTriangularSolve) {
+  Expr matrices = getSystem(node);
+  bool isLower = node.getFlag("lower") != node.getFlag("adjoint");
+  auto [solution, pivots] = sweep(
+      fitSides(node.input(1), matrices),
+      [&](Expr x, Expr k) {
+        Expr rows = getRowNumbers(x), column = getLine(matrices, -1, k);
+        Expr pivot = getLine(column, -2, k), row = getLine(x, -2, k) / pivot;
+        Expr isLater = isLower ? rows > k : rows < k;
+        x = where(isLater, x - where(isLater, column, 0) * row, x);
+        return std::pair(where(equal(rows, k), row, x), pivot);
+      },
+      /*backward=*/!isLower);
+  checkPivots(pivots);
+  return solution;
+}
+
+TF_IMPORTER(Cholesky) {
+  Builder &builder = node.getBuilder();
+  Expr input = getSquares(node);
+  Dim size = input.getDim(-1);
+  // Only the lower triangle is read, but the gradient is symmetric.
+  Expr symmetric = withGradient(
+      input, input, [](Expr seed) { return Exprs{(seed + flip(seed)) * 0.5}; });
+  auto [factor, pivots] = sweep(symmetric, [&](Expr x, Expr k) {
+    Expr column = getLine(x, -1, k), pivot = getLine(column, -2, k);
+    column = column / apply<SqrtOp>(pivot);
+    column = where(getRowNumbers(x) < k, 0, column);
+    Expr rest = x - column * flip(column);
+    return std::pair(where(equal(iota(builder, size), k), column, rest), pivot);
+  });
+  Expr isDefinite = reduce(Combiner::Min, pivots > 0, 0, false);
+  factor = where(unsqueeze(isDefinite, {-2, -1}), factor, double(NAN));
+  return where(getDiagonals(builder, size, size) > 0, 0, factor);
+}
+
+} // namespace kiln::tf
