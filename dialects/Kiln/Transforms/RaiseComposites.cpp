@@ -1,9 +1,8 @@
 //===- RaiseComposites.cpp - Recognising spelled-out composites -----------===//
 
+#include "Kiln/Transforms/Matching.h"
 #include "Kiln/Transforms/Passes.h"
-#include "Kiln/Transforms/Rewriting.h"
-
-#include "llvm/ADT/SmallPtrSet.h"
+#include "Kiln/Transforms/RaiseNorms.h"
 
 #include <array>
 #include <cmath>
@@ -15,141 +14,10 @@ namespace kiln {
 } // namespace kiln
 
 using namespace kiln;
+using namespace kiln::matching;
 
 //===----------------------------------------------------------------------===//
-// Matching. Each function takes a null value, and gives null for no match.
-//===----------------------------------------------------------------------===//
-
-using ValuePair = std::pair<Value, Value>;
-
-template <typename Op>
-static Op match(Value value) {
-  return value ? value.getDefiningOp<Op>() : Op();
-}
-
-template <typename Op>
-static Value inputOf(Value value) {
-  auto op = match<Op>(value);
-  return op ? op.getInput() : Value();
-}
-
-/// The operands of a binary op, in each order that means the same.
-template <typename Op>
-static SmallVector<ValuePair, 2> operandsOf(Value value) {
-  SmallVector<ValuePair, 2> orders;
-  if (auto op = match<Op>(value)) {
-    orders.emplace_back(op.getLhs(), op.getRhs());
-    if (Op::template hasTrait<mlir::OpTrait::IsCommutative>())
-      orders.emplace_back(op.getRhs(), op.getLhs());
-  }
-  return orders;
-}
-
-/// Whether a constant of `like`'s type is `exact`, but for a few roundings.
-static bool isAbout(double constant, double exact, Value like) {
-  DType type = getDType(like);
-  double tolerance = type == DType::BF16  ? 0x1p-7
-                     : type == DType::F16 ? 0x1p-10
-                     : type == DType::F32 ? 0x1p-22
-                                          : 0x1p-50;
-  return std::fabs(constant - exact) <= tolerance * std::fabs(exact);
-}
-
-/// `value` as an operand times a splat, or over one.
-static std::pair<Value, double> matchScale(Value value) {
-  for (auto [x, factor] : operandsOf<MulOp>(value))
-    if (std::optional<double> number = getSplatNumber(factor))
-      return {x, *number};
-  for (auto [x, divisor] : operandsOf<DivOp>(value))
-    if (std::optional<double> number = getSplatNumber(divisor))
-      return {x, 1 / *number};
-  return {};
-}
-
-static Value matchBroadcast(Value value, ArrayRef<int64_t> axes) {
-  auto op = match<BroadcastOp>(value);
-  return op && op.getAxes() == axes ? op.getInput() : Value();
-}
-
-static Value matchReduce(Value value, Combiner combiner,
-                         ArrayRef<int64_t> axes) {
-  auto op = match<ReduceOp>(value);
-  bool matches = op && op.getCombiner() == combiner && op.getAxes() == axes;
-  return matches ? op.getInput() : Value();
-}
-
-/// The tensor that `value` is the mean of.
-static Value matchMean(Value value, ArrayRef<int64_t> axes) {
-  auto getCount = [&](Value x) { return product(takeAxes(getShape(x), axes)); };
-  auto [scaled, factor] = matchScale(value);
-  if (Value x = matchReduce(scaled, Combiner::Add, axes)) {
-    std::optional<int64_t> count = getCount(x).asConstant();
-    return count && isAbout(factor * double(*count), 1, x) ? x : Value();
-  }
-  for (auto [sum, divisor] : operandsOf<DivOp>(value)) {
-    Value x = matchReduce(sum, Combiner::Add, axes);
-    Value scalar = inputOf<BroadcastOp>(divisor);
-    auto size = match<SizeOp>(inputOf<ConvertOp>(scalar ? scalar : divisor));
-    if (x && size && size.getValue() == getCount(x))
-      return x;
-  }
-  return {};
-}
-
-namespace {
-/// `dividend / broadcast(divisor)`, however the division is spelled.
-struct Quotient {
-  Value dividend, divisor;
-  ArrayRef<int64_t> axes;
-};
-} // namespace
-
-static Quotient matchQuotient(Value value) {
-  for (auto [dividend, divisor] : operandsOf<DivOp>(value))
-    if (auto broadcast = match<BroadcastOp>(divisor))
-      return {dividend, broadcast.getInput(), broadcast.getAxes()};
-  for (auto [dividend, factor] : operandsOf<MulOp>(value))
-    for (auto [one, divisor] : operandsOf<DivOp>(inputOf<BroadcastOp>(factor)))
-      if (getSplatNumber(one) == 1.0)
-        return {dividend, divisor, match<BroadcastOp>(factor).getAxes()};
-  return {};
-}
-
-/// `value` as `sqrt(variance + epsilon)`.
-static std::pair<Value, double> matchDeviation(Value value) {
-  for (auto [variance, addend] : operandsOf<AddOp>(inputOf<SqrtOp>(value)))
-    if (std::optional<double> epsilon = getSplatNumber(addend))
-      return {variance, *epsilon};
-  return {};
-}
-
-/// Adds to `ops` those between `inputs` and `value`; false if there is no path.
-static bool collectOps(Value value, ArrayRef<Value> inputs,
-                       llvm::SmallPtrSetImpl<Operation *> &ops) {
-  Operation *op = value.getDefiningOp();
-  if (llvm::is_contained(inputs, value) || ops.contains(op))
-    return true;
-  bool dependsOnInputs = false;
-  for (Value operand : op->getOperands())
-    dependsOnInputs |= collectOps(operand, inputs, ops);
-  if (dependsOnInputs)
-    ops.insert(op);
-  return dependsOnInputs;
-}
-
-/// Whether only `result` needs the values between a match's `inputs` and it.
-static bool isSelfContained(Value result, ArrayRef<Value> inputs) {
-  llvm::SmallPtrSet<Operation *, 16> ops;
-  collectOps(result, inputs, ops);
-  return llvm::all_of(ops, [&](Operation *op) {
-    return op == result.getDefiningOp() ||
-           llvm::all_of(op->getUsers(),
-                        [&](Operation *user) { return ops.contains(user); });
-  });
-}
-
-//===----------------------------------------------------------------------===//
-// Norms
+// Softmax
 //===----------------------------------------------------------------------===//
 
 /// The x of `x - max(x)`. Without that shift exp overflows where a softmax does
@@ -183,45 +51,6 @@ static Value raiseLogSoftmax(OpBuilder &builder, Value result) {
       !isSelfContained(result, x))
     return {};
   return LogSoftmaxOp::create(builder, result.getLoc(), x, axes);
-}
-
-static Value raiseLayerNorm(OpBuilder &builder, Value result) {
-  auto [centred, deviation, axes] = matchQuotient(result);
-  auto [variance, epsilon] = matchDeviation(deviation);
-  auto squares = match<MulOp>(matchMean(variance, axes));
-  auto difference = match<SubOp>(centred);
-  if (!squares || !difference || squares.getLhs() != centred ||
-      squares.getRhs() != centred)
-    return {};
-  Value x = difference.getLhs();
-  if (matchMean(matchBroadcast(difference.getRhs(), axes), axes) != x ||
-      !isSelfContained(result, x))
-    return {};
-  return LayerNormOp::create(builder, result.getLoc(), x, axes,
-                             llvm::APFloat(epsilon));
-}
-
-/// Constant statistics have folded out of this form, and kiln-fold-batch-norm
-/// takes them as they then are.
-static Value raiseBatchNorm(OpBuilder &builder, Value result) {
-  for (auto [scaled, wideBias] : operandsOf<AddOp>(result))
-    for (auto [normalized, wideScale] : operandsOf<MulOp>(scaled)) {
-      auto [centred, deviation, axes] = matchQuotient(normalized);
-      auto [variance, epsilon] = matchDeviation(deviation);
-      auto difference = match<SubOp>(centred);
-      if (!variance || !difference || getRank(variance) != 1)
-        continue;
-      Value x = difference.getLhs();
-      Value mean = matchBroadcast(difference.getRhs(), axes);
-      Value scale = matchBroadcast(wideScale, axes);
-      Value bias = matchBroadcast(wideBias, axes);
-      if (mean && scale && bias &&
-          isSelfContained(result, {x, wideScale, wideBias, mean, variance}))
-        return BatchNormOp::create(
-            builder, result.getLoc(), x, scale, bias, mean, variance,
-            getOtherAxes(axes, getRank(x)).front(), llvm::APFloat(epsilon));
-    }
-  return {};
 }
 
 //===----------------------------------------------------------------------===//
