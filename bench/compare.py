@@ -1,9 +1,11 @@
-"""Times inference beside ONNX Runtime, and training beside PyTorch and JAX."""
+"""Times inference and training beside ONNX Runtime, TensorFlow, PyTorch and JAX."""
 
 import argparse
 
 import inference
+import keras_inference
 import training
+from keras_models import KERAS_MODELS
 from models import MODELS
 from timing import order_cpus
 from training_tasks import TASKS
@@ -11,6 +13,7 @@ from training_tasks import TASKS
 # Each part's function, models and default numbers of threads.
 PARTS = {
     "inference": (inference.main, list(MODELS), [1, 2]),
+    "tensorflow": (keras_inference.main, list(KERAS_MODELS), [1, 2]),
     "training": (training.main, list(TASKS), [2]),
 }
 
@@ -19,7 +22,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("--only", choices=PARTS)
     parser.add_argument(
-        "--models", nargs="+", choices=[*dict.fromkeys([*MODELS, *TASKS])]
+        "--models",
+        nargs="+",
+        choices=[*dict.fromkeys([*MODELS, *KERAS_MODELS, *TASKS])],
     )
     parser.add_argument(
         "--threads", nargs="+", type=int, help="default: 1 2, or for training 2"

@@ -4,9 +4,7 @@ Each engine has a process of its own, so that its peak memory can be told. They
 start from the same weights, and take turns in short blocks on the same cores.
 """
 
-import json
 import os
-import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack, closing
@@ -22,6 +20,7 @@ from models import Tensors
 from onnx.numpy_helper import to_array
 from timing import BLOCK_SECONDS, format_time, get_cpu_name, print_row
 from training_tasks import LEARNING_RATE, TASKS, Task
+from workers import Worker
 
 ENGINES = "kiln", "PyTorch", "JAX"
 
@@ -41,31 +40,6 @@ def read_weights(model: Path) -> Tensors:
     return {k: v for k, v in stored.items() if k.endswith((".weight", ".bias"))}
 
 
-class Worker:
-    """One engine's process, which answers as training_worker.py describes."""
-
-    def __init__(self, engine: str, task: Task, folder: Path) -> None:
-        self.engine = engine
-        script = Path(__file__).with_name("training_worker.py")
-        self.process = subprocess.Popen(
-            [sys.executable, script, engine, task.name, folder],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-
-    def ask(self, question: str) -> Any:
-        assert self.process.stdout
-        print(question, file=self.process.stdin, flush=True)
-        answer = self.process.stdout.readline()
-        if not answer:
-            raise RuntimeError(f"the process of {self.engine} failed")
-        return json.loads(answer)
-
-    def close(self) -> None:
-        self.process.communicate()
-
-
 def compile_step(task: Task, folder: Path, *flags: str) -> int:
     """Compiles the step into `folder`, and returns its bytes of workspace."""
     model, batch = task.model.fetch(), task.make_batch()
@@ -78,9 +52,12 @@ def compile_step(task: Task, folder: Path, *flags: str) -> int:
 
 def compare(task: Task, folder: Path, seconds: float) -> tuple[list[float], list[int]]:
     """Each engine's median seconds a step, and its peak bytes of memory."""
+    command = sys.executable, Path(__file__).with_name("training_worker.py")
     with ExitStack() as stack:
         workers = [
-            stack.enter_context(closing(Worker(engine, task, folder)))
+            stack.enter_context(
+                closing(Worker(engine, *command, engine, task.name, folder))
+            )
             for engine in ENGINES
         ]
         own, *others = (worker.ask("losses") for worker in workers)

@@ -5,7 +5,6 @@ next few steps, "times" with the seconds of each step in one block, and "memory"
 with its peak bytes. It has a thread for each CPU that it may use.
 """
 
-import json
 import os
 import re
 import sys
@@ -13,8 +12,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from timing import time_block, wait_until_idle
+from timing import time_block
 from training_tasks import LEARNING_RATE, TASKS
+from workers import serve
 
 
 # Only the engine in use is imported, so that no other adds to the peak.
@@ -56,10 +56,7 @@ def main() -> None:
         "times": lambda: time_block(step),
         "memory": get_peak_memory,
     }
-    for question in sys.stdin:
-        answer = answers[question.strip()]()
-        wait_until_idle()
-        print(json.dumps(answer), flush=True)
+    serve(answers)
 
 
 if __name__ == "__main__":

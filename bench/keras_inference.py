@@ -1,0 +1,101 @@
+"""Times Keras exports in kiln and TensorFlow, at batch 1, and prints Markdown tables.
+
+The engines' logits are checked first. Then they take turns in short blocks on
+the same cores, and each figure is the median of all its calls.
+"""
+
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from engines import Kiln, compile_library, find_dims
+from keras_models import (
+    INPUT,
+    KERAS_MODELS,
+    TF_PYTHON,
+    fetch,
+    measure_error,
+    read_reference,
+)
+from models import MODELS
+from timing import BLOCK_SECONDS, format_time, get_cpu_name, print_row, time_block
+from workers import Worker
+
+MODES = "graph", "xla"
+RESNET = "keras_resnet50"
+
+
+def take_turns(blocks: list[Callable[[], list[float]]], seconds: float) -> list[float]:
+    times: list[list[float]] = [[] for _ in blocks]
+    for _ in range(max(1, round(seconds / (len(blocks) * BLOCK_SECONDS)))):
+        for own, block in zip(times, blocks, strict=True):
+            own += block()
+    return list(map(median, times))
+
+
+def compare(
+    name: str, library: Path, threads: int, seconds: float
+) -> tuple[list[float], str]:
+    """The seconds of kiln and of each of TensorFlow's modes, and its version."""
+    inputs, expected = read_reference(name, batch=1)
+    script = Path(__file__).with_name("peer_tensorflow.py")
+    with (
+        closing(Worker("TensorFlow", TF_PYTHON, script, name)) as peer,
+        closing(Kiln(library, inputs, threads)) as kiln,
+    ):
+        kiln.run()
+        results = {"kiln": kiln.outputs[0]}
+        results |= {mode: peer.ask(f"{mode} logits") for mode in MODES}
+        for engine, logits in results.items():
+            error = measure_error(logits, expected)
+            assert error <= 1e-4, f"{name}: the error of {engine} is {error:.3g}"
+        blocks: list[Callable[[], list[float]]] = [partial(time_block, kiln.run)]
+        blocks += [partial(peer.ask, f"{mode} times") for mode in MODES]
+        return take_turns(blocks, seconds), peer.ask("version")
+
+
+def compare_formats(library: Path, cpus: list[list[int]], seconds: float) -> None:
+    """Times kiln on ResNet-50 from Keras and from ONNX."""
+    model = MODELS["resnet50"]
+    dims = find_dims(model.fetch(), model.inputs())
+    other = compile_library(model.fetch(), dims, library.parent)
+    print()
+    print_row("ResNet-50 in kiln, threads", "From Keras", "From ONNX", "Ratio")
+    print_row(*["---:"] * 4)
+    for chosen in cpus:
+        os.sched_setaffinity(0, chosen)
+        with (
+            closing(Kiln(library, read_reference(RESNET, 1)[0], len(chosen))) as keras,
+            closing(Kiln(other, model.inputs(), len(chosen))) as onnx,
+        ):
+            times = take_turns(
+                [partial(time_block, keras.run), partial(time_block, onnx.run)], seconds
+            )
+        print_row(len(chosen), *map(format_time, times), f"{times[0] / times[1]:.2f}")
+
+
+def main(names: list[str], cpus: list[list[int]], seconds: float) -> None:
+    """Measures the named models on each set of `cpus`, with a thread for each."""
+    with tempfile.TemporaryDirectory() as folder:
+        libraries = {
+            name: compile_library(fetch(name), {f"{INPUT}.0": 1}, Path(folder))
+            for name in names
+        }
+        engines = "kiln", "TensorFlow", "With jit_compile"
+        print_row("Model", "Threads", *engines, "kiln's speed over the faster")
+        print_row("---", *["---:"] * 5)
+        for name, library in libraries.items():
+            for chosen in cpus:
+                # The workers of both engines start after this, and inherit it.
+                os.sched_setaffinity(0, chosen)
+                times, version = compare(name, library, len(chosen), seconds)
+                speed = f"{min(times[1:]) / times[0]:.2f}x"
+                title = KERAS_MODELS[name]
+                print_row(title, len(chosen), *map(format_time, times), speed)
+        print(f"\n{get_cpu_name()}; TensorFlow {version}.")
+        if RESNET in libraries:
+            compare_formats(libraries[RESNET], cpus, seconds)
