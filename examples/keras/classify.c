@@ -1,0 +1,38 @@
+//===- classify.c - A Keras model in a C program --------------------------===//
+//
+// Says which of three rings, of radius 1, 2 and 3, some points lie on:
+//
+//   python examples/keras/export.py rings
+//   kiln compile rings -o rings.o
+//   cc examples/keras/classify.c rings.o -I. -Iruntime/include
+//      build/lib/libkiln_runtime.a -lm -pthread -ldl
+//
+//===----------------------------------------------------------------------===//
+
+#include "rings.h"
+
+#include <stdio.h>
+
+enum { kPoints = 4, kRings = 3 };
+
+int main(void) {
+  const float points[kPoints][2] = {
+      {0, 1}, {-2, 0}, {2.1f, -2.1f}, {1.4f, 1.4f}};
+  float logits[kPoints][kRings];
+
+  kiln_instance *model;
+  if (kiln_create(&rings_model, NULL, &model) != KILN_OK ||
+      rings_run(model, /*batch=*/kPoints, *points, *logits) != KILN_OK) {
+    fprintf(stderr, "%s\n", kiln_error());
+    return 1;
+  }
+  for (int i = 0; i < kPoints; ++i) {
+    int best = 0;
+    for (int ring = 1; ring < kRings; ++ring)
+      if (logits[i][ring] > logits[i][best])
+        best = ring;
+    printf("(%g, %g) is on ring %d\n", points[i][0], points[i][1], best + 1);
+  }
+  kiln_destroy(model);
+  return 0;
+}
