@@ -236,3 +236,9 @@ if __name__ == "__main__":
     run(KILN, "compile", FASHION, "-o", headers / "fashion.o")
     compile_learner(headers)
     compile_tuner(headers)
+
+    import tf_models
+
+    tf_models.compile_rings(headers)
+    tf_models.compile_regression(headers)
+    run(KILN, "tfcompile", *tf_models.write_step(headers))

@@ -44,7 +44,7 @@ def test_ops_lists_the_onnx_ops():
         ("compile x.npy -o m.o", "not a model"),
         ("show dense.onnx", "not supported yet"),
         ("show dense.onnx", "not supported yet"),
-        ("compile graph.pb -o m.o", "not supported yet"),
+        ("compile graph.pb -o m.o", "'graph.pb' is not a"),
     ],
 )
 def test_bad_command_or_model(line, phrase):
@@ -86,7 +86,6 @@ def test_bad_command_or_model(line, phrase):
         ("-o m.o --target cuda", "not supported yet"),
         ("-o m.o --target tpu", "unknown value"),
         ("-o m.o --precision int8", "not supported yet"),
-        ("-o m.o --signature y", "--signature is not supported yet"),
     ],
 )
 def test_bad_compile_flags(flags, phrase):
