@@ -45,6 +45,7 @@ foreach(folder
     dialects/Kiln/Transforms
     dialects/Kiln/Autodiff
     dialects/Kiln/Fusion
+    dialects/Kiln/Placement
     dialects/Sched/Transforms
     lib/Import/ONNX
     lib/Import/TF

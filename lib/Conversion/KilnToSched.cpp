@@ -29,11 +29,17 @@ using mlir::func::FuncOp;
 
 namespace {
 
+struct VariablePlace {
+  int64_t index;
+  Device device;
+};
+using VariablePlaces = llvm::StringMap<VariablePlace>;
+
 class EntryConverter {
 public:
   EntryConverter(FuncOp entry, KernelTable &kernels,
-                 const llvm::StringMap<int64_t> &variableIndices)
-      : entry(entry), kernels(kernels), variableIndices(variableIndices),
+                 const VariablePlaces &variablePlaces)
+      : entry(entry), kernels(kernels), variablePlaces(variablePlaces),
         builder(entry.getLoc(), entry.getContext()) {}
   LogicalResult run();
 
@@ -57,8 +63,9 @@ private:
                                [&](Value tensor) { return getBuffer(tensor); });
   }
   Value getVariable(StringRef name, mlir::Type type);
-  Value allocate(mlir::Type type);
-  void allocate(ValueRange tensors);
+  Value allocate(mlir::Type type, Device device);
+  /// Each buffer goes where the value of `sources` that fills it is made.
+  void allocate(ValueRange tensors, ValueRange sources);
   void makeRoom(Value buffer, ArrayRef<Dim> shape);
   void copy(Value tensor, Value target);
   void transfer(Operation *op, ValueRange from, ValueRange to);
@@ -67,7 +74,7 @@ private:
 
   FuncOp entry;
   KernelTable &kernels;
-  const llvm::StringMap<int64_t> &variableIndices;
+  const VariablePlaces &variablePlaces;
   mlir::ImplicitLocOpBuilder builder;
   mlir::IRMapping buffers;
   llvm::StringMap<Value> variables;
@@ -87,22 +94,25 @@ static sched::BufferType getBufferType(mlir::Type tensor) {
 // Buffers
 //===----------------------------------------------------------------------===//
 
-Value EntryConverter::allocate(mlir::Type type) {
+Value EntryConverter::allocate(mlir::Type type, Device device) {
   OpBuilder top(declarationsEnd);
-  return sched::AllocOp::create(top, builder.getLoc(), getBufferType(type));
+  return sched::AllocOp::create(top, builder.getLoc(), getBufferType(type),
+                                device);
 }
 
-void EntryConverter::allocate(ValueRange tensors) {
-  for (Value tensor : tensors)
-    buffers.map(tensor, allocate(tensor.getType()));
+void EntryConverter::allocate(ValueRange tensors, ValueRange sources) {
+  for (auto [tensor, source] : llvm::zip(tensors, sources))
+    buffers.map(tensor, allocate(tensor.getType(),
+                                 getDevice(skipReshapes(source).getLoc())));
 }
 
 Value EntryConverter::getVariable(StringRef name, mlir::Type type) {
   OpBuilder top(declarationsEnd);
   Value &buffer = variables[name];
+  auto [index, device] = variablePlaces.at(name);
   if (!buffer)
-    buffer = sched::VariableOp::create(
-        top, builder.getLoc(), getBufferType(type), variableIndices.at(name));
+    buffer = sched::VariableOp::create(top, builder.getLoc(),
+                                       getBufferType(type), index, device);
   return buffer;
 }
 
@@ -167,7 +177,8 @@ void EntryConverter::finishLoop(Operation *op, ValueRange carried) {
 }
 
 LogicalResult EntryConverter::convert(IfOp op) {
-  allocate(op.getResults());
+  allocate(op.getResults(),
+           op.getThenRegion().front().getTerminator()->getOperands());
   auto branch = sched::IfOp::create(builder, getBuffer(op.getCondition()));
   for (auto [from, to] : llvm::zip(op->getRegions(), branch->getRegions()))
     if (failed(convertRegion(from, to, nullptr, [&](ValueRange yielded) {
@@ -179,9 +190,9 @@ LogicalResult EntryConverter::convert(IfOp op) {
 
 LogicalResult EntryConverter::convert(WhileOp op) {
   ValueRange carried = op.getBody()->getArguments();
-  allocate(carried);
+  allocate(carried, op.getBody()->getTerminator()->getOperands().drop_front());
   transfer(op, op.getInits(), carried);
-  Value condition = allocate(op.getCondition().getType());
+  Value condition = allocate(op.getCondition().getType(), kHost);
   copy(op.getCondition(), condition);
 
   auto loop = sched::WhileOp::create(builder, condition);
@@ -199,9 +210,10 @@ LogicalResult EntryConverter::convert(ScanOp op) {
   ValueRange arguments = op.getBody()->getArguments();
   ValueRange carried = arguments.take_front(count);
   ValueRange stacks = op.getResults().drop_front(count);
-  allocate(carried);
+  ValueRange next = op.getBody()->getTerminator()->getOperands();
+  allocate(carried, next);
   transfer(op, op.getInits(), carried);
-  allocate(stacks);
+  allocate(stacks, next.drop_front(count));
   for (Value stack : stacks)
     makeRoom(getBuffer(stack), getShape(stack));
 
@@ -239,7 +251,7 @@ LogicalResult EntryConverter::convert(ScanOp op) {
 
 LogicalResult EntryConverter::convert(FusionOp op) {
   if (!buffers.contains(op.getResult()))
-    allocate(op->getResults());
+    allocate(op->getResults(), op->getResults());
   Value output = getBuffer(op);
   makeRoom(output, sched::getBufferType(output).getContents().getShape());
   return kernels.emitLaunches(builder, op, getBuffers(op.getInputs()), output);
@@ -345,14 +357,20 @@ LogicalResult EntryConverter::run() {
     for (Dim dim : getShape(input))
       dim.collectSymbols(openDimensions);
   }
+  // A result of the host is computed in the caller's buffer.
+  SmallVector<std::pair<Value, Value>> outputsOnGPUs;
   for (auto [output, names] :
        llvm::zip(graph.getTerminator()->getOperands(), resultAttributes)) {
     Value source = skipReshapes(output);
     if (!source.getDefiningOp<FusionOp>() || buffers.contains(source))
       return entry.emitOpError(
           "needs a fusion for each result: run kiln-fuse first");
-    buffers.map(source, program->addArgument(getBufferType(output.getType()),
-                                             output.getLoc()));
+    Value buffer =
+        program->addArgument(getBufferType(output.getType()), output.getLoc());
+    if (isOnGPU(source.getDefiningOp()))
+      outputsOnGPUs.emplace_back(output, buffer);
+    else
+      buffers.map(source, buffer);
     mlir::NamedAttrList marked(names);
     marked.set(sched::kOutputAttr, builder.getUnitAttr());
     attributes.push_back(marked.getDictionary(builder.getContext()));
@@ -361,6 +379,11 @@ LogicalResult EntryConverter::run() {
   declarationsEnd = mlir::func::ReturnOp::create(builder);
   if (failed(convertBlock(graph)))
     return failure();
+  for (auto [output, buffer] : outputsOnGPUs) {
+    builder.setLoc(output.getLoc());
+    makeRoom(buffer, getShape(output));
+    copy(output, buffer);
+  }
   for (WriteOp write : graph.getOps<WriteOp>())
     copy(write.getValue(),
          getVariable(write.getVariable(), write.getValue().getType()));
@@ -369,6 +392,8 @@ LogicalResult EntryConverter::run() {
   graph.dropAllDefinedValueUses();
   graph.erase();
   entry.removeResAttrsAttr();
+  entry->removeAttr(kDevicesAttr);
+  entry->removeAttr(kColocatedAttr);
   entry.setFunctionType(
       builder.getFunctionType(program->getArgumentTypes(), {}));
   entry.setAllArgAttrs(attributes);
@@ -379,15 +404,17 @@ namespace {
 struct KilnToSched : impl::KilnToSchedBase<KilnToSched> {
   void runOnOperation() override {
     // Variables are known by number from here on, which frees their names.
-    llvm::StringMap<int64_t> variableIndices;
+    VariablePlaces variablePlaces;
     for (auto variable :
          llvm::make_early_inc_range(getOperation().getOps<VariableOp>())) {
-      variableIndices.try_emplace(variable.getName(), variableIndices.size());
+      variablePlaces.insert(
+          {variable.getName(),
+           {std::ssize(variablePlaces), getDevice(variable.getLoc())}});
       variable.erase();
     }
     KernelTable kernels(getOperation());
     for (FuncOp entry : llvm::to_vector(getOperation().getOps<FuncOp>()))
-      if (failed(EntryConverter(entry, kernels, variableIndices).run()))
+      if (failed(EntryConverter(entry, kernels, variablePlaces).run()))
         return signalPassFailure();
   }
 };

@@ -1,3 +1,4 @@
-kiln_add_library(KilnDriver KilnAutodiff KilnCodegenCPU KilnConversion KilnEmit
-  KilnImportONNX KilnImportTF KilnInterpreter KilnTraining KilnTransforms SchedTransforms
+kiln_add_library(KilnDriver KilnAutodiff KilnCodegenCPU
+  KilnCodegenGPU KilnConversion KilnEmit KilnImportONNX KilnImportTF
+  KilnInterpreter KilnPlacement KilnTraining KilnTransforms SchedTransforms
   ${CMAKE_DL_LIBS})

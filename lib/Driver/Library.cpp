@@ -2,8 +2,10 @@
 
 #include "kiln/Driver/Library.h"
 
+#include "kiln/Codegen/Emulation/Emulate.h"
 #include "kiln/Driver/ModelOptions.h"
 #include "kiln/Emit/Interface.h"
+#include "kiln/Emit/Link.h"
 #include "kiln/Support/InputFile.h"
 #include "kiln/Support/Text.h"
 
@@ -92,6 +94,14 @@ static Expected<SmallVector<std::string>> listModels(StringRef path) {
   if (names.empty())
     return makeError(quote(path) + " holds no model that kiln compiled");
   return names;
+}
+
+Error kiln::useEmulator() {
+  Expected<std::string> path = findOwnLibrary(kEmulatorLibrary);
+  if (!path)
+    return path.takeError();
+  setenv("KILN_CUDA_DRIVER", path->c_str(), /*replace=*/1);
+  return Error::success();
 }
 
 Library::Library() = default;

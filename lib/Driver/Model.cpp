@@ -3,6 +3,7 @@
 #include "kiln/Driver/Model.h"
 
 #include "Entries.h"
+#include "GPUProgram.h"
 #include "GraphFile.h"
 #include "Kiln/IR/Constants.h"
 #include "kiln/Codegen/CPU/Translate.h"
@@ -132,6 +133,12 @@ Expected<std::unique_ptr<Model>> Model::load(StringRef path,
   model->diagnostic.clear();
   if (failed(mlir::verify(*model->module)))
     return model->takeDiagnostic();
+  for (const auto &[pattern, constraint] : options.places)
+    if (Error error = constrain(*model->module, pattern, constraint))
+      return error;
+  if (options.strictPlacement)
+    model->module.get()->setAttr(kStrictAttr,
+                                 mlir::UnitAttr::get(&model->context));
   model->signature = getEntries(*model->module).front();
   model->recompute = options.recompute;
   return model;
@@ -220,9 +227,20 @@ Error Model::writeCode(const Target &target, StringRef name, CodeFormat format,
   Expected<SmallVector<VariableSpec, 0>> variables = getVariables(*module);
   if (!variables)
     return variables.takeError();
-  if (Error error = lower(target, Stage::LLVM))
+  if (Error error = lower(target, Stage::Schedule))
     return error;
+  GPUProgram gpu;
+  if (target.gpu)
+    if (Error error = getDeviceLayout(*module).moveInto(gpu.layout))
+      return error;
+  if (failed(generateCode(*module, target)))
+    return takeDiagnostic();
   llvm::LLVMContext codeContext;
+  DeviceCode kernels;
+  if (target.gpu)
+    if (Error error =
+            takeDeviceCode(*module, *target.gpu, codeContext).moveInto(kernels))
+      return error;
   std::unique_ptr<llvm::Module> code =
       translateToLLVM(*module, target, codeContext);
   if (!code)
@@ -231,12 +249,32 @@ Error Model::writeCode(const Target &target, StringRef name, CodeFormat format,
   module = nullptr;
   getWeights(&context).retain([](StringRef) { return false; });
 
-  addInterface(*code, name, entries, target, std::move(*variables));
+  if (target.gpu)
+    if (Error error = embedKernels(std::move(kernels), *target.gpu, *code, gpu))
+      return error;
+  addInterface(*code, name, entries, target, std::move(*variables),
+               target.gpu ? &gpu : nullptr);
   if (Error error = optimize(*code, target))
     return error;
   return file.write([&](llvm::raw_pwrite_stream &os) {
     kiln::writeCode(*code, target, format, os);
   });
+}
+
+Error Model::writePTX(const Target &target, OutputFile &file) {
+  if (Error error = lower(target, Stage::Schedule))
+    return error;
+  if (failed(generateCode(*module, target)))
+    return takeDiagnostic();
+  llvm::LLVMContext codeContext;
+  Expected<DeviceCode> kernels =
+      takeDeviceCode(*module, *target.gpu, codeContext);
+  if (!kernels)
+    return kernels.takeError();
+  Expected<std::string> text = generatePTX(*kernels, *target.gpu);
+  if (!text)
+    return text.takeError();
+  return file.write([&](raw_ostream &os) { os << *text; });
 }
 
 Error Model::writeLibrary(const Target &target, StringRef name,

@@ -4,9 +4,11 @@
 
 #include "Kiln/Autodiff/Passes.h"
 #include "Kiln/Fusion/Passes.h"
+#include "Kiln/Placement/Passes.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Sched/Transforms/Passes.h"
 #include "kiln/Codegen/CPU/Passes.h"
+#include "kiln/Codegen/GPU/Passes.h"
 #include "kiln/Conversion/Passes.h"
 
 #include "mlir/Pass/PassManager.h"
@@ -31,24 +33,38 @@ LogicalResult kiln::runPipeline(mlir::ModuleOp module, const Target &target,
   // The pass manager verifies the module after each pass.
   mlir::PassManager passes(module.getContext());
   if (stage >= Stage::Optimized) {
-    buildGraphOptimizationPipeline(passes);
+    buildGraphRaisingPipeline(passes);
+    passes.addPass(createPlace({target.gpu.has_value()}));
+    buildGraphLoweringPipeline(passes);
     passes.addNestedPass<FuncOp>(
         createPrepareContractions({target.triple, target.cpu}));
     passes.addNestedPass<FuncOp>(createCompactScatters());
     passes.addPass(createFoldConstantsPass());
     passes.addPass(createHoistInvariantsPass());
     passes.addPass(createPrunePass());
+    passes.addNestedPass<FuncOp>(createMergeChecks());
     passes.addNestedPass<FuncOp>(createHoistUpdates());
     passes.addNestedPass<FuncOp>(createFuse());
+    if (target.gpu)
+      passes.addPass(createPlace());
   }
   if (stage >= Stage::Schedule) {
     passes.addPass(createKilnToSched());
+    passes.addNestedPass<FuncOp>(sched::createInsertTransfers());
     passes.addNestedPass<FuncOp>(sched::createElideCopies());
     passes.addNestedPass<FuncOp>(sched::createPlanMemory());
   }
-  if (stage >= Stage::LLVM) {
-    passes.addPass(createGenerateCPU({target.triple, target.cpu}));
-    passes.addPass(createLowerToLLVM());
+  return passes.run(module);
+}
+
+LogicalResult kiln::generateCode(mlir::ModuleOp module, const Target &target) {
+  mlir::PassManager passes(module.getContext());
+  if (target.gpu) {
+    passes.addPass(
+        createGenerateGPU({target.gpu->chip, target.gpu->allowsTF32}));
+    passes.addPass(createLowerToNVVM());
   }
+  passes.addPass(createGenerateCPU({target.triple, target.cpu}));
+  passes.addPass(createLowerToLLVM());
   return passes.run(module);
 }

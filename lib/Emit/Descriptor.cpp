@@ -22,8 +22,8 @@ using llvm::GlobalValue;
 namespace {
 class DescriptorBuilder {
 public:
-  explicit DescriptorBuilder(llvm::Module &module)
-      : module(module), builder(module.getContext()) {}
+  DescriptorBuilder(llvm::Module &module, GPUProgram *gpu)
+      : module(module), gpu(gpu), builder(module.getContext()) {}
 
   llvm::GlobalVariable *describeModel(StringRef name,
                                       ArrayRef<Signature> entries,
@@ -32,8 +32,10 @@ public:
 
 private:
   Constant *describeEntry(const Signature &entry);
-  Constant *describeVariable(VariableSpec &variable);
-  Constant *describeTensor(const TensorSpec &tensor, bool sizedByData = false);
+  Constant *describeVariable(VariableSpec &variable, int64_t index);
+  Constant *describeTensor(const TensorSpec &tensor, int64_t device,
+                           bool sizedByData = false);
+  Constant *describeGPU(const GPUTarget &target);
 
   Constant *number(int64_t value) { return builder.getInt64(value); }
   Constant *count(size_t value) { return builder.getInt64(value); }
@@ -47,6 +49,14 @@ private:
                                  GlobalValue::PrivateLinkage, value, name);
     global->setAlignment(llvm::Align(sizeof(int64_t)));
     return global;
+  }
+
+  Constant *bytesOf(const Tensor &value, StringRef name) {
+    ArrayRef<char> bytes = value.getBytes();
+    return define(
+        llvm::ConstantDataArray::getRaw(StringRef(bytes.data(), bytes.size()),
+                                        bytes.size(), builder.getInt8Ty()),
+        name);
   }
 
   /// The address of a record or array with these fields.
@@ -64,12 +74,13 @@ private:
   }
 
   llvm::Module &module;
+  GPUProgram *gpu;
   llvm::IRBuilder<> builder;
 };
 } // namespace
 
 Constant *DescriptorBuilder::describeTensor(const TensorSpec &tensor,
-                                            bool sizedByData) {
+                                            int64_t device, bool sizedByData) {
   auto size = [&](Dim dim) { return number(dim.asConstant().value_or(-1)); };
   // A lone symbol is not quoted, so that it equals one of `dim_names`.
   auto sizeText = [&](Dim dim) {
@@ -78,21 +89,47 @@ Constant *DescriptorBuilder::describeTensor(const TensorSpec &tensor,
   return record({text(tensor.name), number(static_cast<int64_t>(tensor.type)),
                  count(tensor.shape.size()), array(tensor.shape, size),
                  array(tensor.shape, sizeText), number(sizedByData),
-                 number(KILN_ABI_HOST)});
+                 number(device)});
 }
 
-Constant *DescriptorBuilder::describeVariable(VariableSpec &variable) {
+Constant *DescriptorBuilder::describeVariable(VariableSpec &variable,
+                                              int64_t index) {
   Tensor initial = std::exchange(variable.initial, {});
-  ArrayRef<char> bytes = initial.getBytes();
-  Constant *data = llvm::ConstantDataArray::getRaw(
-      StringRef(bytes.data(), bytes.size()), bytes.size(), builder.getInt8Ty());
-  return record({describeTensor(variable.tensor), define(data, "initial"),
-                 count(bytes.size()), number(variable.isInternal)});
+  Device device = gpu ? gpu->layout.variables.lookup_or(index, kHost) : kHost;
+  return record({describeTensor(variable.tensor, device),
+                 bytesOf(initial, "initial"), count(initial.getBytes().size()),
+                 number(variable.isInternal)});
+}
+
+Constant *DescriptorBuilder::describeGPU(const GPUTarget &target) {
+  auto kernel = [&](const DeviceKernel &kernel) {
+    return record({text(kernel.name), number(kernel.threads),
+                   number(kernel.sharedBytes)});
+  };
+  // A weight that two GPUs need is in the object once.
+  llvm::StringMap<Constant *> weights;
+  auto constant = [&](DeviceLayout::Constant &constant) {
+    Tensor value = std::exchange(constant.value, {});
+    Constant *&data = weights[constant.key];
+    if (!data)
+      data = bytesOf(value, "weight");
+    return record({number(constant.gpu), data, count(value.getBytes().size())});
+  };
+  DeviceLayout &layout = gpu->layout;
+  return record({text(gpu->driver), gpu->image, number(target.driverVersion),
+                 number(target.computeCapability), number(layout.gpuCount),
+                 number(layout.isStrict), count(gpu->kernels.size()),
+                 array(gpu->kernels, kernel), count(layout.constants.size()),
+                 array(layout.constants, constant)});
 }
 
 Constant *DescriptorBuilder::describeEntry(const Signature &entry) {
+  size_t argument = 0;
   auto tensor = [&](const TensorSpec &spec) {
-    return describeTensor(spec, isSizedByData(entry, spec));
+    bool isAnywhere =
+        gpu && gpu->layout.isOnlyTransferred.at(entry.name)[argument++];
+    return describeTensor(spec, isAnywhere ? KILN_ABI_CALLER : KILN_ABI_HOST,
+                          isSizedByData(entry, spec));
   };
   llvm::Function *plan = module.getFunction(entry.name + ".plan");
   llvm::Function *run = module.getFunction(entry.name + ".run");
@@ -108,7 +145,9 @@ llvm::GlobalVariable *
 DescriptorBuilder::describeModel(StringRef name, ArrayRef<Signature> entries,
                                  MutableArrayRef<VariableSpec> variables,
                                  const Target &target) {
-  auto variable = [&](VariableSpec &spec) { return describeVariable(spec); };
+  auto variable = [&](VariableSpec &spec) {
+    return describeVariable(spec, &spec - variables.begin());
+  };
   auto entry = [&](const Signature &entry) { return describeEntry(entry); };
   // A program that links a shared library copies as much of the descriptor as
   // there was then. The spare room lets it load one from a later release.
@@ -119,7 +158,8 @@ DescriptorBuilder::describeModel(StringRef name, ArrayRef<Signature> entries,
   return record({number(KILN_ABI_MAGIC), number(KILN_ABI_VERSION), text(name),
                  text(llvm::join(target.features, ",")), count(entries.size()),
                  array(entries, entry), count(variables.size()),
-                 array(variables, variable), number(0), spare});
+                 array(variables, variable),
+                 gpu ? describeGPU(*target.gpu) : number(0), spare});
 }
 
 /// Makes `global` the public symbol `name`.
@@ -197,7 +237,8 @@ static llvm::Function *createTypedFunction(llvm::GlobalVariable &model,
 
 void kiln::addInterface(llvm::Module &module, StringRef name,
                         ArrayRef<Signature> entries, const Target &target,
-                        SmallVector<VariableSpec, 0> variables) {
+                        SmallVector<VariableSpec, 0> variables,
+                        GPUProgram *gpu) {
   module.setModuleIdentifier(name);
   module.setSourceFileName(name);
   module.setPICLevel(llvm::PICLevel::BigPIC);
@@ -205,8 +246,10 @@ void kiln::addInterface(llvm::Module &module, StringRef name,
     if (!global.isDeclaration() && !global.hasLocalLinkage())
       global.setLinkage(GlobalValue::InternalLinkage);
 
-  llvm::GlobalVariable *model = DescriptorBuilder(module).describeModel(
-      name, entries, {variables.begin(), variables.end()}, target);
+  llvm::GlobalVariable *model =
+      DescriptorBuilder(module, gpu)
+          .describeModel(name, entries, {variables.begin(), variables.end()},
+                         target);
   publish(*model, (name + kDescriptorSuffix).str());
   for (auto [index, entry] : llvm::enumerate(entries))
     publish(*createTypedFunction(*model, entry, index, target),

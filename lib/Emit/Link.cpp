@@ -18,13 +18,13 @@ LLD_HAS_DRIVER(elf)
 
 using namespace kiln;
 
-static Expected<std::string> findRuntime() {
+Expected<std::string> kiln::findOwnLibrary(StringRef name) {
   llvm::SmallString<128> path(llvm::sys::fs::getMainExecutable(
-      "kiln", reinterpret_cast<void *>(&findRuntime)));
-  llvm::sys::path::append(path, "../../lib/libkiln_runtime.a");
+      "kiln", reinterpret_cast<void *>(&findOwnLibrary)));
+  llvm::sys::path::append(path, "../../lib", name);
   llvm::sys::path::remove_dots(path, /*remove_dot_dot=*/true);
   if (!llvm::sys::fs::exists(path))
-    return makeError("the runtime " + quote(path) +
+    return makeError("the library " + quote(path) +
                      " is missing; keep kiln's bin and lib folders together");
   return path.str().str();
 }
@@ -48,7 +48,7 @@ static SmallVector<std::string> findSystemLibraries() {
 Error kiln::linkSharedLibrary(StringRef object, StringRef output,
                               StringRef runtime) {
   Expected<std::string> archive =
-      runtime.empty() ? findRuntime() : runtime.str();
+      runtime.empty() ? findOwnLibrary("libkiln_runtime.a") : runtime.str();
   if (!archive)
     return archive.takeError();
 

@@ -1,2 +1,2 @@
 kiln_add_executable(kiln-opt KilnAutodiff KilnCodegenCPU KilnCodegenGPU
-  KilnConversion KilnTransforms SchedTransforms)
+  KilnConversion KilnPlacement KilnTransforms SchedTransforms)

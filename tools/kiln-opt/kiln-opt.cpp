@@ -2,6 +2,7 @@
 
 #include "Kiln/Autodiff/Passes.h"
 #include "Kiln/Fusion/Passes.h"
+#include "Kiln/Placement/Passes.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Sched/Transforms/Passes.h"
 #include "kiln/Codegen/CPU/Passes.h"
@@ -23,13 +24,17 @@ int main(int argc, char **argv) {
   kiln::registerKilnTransformsPasses();
   kiln::registerKilnAutodiffPasses();
   kiln::registerKilnFusionPasses();
+  kiln::registerKilnPlacementPasses();
   kiln::registerKilnConversionPasses();
   kiln::sched::registerSchedPasses();
   kiln::registerKilnCPUPasses();
   kiln::registerKilnGPUPasses();
   mlir::PassPipelineRegistration<>(
       "kiln-optimize-graph", "Runs all that comes between import and fusion",
-      kiln::buildGraphOptimizationPipeline);
+      [](mlir::OpPassManager &passes) {
+        kiln::buildGraphRaisingPipeline(passes);
+        kiln::buildGraphLoweringPipeline(passes);
+      });
   return mlir::asMainReturnCode(
       mlir::MlirOptMain(argc, argv, "kiln's pass driver\n", registry));
 }

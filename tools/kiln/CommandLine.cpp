@@ -109,7 +109,8 @@ static constexpr FlagInfo kFlags[] = {
      "Prefix of the C symbols: NAME_model and NAME_run. Default: the stem of "
      "FILE."},
     {Flag::Emit, kCompile, "--emit", "STAGE",
-     "Write a stage as text: graph, optimized, schedule, linalg, llvm or asm. "
+     "Write a stage as text: graph, optimized, schedule, linalg, llvm, asm or "
+     "ptx. "
      "Only graph can be read back as a MODEL; -o g.mlir puts its weights in "
      "g.safetensors."},
     {Flag::Input, kCompile, "--input", "NAME",
@@ -247,9 +248,17 @@ static constexpr FlagInfo kFlags[] = {
      "Default: this machine's."},
     {Flag::Triple, kModels, "--triple", "TRIPLE",
      "x86_64-linux-gnu or aarch64-linux-gnu. Default: this machine's."},
-    {Flag::Target, kModels, "--target", "cpu", "The kind of device."},
-    {Flag::Precision, kModels, "--precision", "f32",
-     "Compute in the model's own types."},
+    {Flag::Target, kModels, "--target", "cpu|cuda",
+     "The kind of device. Default: cpu."},
+    {Flag::GPU, kModels, "--gpu", "CHIP",
+     "The oldest GPU to run on. Default: sm_80."},
+    {Flag::Place, kModels, "--place", "PATTERN=DEVICE",
+     "Put the nodes and variables that match on cpu, gpu or gpu:N.", true},
+    {Flag::Emulate, kModels, "--emulate", "",
+     "Run the GPU kernels on the host, slowly and with checks."},
+    {Flag::Precision, kModels, "--precision", "f32|tf32",
+     "f32, the default, computes in the model's own types. tf32 lets a GPU "
+     "round the operands of f32 matmuls and convolutions for tensor cores."},
     {Flag::TensorFlow, bit(Command::Ops), "--tensorflow", "",
      "List TensorFlow's ops instead of ONNX's."},
     {Flag::Graph, kTFCompile, "--graph", "FILE", "The GraphDef."},
@@ -280,8 +289,7 @@ static constexpr FlagInfo kFlags[] = {
 
 /// Words that have a meaning in kiln's design, but no implementation.
 static constexpr StringRef kPlannedCommands[] = {"show"};
-static constexpr StringRef kPlannedFlags[] = {"--calibrate", "--emulate",
-                                              "--gpu", "--no-winograd"};
+static constexpr StringRef kPlannedFlags[] = {"--calibrate", "--no-winograd"};
 
 StringRef kiln::getSpelling(Flag flag) {
   return llvm::find_if(kFlags,

@@ -21,6 +21,7 @@ enum class Product : uint8_t {
   Optimized,
   Schedule,
   Linalg,
+  PTX,
   LLVM,
   Assembly,
   Object,
@@ -28,7 +29,8 @@ enum class Product : uint8_t {
 };
 } // namespace
 
-static Expected<Product> getStageProduct(StringRef stage) {
+static Expected<Product> getStageProduct(StringRef stage,
+                                         const Target &target) {
   auto product = llvm::StringSwitch<std::optional<Product>>(stage)
                      .Case("graph", Product::Graph)
                      .Case("optimized", Product::Optimized)
@@ -36,13 +38,15 @@ static Expected<Product> getStageProduct(StringRef stage) {
                      .Case("linalg", Product::Linalg)
                      .Case("llvm", Product::LLVM)
                      .Case("asm", Product::Assembly)
+                     .Case("ptx", Product::PTX)
                      .Default(std::nullopt);
+  if (product == Product::PTX && !target.gpu)
+    return makeError("--emit ptx needs --target cuda");
   if (product)
     return *product;
-  return badValue(
-      Flag::Emit, stage,
-      Twine(stage == "ptx" ? "not supported yet" : "unknown stage") +
-          "; choose graph, optimized, schedule, linalg, llvm or asm");
+  return badValue(Flag::Emit, stage,
+                  "unknown stage; choose graph, optimized, schedule, linalg, "
+                  "llvm, asm or ptx");
 }
 
 static Expected<Product> getProduct(const CommandLine &line,
@@ -53,7 +57,7 @@ static Expected<Product> getProduct(const CommandLine &line,
     if (isObject || isLibrary)
       return badValue(Flag::OutputFile, path,
                       "--emit writes text, so give the file another extension");
-    return getStageProduct(line.get(Flag::Emit));
+    return getStageProduct(line.get(Flag::Emit), target);
   }
   if (!line.has(Flag::OutputFile))
     return makeError(
@@ -116,6 +120,8 @@ static Error writeProduct(Model &model, Product product, const Target &target,
   case Product::Linalg:
     return model.writeIR(target, Stage::Schedule, product == Product::Linalg,
                          file);
+  case Product::PTX:
+    return model.writePTX(target, file);
   case Product::LLVM:
     return model.writeCode(target, name, CodeFormat::LLVM, file);
   case Product::Assembly:

@@ -119,6 +119,15 @@ static Expected<ModelOptions> getSharedOptions(const CommandLine &line) {
   options.restore = line.get(Flag::Restore);
   options.noAsserts = line.has(Flag::NoAsserts);
   options.strictPlacement = line.has(Flag::StrictPlacement);
+  for (StringRef word : line.getAll(Flag::Place)) {
+    auto [pattern, device] = word.rsplit('=');
+    std::optional<Constraint> constraint = Constraint::parse(device);
+    if (!constraint)
+      return badValue(Flag::Place, word,
+                      "write it as PATTERN=cpu, PATTERN=gpu or PATTERN=gpu:N, "
+                      "with N below 64");
+    options.places.emplace_back(pattern, *constraint);
+  }
   options.recompute = line.has(Flag::Recompute);
   if (line.has(Flag::Inference))
     options.mode = Mode::Inference;

@@ -2,6 +2,7 @@
 
 #include "Options.h"
 
+#include "kiln/Driver/Library.h"
 #include "kiln/Support/InputFile.h"
 #include "kiln/Support/Text.h"
 
@@ -127,23 +128,41 @@ Expected<NamedTensors> kiln::getFeeds(const CommandLine &line) {
 
 /// Accepts only `supported`, and tells a planned value from a wrong one.
 static Error checkChoice(const CommandLine &line, Flag flag,
-                         StringRef supported, ArrayRef<StringRef> planned) {
+                         ArrayRef<StringRef> supported,
+                         ArrayRef<StringRef> planned = {}) {
   StringRef value = line.get(flag);
-  if (!line.has(flag) || value == supported)
+  if (!line.has(flag) || llvm::is_contained(supported, value))
     return Error::success();
   return badValue(flag, value,
                   (llvm::is_contained(planned, value) ? "not supported yet"
                                                       : "unknown value") +
-                      ("; the only choice is " + supported));
+                      ("; choose " + llvm::join(supported, " or ")));
 }
 
 Expected<Target> kiln::getTarget(const CommandLine &line) {
-  if (Error error = checkChoice(line, Flag::Target, "cpu", {"cuda"}))
+  if (Error error = checkChoice(line, Flag::Target, {"cpu", "cuda"}))
     return error;
-  if (Error error = checkChoice(line, Flag::Precision, "f32",
-                                {"tf32", "bf16", "f16", "int8"}))
+  if (Error error = checkChoice(line, Flag::Precision, {"f32", "tf32"},
+                                {"bf16", "f16", "int8"}))
     return error;
-  return Target::get(line.get(Flag::Triple), line.get(Flag::CPU));
+  Expected<Target> target =
+      Target::get(line.get(Flag::Triple), line.get(Flag::CPU));
+  if (!target)
+    return target;
+  bool allowsTF32 = line.get(Flag::Precision) == "tf32";
+  if (line.get(Flag::Target) != "cuda") {
+    for (Flag flag : {Flag::GPU, Flag::Place, Flag::Emulate})
+      if (line.has(flag))
+        return makeError(getSpelling(flag) + " needs --target cuda");
+    if (allowsTF32)
+      return makeError("--precision tf32 needs --target cuda");
+    return target;
+  }
+  if (Error error = GPUTarget::get(line.get(Flag::GPU)).moveInto(target->gpu))
+    return error;
+  target->gpu->allowsTF32 = allowsTF32;
+  target->gpu->isEmulated = line.has(Flag::Emulate);
+  return target;
 }
 
 Expected<Target> kiln::getHostTarget(const CommandLine &line) {
@@ -152,6 +171,9 @@ Expected<Target> kiln::getHostTarget(const CommandLine &line) {
     return badValue(Flag::Triple, line.get(Flag::Triple),
                     "this machine cannot run that code; write an .o with "
                     "`kiln compile`");
+  if (target && line.has(Flag::Emulate))
+    if (Error error = useEmulator())
+      return error;
   return target;
 }
 

@@ -29,7 +29,8 @@ Expected<SmallVector<std::string>> getNames(const CommandLine &line, Flag flag);
 /// Reads the tensors of `--input NAME=FILE` and `--inputs`.
 Expected<NamedTensors> getFeeds(const CommandLine &line);
 
-/// Reads `--target`, `--precision`, `--triple` and `--cpu`.
+/// Reads `--target`, `--precision`, `--triple`, `--cpu`, `--gpu` and
+/// `--emulate`.
 Expected<Target> getTarget(const CommandLine &line);
 
 /// As `getTarget`, for code that this process is going to run.

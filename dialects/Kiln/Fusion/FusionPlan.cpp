@@ -15,6 +15,7 @@
 #include "Kiln/Fusion/StridedView.h"
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Contractions.h"
+#include "Kiln/IR/Placement.h"
 
 #include <deque>
 
@@ -43,6 +44,8 @@ struct Kernel {
   Kind kind = Kind::Elementwise;
   Operation *root = nullptr;
   int64_t opCount = 1;
+  /// That of the ops that compute, once it has any.
+  std::optional<Device> device;
   Shape shape;
   SmallVector<int64_t> axes;
   /// For Rows: whether the result has one element for each row.
@@ -195,7 +198,9 @@ bool Planner::tryInlineComputation(Operation *op, ArrayRef<Read> opReads) {
   for (const Read &read : opReads)
     if (read.need != Need::Value || read.kernel != kernel)
       return false;
-  if (kernel->opCount >= kMaxOpsPerKernel)
+  Device device = getDevice(op->getLoc());
+  if (kernel->opCount >= kMaxOpsPerKernel ||
+      kernel->device.value_or(device) != device)
     return false;
 
   // All reads must want the same element, or it would be computed twice.
@@ -226,6 +231,7 @@ bool Planner::tryInlineComputation(Operation *op, ArrayRef<Read> opReads) {
       return false;
   }
   ++kernel->opCount;
+  kernel->device = device;
   readOperands(op, read);
   return true;
 }
@@ -275,6 +281,8 @@ bool Planner::tryInlineAttention(Operation *op, ArrayRef<Read> opReads) {
 void Planner::startKernel(Operation *op) {
   Kernel &kernel = kernels.emplace_back();
   kernel.root = op;
+  if (hasOwnDevice(op))
+    kernel.device = getDevice(op->getLoc());
   if (auto reduce = dyn_cast<ReduceOp>(op))
     beginRows(kernel, reduce, /*resultIsPerRow=*/true);
   else if (isa<ConcatOp, PadOp, ScatterOp>(op))

@@ -2,7 +2,7 @@
 
 #include "Kiln/IR/Placement.h"
 
-#include "mlir/IR/BuiltinAttributes.h"
+#include "Kiln/IR/KilnOps.h"
 
 using namespace kiln;
 
@@ -28,13 +28,22 @@ static std::optional<Device> getOwnDevice(mlir::Location location) {
   return placed ? parseDevice(placed.getMetadata().getValue()) : std::nullopt;
 }
 
-Device kiln::getDevice(mlir::Location location) {
+std::optional<Device> kiln::findDevice(mlir::Location location) {
   std::optional<Device> device;
   location->walk([&](mlir::Location part) {
     device = getOwnDevice(part);
     return device ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
   });
-  return device.value_or(kHost);
+  return device;
+}
+
+Device kiln::getDevice(mlir::Location location) {
+  return findDevice(location).value_or(kHost);
+}
+
+bool kiln::hasOwnDevice(Operation *op) {
+  return op->getNumOperands() > 0 && op->getNumResults() == 1 &&
+         op->getNumRegions() == 0 && !isView(op);
 }
 
 mlir::Location kiln::placeOn(Device device, mlir::Location location) {

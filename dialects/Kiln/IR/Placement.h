@@ -11,7 +11,7 @@
 
 #include "kiln/Support/LLVM.h"
 
-#include "mlir/IR/Operation.h"
+#include "mlir/IR/BuiltinOps.h"
 
 #include <string>
 
@@ -21,6 +21,12 @@ namespace kiln {
 /// "gpu:N", and an array of arrays of the names of nodes that share a device.
 inline constexpr llvm::StringLiteral kDevicesAttr = "kiln.devices";
 inline constexpr llvm::StringLiteral kColocatedAttr = "kiln.colocated";
+
+/// On a module: a constraint that cannot be met is an error.
+inline constexpr llvm::StringLiteral kStrictAttr = "kiln.strict_placement";
+inline bool hasStrictPlacement(mlir::ModuleOp module) {
+  return module->hasAttr(kStrictAttr);
+}
 
 /// A GPU, counted from 0, or `kHost`.
 using Device = int64_t;
@@ -33,7 +39,12 @@ std::optional<Device> parseDevice(StringRef name);
 /// What has not been placed is on the host. In text, a place on GPU 0 reads
 /// `loc(fused<"gpu:0">["node"])`.
 Device getDevice(mlir::Location location);
+std::optional<Device> findDevice(mlir::Location location);
 mlir::Location placeOn(Device device, mlir::Location location);
+
+/// Whether `op` computes a tensor. A view or constant does not, and runs
+/// wherever it is read.
+bool hasOwnDevice(mlir::Operation *op);
 
 inline bool isOnGPU(mlir::Operation *op) {
   return getDevice(op->getLoc()) != kHost;

@@ -15,9 +15,11 @@ namespace kiln {
 #define GEN_PASS_REGISTRATION
 #include "Kiln/Transforms/Passes.h.inc"
 
-/// Adds to a module's pass manager all that comes between import and fusion.
-/// No composite is left, and no arithmetic on f16 or bf16.
-void buildGraphOptimizationPipeline(mlir::OpPassManager &passes);
+/// Add to a module's pass manager what comes between import and fusion. The
+/// first is the same for every device. After the second, only the composites
+/// and the arithmetic on f16 or bf16 that a GPU has kernels for are left.
+void buildGraphRaisingPipeline(mlir::OpPassManager &passes);
+void buildGraphLoweringPipeline(mlir::OpPassManager &passes);
 
 /// What kiln-fold-constants and kiln-simplify do, for use in other passes.
 void foldConstants(mlir::ModuleOp module);

@@ -17,7 +17,7 @@ static void addCleanup(mlir::OpPassManager &passes) {
   passes.addPass(createPrunePass());
 }
 
-void kiln::buildGraphOptimizationPipeline(mlir::OpPassManager &passes) {
+void kiln::buildGraphRaisingPipeline(mlir::OpPassManager &passes) {
   passes.addPass(createPromoteVariablesPass());
   addCleanup(passes);
   passes.addPass(createHoistInvariantsPass());
@@ -25,6 +25,9 @@ void kiln::buildGraphOptimizationPipeline(mlir::OpPassManager &passes) {
   addCleanup(passes);
   passes.addPass(createRaiseCompositesPass());
   passes.addPass(createFoldBatchNormPass());
+}
+
+void kiln::buildGraphLoweringPipeline(mlir::OpPassManager &passes) {
   passes.addPass(createWidenNarrowFloatsPass());
   passes.addPass(createDecomposeCompositesPass());
   passes.addPass(createSplitReductionsPass());

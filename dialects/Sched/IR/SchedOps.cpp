@@ -26,6 +26,29 @@ void SchedDialect::initialize() {
       >();
 }
 
+Device sched::getDevice(Value buffer) {
+  if (isa<mlir::BlockArgument>(buffer))
+    return kHost;
+  return llvm::TypeSwitch<Operation *, Device>(buffer.getDefiningOp())
+      .Case<sched::ConstantOp, AllocOp, PlaceOp, SlotOp, sched::VariableOp>(
+          [](auto op) { return op.getDevice(); })
+      .Case([](RowOp row) { return getDevice(row.getSource()); })
+      .DefaultUnreachable("not an op that makes a buffer");
+}
+
+bool sched::isOnlyTransferred(mlir::BlockArgument argument) {
+  return llvm::all_of(argument.getUsers(), llvm::IsaPred<SendOp, RecvOp>);
+}
+
+GPUConstants sched::listGPUConstants(mlir::ModuleOp module) {
+  GPUConstants constants;
+  module.walk([&](sched::ConstantOp op) {
+    if (op.getDevice() != kHost)
+      constants.insert({op.getKey(), op.getDevice()});
+  });
+  return constants;
+}
+
 SmallVector<StringRef> sched::getOpenDimensions(mlir::func::FuncOp entry) {
   SmallVector<StringRef> symbols;
   for (mlir::BlockArgument argument : entry.getArguments())
@@ -56,9 +79,23 @@ LogicalResult PlaceOp::verify() {
     return emitOpError("has offset ")
            << getOffset() << ", which is not a multiple of " << kAlignment;
   for (Value buffer : getAfter())
-    if (!buffer.getDefiningOp<PlaceOp>())
+    if (!buffer.getDefiningOp<PlaceOp>() ||
+        sched::getDevice(buffer) != getDevice())
       return emitOpError("must follow only buffers in the workspace");
   return success();
+}
+
+LogicalResult SendOp::verify() {
+  if (getDevice(getSource()) == getDevice(getTarget()))
+    return emitOpError("must go from one device to another");
+  for (Operation *user : getTarget().getUsers())
+    if (auto recv = dyn_cast<RecvOp>(user);
+        recv && recv.getChannel() == getChannel() &&
+        recv.getSource() == getSource() &&
+        recv->getBlock() == (*this)->getBlock() &&
+        (*this)->isBeforeInBlock(recv))
+      return success();
+  return emitOpError("has no recv after it in its block");
 }
 
 LogicalResult LaunchOp::verifySymbolUses(mlir::SymbolTableCollection &symbols) {

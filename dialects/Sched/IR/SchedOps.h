@@ -4,6 +4,9 @@
 #define KILN_DIALECTS_SCHED_IR_SCHEDOPS_H
 
 #include "Kiln/IR/KilnOps.h"
+#include "Kiln/IR/Placement.h"
+
+#include "llvm/ADT/SetVector.h"
 
 #include "Sched/IR/SchedDialect.h.inc"
 
@@ -26,10 +29,24 @@ inline constexpr llvm::StringLiteral kLauncherAttr = "sched.launcher";
 
 /// Every buffer in the workspace starts on a cache line.
 inline constexpr int64_t kAlignment = 64;
+inline int64_t getAlignment(Device device) {
+  return device == kHost ? kAlignment : 2 * kAlignment;
+}
 
 inline BufferType getBufferType(Value buffer) {
   return cast<BufferType>(buffer.getType());
 }
+
+using kiln::getDevice;
+Device getDevice(Value buffer);
+
+/// Whether the host never looks at an input or output, which may then be in any
+/// device's memory.
+bool isOnlyTransferred(mlir::BlockArgument argument);
+
+/// The key and the GPU of each constant that is on one.
+using GPUConstants = llvm::SetVector<std::pair<StringRef, Device>>;
+GPUConstants listGPUConstants(mlir::ModuleOp module);
 
 /// The open dimensions of `entry`, in the order in which the caller gives them.
 SmallVector<StringRef> getOpenDimensions(mlir::func::FuncOp entry);

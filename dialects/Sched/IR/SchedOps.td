@@ -17,6 +17,11 @@ def Sched_Dialect : Dialect {
     block that mentions only open dimensions runs before anything else. Other
     symbols are the program's to assign. A kernel is a private `func.func` that
     takes flat memrefs and then indices.
+
+    Each buffer is on one device, and the arguments are on the host. A launch or
+    copy runs on the device of the buffer that it writes, and every other op on
+    the host. After `sched-insert-transfers`, only `send` and `recv` touch
+    another device's buffer.
   }];
   let dependentDialects = ["::kiln::KilnDialect"];
   let useDefaultTypePrinterParser = 1;
@@ -47,47 +52,52 @@ def Sched_Buffer : TypeDef<Sched_Dialect, "Buffer"> {
 class Sched_Op<string mnemonic, list<Trait> traits = []>
     : Op<Sched_Dialect, mnemonic, traits>;
 
+defvar kDevice = (ins DefaultValuedAttr<Kiln_Axis, "-1">:$device);
+defvar kDeviceAndType =
+    " (`on` `gpu` $device^)? attr-dict `:` qualified(type($result))";
+
 def Sched_ConstantOp : Sched_Op<"constant", [Pure]> {
   let summary = "Read-only data from the weight store";
-  let arguments = (ins StrAttr:$key);
+  let arguments = !con((ins StrAttr:$key), kDevice);
   let results = (outs Sched_Buffer:$result);
-  let assemblyFormat = "$key attr-dict `:` qualified(type($result))";
+  let assemblyFormat = !strconcat("$key", kDeviceAndType);
 }
 
 def Sched_AllocOp : Sched_Op<"alloc"> {
   let summary = "A temporary buffer, which lives from its first use to its last";
+  let arguments = kDevice;
   let results = (outs Res<Sched_Buffer, "", [MemAlloc]>:$result);
-  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+  let assemblyFormat = kDeviceAndType;
 }
 
 def Sched_PlaceOp : Sched_Op<"place"> {
-  let summary = "A temporary buffer with a place in the workspace";
+  let summary = "A temporary buffer with a place in its device's workspace";
   let description = [{
     Starts at the first aligned byte that is at least `offset` and past the end
     of every buffer in `after`, whose places depend on the open dimensions.
   }];
-  let arguments = (ins Kiln_Axis:$offset, Variadic<Sched_Buffer>:$after);
+  let arguments =
+      !con((ins Kiln_Axis:$offset, Variadic<Sched_Buffer>:$after), kDevice);
   let results = (outs Res<Sched_Buffer, "", [MemAlloc]>:$result);
-  let assemblyFormat = [{
+  let assemblyFormat = !strconcat([{
     `at` $offset (`after` `(` $after^ `:` qualified(type($after)) `)`)?
-    attr-dict `:` qualified(type($result))
-  }];
+  }], kDeviceAndType);
   let hasVerifier = 1;
 }
 
 def Sched_SlotOp : Sched_Op<"slot"> {
   let summary = "A temporary buffer whose size depends on data";
   let description = "It has no memory until a `resize`, which takes slot `index`.";
-  let arguments = (ins Kiln_Axis:$index);
+  let arguments = !con((ins Kiln_Axis:$index), kDevice);
   let results = (outs Res<Sched_Buffer, "", [MemAlloc]>:$result);
-  let assemblyFormat = "$index attr-dict `:` qualified(type($result))";
+  let assemblyFormat = !strconcat("$index", kDeviceAndType);
 }
 
 def Sched_VariableOp : Sched_Op<"variable", [Pure]> {
   let summary = "The instance's memory for the module's variable `index`";
-  let arguments = (ins Kiln_Axis:$index);
+  let arguments = !con((ins Kiln_Axis:$index), kDevice);
   let results = (outs Sched_Buffer:$result);
-  let assemblyFormat = "$index attr-dict `:` qualified(type($result))";
+  let assemblyFormat = !strconcat("$index", kDeviceAndType);
 }
 
 def Sched_RowOp : Sched_Op<"row", [Pure]> {
@@ -137,6 +147,27 @@ def Sched_LaunchOp : Sched_Op<"launch", [
     $kernel `(` $inputs `)` `into` $output `sizes` custom<DimsAttr>($sizes)
     `reusable` $reusable attr-dict `:` functional-type($inputs, $output)
   }];
+}
+
+class Sched_TransferOp<string mnemonic> : Sched_Op<mnemonic> {
+  let arguments = (ins Kiln_Axis:$channel,
+                       Arg<Sched_Buffer, "", [MemRead]>:$source,
+                       Arg<Sched_Buffer, "", [MemWrite]>:$target);
+  let assemblyFormat = "$channel `,` $source `to` $target attr-dict `:` type(operands)";
+}
+
+def Sched_SendOp : Sched_TransferOp<"send"> {
+  let summary = "Starts to copy a buffer to another device";
+  let description = [{
+    The copy goes on beside the ops that follow, up to the `recv` of the same
+    `channel` in the same block. None of those writes `source` or touches
+    `target`.
+  }];
+  let hasVerifier = 1;
+}
+
+def Sched_RecvOp : Sched_TransferOp<"recv"> {
+  let summary = "Waits for a `send` to end";
 }
 
 def Sched_CheckOp : Sched_Op<"check", [MemoryEffects<[MemRead, MemWrite]>]> {

@@ -25,6 +25,7 @@ static void tryElide(CopyOp copy, Operation *lastFailure) {
   Value source = copy.getSource(), target = copy.getTarget();
   mlir::Block *block = copy->getBlock();
   if (!source.getDefiningOp<AllocOp>() ||
+      getDevice(source) != getDevice(target) ||
       getBufferType(source).getByteSize() !=
           getBufferType(target).getByteSize())
     return;

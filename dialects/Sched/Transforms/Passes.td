@@ -5,6 +5,16 @@
 
 include "mlir/Pass/PassBase.td"
 
+def InsertTransfers : Pass<"sched-insert-transfers", "::mlir::func::FuncOp"> {
+  let summary = "Sends each buffer to the other devices that read it";
+  let description = [{
+    A buffer crosses to a device once, however many ops read it there, and before
+    any loop that does not write it. The `send` follows the op that writes it and
+    the `recv` precedes the first that reads it, so the copy overlaps all between.
+    A constant does not cross: each device has its own.
+  }];
+}
+
 def ElideCopies : Pass<"sched-elide-copies", "::mlir::func::FuncOp"> {
   let summary = "Lets kernels write straight to variables and loop state";
   let description = [{
@@ -15,7 +25,7 @@ def ElideCopies : Pass<"sched-elide-copies", "::mlir::func::FuncOp"> {
 }
 
 def PlanMemory : Pass<"sched-plan-memory", "::mlir::func::FuncOp"> {
-  let summary = "Packs temporary buffers into one workspace";
+  let summary = "Packs temporary buffers into one workspace for each device";
   let description = [{
     Lets a kernel overwrite an input that dies with it, and replaces each
     `alloc` with a `place`, so that buffers which are live together never

@@ -12,6 +12,8 @@
 
 #include "llvm/Support/MathExtras.h"
 
+#include <map>
+
 namespace kiln::sched {
 #define GEN_PASS_DEF_PLANMEMORY
 #include "Sched/Transforms/Passes.h.inc"
@@ -110,7 +112,8 @@ static SmallVector<Life> findLives(FuncOp entry) {
 }
 
 /// Replaces the buffers whose size depends on data, and takes them off `lives`.
-static void assignSlots(OpBuilder &builder, SmallVector<Life> &lives) {
+static void assignSlots(OpBuilder &builder, SmallVector<Life> &lives,
+                        Device device) {
   llvm::sort(lives, [](const Life &a, const Life &b) {
     return a.getOrder() < b.getOrder();
   });
@@ -123,10 +126,10 @@ static void assignSlots(OpBuilder &builder, SmallVector<Life> &lives) {
     if (slot == busyUntil.end())
       slot = &busyUntil.emplace_back();
     *slot = life.last;
-    life.alloc.replaceAllUsesWith(SlotOp::create(builder, life.alloc.getLoc(),
-                                                 life.alloc.getType(),
-                                                 slot - busyUntil.begin())
-                                      .getResult());
+    life.alloc.replaceAllUsesWith(
+        SlotOp::create(builder, life.alloc.getLoc(), life.alloc.getType(),
+                       slot - busyUntil.begin(), device)
+            .getResult());
     return true;
   });
 }
@@ -160,7 +163,34 @@ static std::optional<int64_t> getFixedEnd(PlaceOp place) {
   if (!bytes || *bytes < 0 || *bytes > kMaxTypicalBytes ||
       !place.getAfter().empty())
     return std::nullopt;
-  return place.getOffset() + llvm::alignTo(*bytes, kAlignment);
+  return place.getOffset() +
+         llvm::alignTo(*bytes, getAlignment(place.getDevice()));
+}
+
+/// Replaces the buffers of one device.
+static void plan(OpBuilder &builder, SmallVector<Life> lives, Device device) {
+  assignSlots(builder, lives, device);
+  chooseTypicalOffsets(lives);
+  llvm::sort(lives, [](const Life &a, const Life &b) {
+    return std::pair(a.typicalOffset, a.getOrder()) <
+           std::pair(b.typicalOffset, b.getOrder());
+  });
+
+  for (auto [index, life] : llvm::enumerate(lives)) {
+    int64_t offset = 0;
+    SmallVector<Value> after;
+    for (Life &below : MutableArrayRef(lives).take_front(index)) {
+      if (!life.isLiveWith(below))
+        continue;
+      if (std::optional<int64_t> end = getFixedEnd(below.place))
+        offset = std::max(offset, *end);
+      else
+        after.push_back(below.place);
+    }
+    life.place = PlaceOp::create(builder, life.alloc.getLoc(),
+                                 life.alloc.getType(), offset, after, device);
+    life.alloc.replaceAllUsesWith(life.place.getResult());
+  }
 }
 
 namespace {
@@ -170,29 +200,11 @@ struct PlanMemory : sched::impl::PlanMemoryBase<PlanMemory> {
       return;
     mlir::Block &block = getOperation().front();
     auto builder = OpBuilder::atBlockBegin(&block);
-    SmallVector<Life> lives = findLives(getOperation());
-    assignSlots(builder, lives);
-    chooseTypicalOffsets(lives);
-    llvm::sort(lives, [](const Life &a, const Life &b) {
-      return std::pair(a.typicalOffset, a.getOrder()) <
-             std::pair(b.typicalOffset, b.getOrder());
-    });
-
-    for (auto [index, life] : llvm::enumerate(lives)) {
-      int64_t offset = 0;
-      SmallVector<Value> after;
-      for (Life &below : MutableArrayRef(lives).take_front(index)) {
-        if (!life.isLiveWith(below))
-          continue;
-        if (std::optional<int64_t> end = getFixedEnd(below.place))
-          offset = std::max(offset, *end);
-        else
-          after.push_back(below.place);
-      }
-      life.place = PlaceOp::create(builder, life.alloc.getLoc(),
-                                   life.alloc.getType(), offset, after);
-      life.alloc.replaceAllUsesWith(life.place.getResult());
-    }
+    std::map<Device, SmallVector<Life>> livesByDevice;
+    for (Life life : findLives(getOperation()))
+      livesByDevice[life.alloc.getDevice()].push_back(life);
+    for (auto &[device, lives] : livesByDevice)
+      plan(builder, std::move(lives), device);
     for (AllocOp alloc : llvm::make_early_inc_range(block.getOps<AllocOp>()))
       alloc.erase();
   }

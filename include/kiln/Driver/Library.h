@@ -10,6 +10,10 @@
 
 namespace kiln {
 
+/// Makes the libraries that are opened from now on take the emulator for the
+/// CUDA driver.
+Error useEmulator();
+
 /// One instance of the model in a shared library, called through the library's
 /// own copy of the runtime, as any other program would call it.
 class Library {

@@ -75,6 +75,9 @@ public:
   Error writeCode(const Target &target, StringRef name, CodeFormat format,
                   OutputFile &file);
 
+  /// Writes the kernels of a target that has a GPU.
+  Error writePTX(const Target &target, OutputFile &file);
+
   /// Writes a shared library that includes the runtime, straight to `path`.
   Error writeLibrary(const Target &target, StringRef name, StringRef path);
 

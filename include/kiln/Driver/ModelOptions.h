@@ -3,6 +3,7 @@
 #ifndef KILN_DRIVER_MODELOPTIONS_H
 #define KILN_DRIVER_MODELOPTIONS_H
 
+#include "Kiln/Placement/Constraints.h"
 #include "kiln/Import/ImportOptions.h"
 #include "kiln/Training/Options.h"
 
@@ -30,6 +31,9 @@ struct ModelOptions : ImportOptions {
 
   /// If set, the only entry that will be called. The others are dropped.
   std::string onlyEntry;
+
+  /// `--place`: patterns, in flag order.
+  SmallVector<std::pair<std::string, Constraint>> places;
 
   /// `--seed`: where the model's random numbers start.
   std::optional<int64_t> seed;

@@ -13,8 +13,7 @@ namespace kiln {
 enum class Stage : uint8_t {
   Graph,     ///< As imported.
   Optimized, ///< Simplified, laid out and fused.
-  Schedule,  ///< A planned host program, and its kernels in linalg.
-  LLVM       ///< All in the LLVM dialect.
+  Schedule   ///< A planned host program, and its kernels in linalg.
 };
 
 void registerDialects(mlir::DialectRegistry &registry);
@@ -26,6 +25,9 @@ LogicalResult prepareGraph(mlir::ModuleOp module, bool recompute);
 /// Takes an imported module to `stage`. Errors are diagnostics in its context.
 LogicalResult runPipeline(mlir::ModuleOp module, const Target &target,
                           Stage stage, bool recompute = false);
+
+/// Takes a module from `Stage::Schedule` to the LLVM and NVVM dialects.
+LogicalResult generateCode(mlir::ModuleOp module, const Target &target);
 
 } // namespace kiln
 

@@ -9,7 +9,9 @@
 #ifndef KILN_EMIT_INTERFACE_H
 #define KILN_EMIT_INTERFACE_H
 
+#include "kiln/Codegen/GPU/DeviceCode.h"
 #include "kiln/Emit/Contents.h"
+#include "kiln/Emit/Devices.h"
 #include "kiln/Target/Target.h"
 
 #include "llvm/IR/Module.h"
@@ -24,12 +26,22 @@ std::string getDefaultModelName(StringRef path);
 /// Refuses a NAME that is no C identifier, or that the runtime's symbols use.
 Error checkModelName(StringRef name);
 
+/// What a model with a GPU target has besides its host code.
+struct GPUProgram {
+  DeviceLayout layout;
+  SmallVector<DeviceKernel, 0> kernels;
+  /// The library that loads `image`, which is a constant of the host's module.
+  StringRef driver;
+  llvm::Constant *image = nullptr;
+};
+
 /// Adds the descriptor and typed functions to the result of `translateToLLVM`,
-/// and gives everything else internal linkage. The first values of `variables`
-/// are let go of as they are copied.
+/// and gives everything else internal linkage. The first values of `variables`,
+/// and the constants of `gpu`, are let go of as they are copied.
 void addInterface(llvm::Module &module, StringRef name,
                   ArrayRef<Signature> entries, const Target &target,
-                  SmallVector<VariableSpec, 0> variables = {});
+                  SmallVector<VariableSpec, 0> variables = {},
+                  GPUProgram *gpu = nullptr);
 
 /// The C type of an element: "float", "uint8_t".
 StringRef getCType(DType type);

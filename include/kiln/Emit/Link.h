@@ -7,6 +7,9 @@
 
 namespace kiln {
 
+/// The path of a library that was built or installed beside this program.
+Expected<std::string> findOwnLibrary(StringRef name);
+
 /// Links `object`, which is for this machine's architecture, with the archive
 /// `runtime`: by default, the one that was built or installed beside this
 /// program. It runs no other program.

@@ -3,6 +3,7 @@
 #include "Generators.h"
 #include "Host.h"
 
+#include "Sched/IR/SchedOps.h"
 #include "kiln/Codegen/CPU/Passes.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -51,12 +52,25 @@ struct GenerateCPU : impl::GenerateCPUBase<GenerateCPU> {
     }
     ModuleEmitter module(getOperation(), *target);
     auto functions = llvm::to_vector(getOperation().getOps<FuncOp>());
-    LaunchFunctions launches;
-    for (FuncOp kernel : functions)
-      if (kernel.isPrivate())
-        launches[kernel.getName()] = generateKernel(module, kernel);
+    mlir::SymbolTable launchers(getOperation());
+    HostLinks links;
+    for (auto [index, constant] :
+         llvm::enumerate(sched::listGPUConstants(getOperation())))
+      links.gpuConstants[constant] = int64_t(index);
+    for (FuncOp kernel : functions) {
+      if (auto launcher = kernel->getAttrOfType<mlir::FlatSymbolRefAttr>(
+              sched::kLauncherAttr)) {
+        links.launches[kernel.getName()] =
+            launchers.lookup<mlir::LLVM::LLVMFuncOp>(launcher.getAttr());
+      } else if (kernel->hasAttr(sched::kGPUKernelAttr)) {
+        kernel.emitOpError("is for a GPU: run kiln-generate-gpu first");
+        return signalPassFailure();
+      } else if (kernel.isPrivate()) {
+        links.launches[kernel.getName()] = generateKernel(module, kernel);
+      }
+    }
     for (FuncOp entry : functions)
-      if (entry.isPublic() && failed(generateHost(module, entry, launches)))
+      if (entry.isPublic() && failed(generateHost(module, entry, links)))
         return signalPassFailure();
     for (FuncOp function : functions)
       function.erase();

@@ -26,12 +26,13 @@ public:
 
 class RunEmitter : public HostEmitter {
 public:
-  RunEmitter(ModuleEmitter &module, FuncOp entry,
-             const LaunchFunctions &launches)
-      : HostEmitter(module, entry, ".run", 5), launches(launches) {}
+  RunEmitter(ModuleEmitter &module, FuncOp entry, const HostLinks &links)
+      : HostEmitter(module, entry, ".run", 5), links(links) {}
   void run();
 
 private:
+  void findWorkspaces();
+  Value reserve(Device device, int64_t slot, Int bytes, Value address);
   void emitBlock(mlir::Block &block);
   void emitLoop(mlir::Block &body, function_ref<Value()> goesOn,
                 function_ref<void()> step);
@@ -44,6 +45,8 @@ private:
   void emit(sched::ResizeOp op);
   void emit(sched::CopyOp op);
   void emit(sched::LaunchOp op);
+  void emit(sched::SendOp op);
+  void emit(sched::RecvOp op);
   void emit(sched::CheckOp op);
   void emit(sched::AssignOp op);
   void emit(sched::BindOp op);
@@ -64,7 +67,8 @@ private:
                                    load(getI8Type(), getPointer(buffer)));
   }
 
-  const LaunchFunctions &launches;
+  const HostLinks &links;
+  DenseMap<Device, Value> workspaces;
   DenseMap<Value, Int> offsets;
   /// Each buffer's address, or for one that is resized, where that is kept.
   DenseMap<Value, Value> pointers, movable;
@@ -74,6 +78,9 @@ private:
 };
 
 } // namespace
+
+/// A GPU's workspace takes the slot before those of its `sched.slot` ops.
+static constexpr int64_t kGPUWorkspaceSlot = -1;
 
 static ArrayRef<Dim> getBufferShape(Value buffer) {
   return sched::getBufferType(buffer).getContents().getShape();
@@ -106,7 +113,7 @@ void PlanEmitter::run() {
   DenseMap<Value, Int> offsets;
   Value sizes = getArgument(2);
   int64_t next = 0;
-  storeField(getValue(saturate(placeBuffers(offsets), magnitude)), sizes,
+  storeField(getValue(saturate(placeBuffers(offsets)[kHost], magnitude)), sizes,
              next++);
   for (Value argument : source.getArguments())
     for (Dim size : getBufferShape(argument))
@@ -121,13 +128,48 @@ void PlanEmitter::run() {
 // Buffers and kernels
 //===----------------------------------------------------------------------===//
 
+/// Stores the memory's address at `address`, and returns a status.
+Value RunEmitter::reserve(Device device, int64_t slot, Int bytes,
+                          Value address) {
+  if (device == kHost)
+    return callService(
+        offsetof(kiln_abi_services, reserve), getI32Type(),
+        {getArgument(0), getValue(slot), getValue(bytes), address});
+  return callService(offsetof(kiln_abi_services, reserve_on_gpu), getI32Type(),
+                     {getArgument(0), getValue(device),
+                      getValue(slot - kGPUWorkspaceSlot), getValue(bytes),
+                      address});
+}
+
+/// The plan has already refused sizes that overflow on any device.
+void RunEmitter::findWorkspaces() {
+  for (auto [device, bytes] : placeBuffers(offsets)) {
+    if (device == kHost) {
+      workspaces[device] = getArgument(4);
+      continue;
+    }
+    Value address = allocateFields(1);
+    returnIfFailed(reserve(device, kGPUWorkspaceSlot, bytes, address));
+    workspaces[device] = load(getPointerType(), address);
+  }
+}
+
 void RunEmitter::emit(sched::ConstantOp op) {
+  if (op.getDevice() == kHost) {
+    pointers[op] =
+        LLVM::AddressOfOp::create(*this, module.getWeight(op.getKey()));
+    return;
+  }
+  Value constants = loadField(getPointerType(), getArgument(0),
+                              offsetof(kiln_abi_context, gpu_constants) / 8);
   pointers[op] =
-      LLVM::AddressOfOp::create(*this, module.getWeight(op.getKey()));
+      loadField(getPointerType(), constants,
+                links.gpuConstants.at({op.getKey(), op.getDevice()}));
 }
 
 void RunEmitter::emit(sched::PlaceOp op) {
-  pointers[op] = advance(getArgument(4), getI8Type(), offsets.at(op));
+  pointers[op] =
+      advance(workspaces.at(op.getDevice()), getI8Type(), offsets.at(op));
 }
 
 void RunEmitter::emit(sched::VariableOp op) {
@@ -150,10 +192,8 @@ void RunEmitter::emit(sched::ResizeOp op) {
     Dim bytes = kiln::product(op.getShape()) *
                 getByteSize(slot.getType().getContents().getDType());
     Value magnitude = estimateMagnitude(bytes);
-    status = callService(offsetof(kiln_abi_services, reserve), getI32Type(),
-                         {getArgument(0), getValue(slot.getIndex()),
-                          getValue(saturate(evaluate(bytes), magnitude)),
-                          movable.at(buffer)});
+    status = reserve(slot.getDevice(), slot.getIndex(),
+                     saturate(evaluate(bytes), magnitude), movable.at(buffer));
   } else {
     Value shape = allocateFields(std::ssize(op.getShape()));
     for (auto [axis, size] : llvm::enumerate(op.getShape()))
@@ -164,16 +204,37 @@ void RunEmitter::emit(sched::ResizeOp op) {
         offsetof(kiln_abi_services, size_output), getI32Type(),
         {getArgument(0), getValue(output), shape, movable.at(buffer)});
   }
-  returnUnless(arith::CmpIOp::create(*this, arith::CmpIPredicate::eq, status,
-                                     getSuccess()),
-               [&] { return status; });
+  returnIfFailed(status);
 }
 
 void RunEmitter::emit(sched::CopyOp op) {
   Value from = getPointer(op.getSource()), to = getPointer(op.getTarget());
-  LLVM::MemcpyOp::create(*this, to, from,
-                         getValue(max(evaluate(op.getBytes()), 0)),
-                         /*isVolatile=*/false);
+  Value bytes = getValue(max(evaluate(op.getBytes()), 0));
+  if (Device device = sched::getDevice(op.getTarget()); device != kHost)
+    callService(offsetof(kiln_abi_services, copy_on_gpu), /*result=*/nullptr,
+                {getArgument(0), getValue(device), to, from, bytes});
+  else
+    LLVM::MemcpyOp::create(*this, to, from, bytes, /*isVolatile=*/false);
+}
+
+void RunEmitter::emit(sched::SendOp op) {
+  auto getDevice = [&](Value buffer) {
+    auto argument = dyn_cast<mlir::BlockArgument>(buffer);
+    return getValue(argument && sched::isOnlyTransferred(argument)
+                        ? KILN_ABI_CALLER
+                        : sched::getDevice(buffer));
+  };
+  Int bytes = max(evaluate(op.getSource().getType().getByteSize()), 0);
+  callService(offsetof(kiln_abi_services, send), /*result=*/nullptr,
+              {getArgument(0), getValue(op.getChannel()),
+               getDevice(op.getTarget()), getPointer(op.getTarget()),
+               getDevice(op.getSource()), getPointer(op.getSource()),
+               getValue(bytes)});
+}
+
+void RunEmitter::emit(sched::RecvOp op) {
+  returnIfFailed(callService(offsetof(kiln_abi_services, recv), getI32Type(),
+                             {getArgument(0), getValue(op.getChannel())}));
 }
 
 void RunEmitter::emit(sched::LaunchOp op) {
@@ -182,8 +243,10 @@ void RunEmitter::emit(sched::LaunchOp op) {
     storeField(getPointer(buffer), fields, next++);
   for (Dim size : op.getSizes())
     storeField(getValue(evaluate(size)), fields, next++);
-  LLVM::CallOp::create(*this, launches.at(op.getKernel()),
-                       ValueRange{getArgument(0), fields});
+  Values arguments = {getArgument(0), fields};
+  if (Device device = sched::getDevice(op.getOutput()); device != kHost)
+    arguments.push_back(getValue(device));
+  LLVM::CallOp::create(*this, links.launches.at(op.getKernel()), arguments);
 }
 
 void RunEmitter::emit(sched::CheckOp op) {
@@ -253,9 +316,9 @@ void RunEmitter::emitBlock(mlir::Block &block) {
     llvm::TypeSwitch<Operation *>(&op)
         .Case<sched::ConstantOp, sched::PlaceOp, sched::SlotOp,
               sched::VariableOp, sched::RowOp, sched::ResizeOp, sched::CopyOp,
-              sched::LaunchOp, sched::CheckOp, sched::AssignOp, sched::BindOp,
-              sched::IfOp, sched::WhileOp, sched::ForOp, RequireOp>(
-            [&](auto op) { emit(op); })
+              sched::LaunchOp, sched::SendOp, sched::RecvOp, sched::CheckOp,
+              sched::AssignOp, sched::BindOp, sched::IfOp, sched::WhileOp,
+              sched::ForOp, RequireOp>([&](auto op) { emit(op); })
         .Case([&](mlir::func::ReturnOp) {
           LLVM::ReturnOp::create(*this, getSuccess());
         })
@@ -279,17 +342,17 @@ void RunEmitter::run() {
         std::max(fieldCount, op.getNumOperands() + op.getSizes().size());
   });
   fields = allocateFields(int64_t(fieldCount));
-  placeBuffers(offsets);
+  findWorkspaces();
   emitBlock(source.front());
 }
 
 LogicalResult generateHost(ModuleEmitter &module, FuncOp entry,
-                           const LaunchFunctions &launches) {
+                           const HostLinks &links) {
   if (!entry.getOps<sched::AllocOp>().empty())
     return entry.emitOpError(
         "cannot be generated: run sched-plan-memory first");
   PlanEmitter(module, entry).run();
-  RunEmitter(module, entry, launches).run();
+  RunEmitter(module, entry, links).run();
   return success();
 }
 

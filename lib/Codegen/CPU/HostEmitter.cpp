@@ -15,7 +15,8 @@ namespace arith = mlir::arith;
 namespace LLVM = mlir::LLVM;
 
 static_assert(kiln::sched::kAlignment == KILN_ABI_ALIGNMENT &&
-              kiln::kMaxSymbolValue == KILN_ABI_MAX_DIM);
+              kiln::kMaxSymbolValue == KILN_ABI_MAX_DIM &&
+              kiln::kHost == KILN_ABI_HOST);
 
 namespace kiln::codegen::cpu {
 
@@ -118,10 +119,10 @@ Int HostEmitter::saturate(Int bytes, Value magnitude) {
   return select(fits, bytes, INT64_MAX);
 }
 
-Int HostEmitter::placeBuffers(DenseMap<Value, Int> &offsets) {
+std::map<Device, Int> HostEmitter::placeBuffers(DenseMap<Value, Int> &offsets) {
   DenseMap<Value, Int> ends;
   DenseMap<const DimAtom *, Int> known;
-  Int total = 0;
+  std::map<Device, Int> totals;
   for (sched::PlaceOp place : source.getOps<sched::PlaceOp>()) {
     Int offset = place.getOffset();
     for (Value below : place.getAfter())
@@ -129,11 +130,11 @@ Int HostEmitter::placeBuffers(DenseMap<Value, Int> &offsets) {
     // The sizes in a branch that is not taken need not make sense.
     Int bytes = max(evaluate(place.getType().getByteSize(), known), 0);
     offsets[place] = offset;
-    ends[place] =
-        offset + ceilDiv(bytes, sched::kAlignment) * sched::kAlignment;
-    total = max(total, ends[place]);
+    int64_t alignment = sched::getAlignment(place.getDevice());
+    ends[place] = offset + ceilDiv(bytes, alignment) * alignment;
+    totals[place.getDevice()] = max(totals[place.getDevice()], ends[place]);
   }
-  return total;
+  return totals;
 }
 
 //===----------------------------------------------------------------------===//
@@ -155,6 +156,12 @@ void HostEmitter::returnUnless(Value condition, function_ref<Value()> fail) {
   setInsertionPointToEnd(failed);
   LLVM::ReturnOp::create(*this, fail());
   setInsertionPointToEnd(passed);
+}
+
+void HostEmitter::returnIfFailed(Value status) {
+  returnUnless(
+      arith::CmpIOp::create(*this, CmpIPredicate::eq, status, getSuccess()),
+      [&] { return status; });
 }
 
 void HostEmitter::check(Value condition, Operation *op, StringRef message,

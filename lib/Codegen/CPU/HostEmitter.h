@@ -7,6 +7,8 @@
 
 #include "Sched/IR/SchedOps.h"
 
+#include <map>
+
 namespace kiln::codegen::cpu {
 
 /// Writes one of an entry's functions. Both begin with the context and the open
@@ -24,8 +26,9 @@ protected:
   /// `bytes`, or INT64_MAX if `magnitude` says that it overflowed.
   Int saturate(Int bytes, Value magnitude);
 
-  /// Finds the offset of each buffer in the workspace, and returns its size.
-  Int placeBuffers(DenseMap<Value, Int> &offsets);
+  /// Finds the offset of each buffer in its device's workspace, and returns the
+  /// size of each workspace.
+  std::map<Device, Int> placeBuffers(DenseMap<Value, Int> &offsets);
 
   /// Ends the current block with a branch to `onTrue` or `onFalse`.
   void branch(Value condition, mlir::Block *onTrue, mlir::Block *onFalse);
@@ -33,6 +36,7 @@ protected:
 
   /// Returns the status that `fail` gives, unless `condition` holds.
   void returnUnless(Value condition, function_ref<Value()> fail);
+  void returnIfFailed(Value status);
   void check(Value condition, Operation *op, StringRef message,
              function_ref<Values()> getDetails);
   void emitRequire(RequireOp op);

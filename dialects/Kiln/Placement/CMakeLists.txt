@@ -1,0 +1,3 @@
+kiln_tablegen(Passes.td Passes.h.inc -gen-pass-decls -name KilnPlacement)
+
+kiln_add_library(KilnPlacement KilnTransforms)

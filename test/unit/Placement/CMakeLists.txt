@@ -1,0 +1,1 @@
+kiln_add_executable(PlacementTests KilnPlacement GTest::gtest_main)
