@@ -84,20 +84,10 @@ private:
 } // namespace
 
 static std::optional<Operands> matchOperands(const LoopNest &nest) {
-  if (nest.reductions.size() != 1 || nest.storesEveryPoint)
+  std::optional<std::array<const Access *, 2>> factors = nest.getFactors();
+  if (!factors)
     return std::nullopt;
-  const Stage &stage = nest.reductions.front();
-  auto sum = dyn_cast<arith::AddFOp>(stage.getCombiner());
-  auto product = sum ? sum.getRhs().getDefiningOp<arith::MulFOp>() : nullptr;
-  // Only dot and conv allow the rounding of a fused multiply-add.
-  if (!product || product.getFastmath() != arith::FastMathFlags::contract)
-    return std::nullopt;
-
-  auto getAccess = [&](Value factor) {
-    return &*stage.inputs[cast<BlockArgument>(factor).getArgNumber()].memory;
-  };
-  const Access *x = getAccess(product.getLhs()),
-               *y = getAccess(product.getRhs());
+  auto [x, y] = *factors;
   int64_t column = nest.parallelCount - 1;
   for (Operands operands : {Operands{x, y}, Operands{y, x}})
     if (!operands.a->dependsOn(column) && operands.b->windowAxes.empty() &&

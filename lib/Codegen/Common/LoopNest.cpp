@@ -28,6 +28,24 @@ bool Access::isContiguousAlong(int64_t loop) const {
          (packedAxis && packedAxis->loop == loop);
 }
 
+std::optional<std::array<const Access *, 2>> LoopNest::getFactors() const {
+  if (reductions.size() != 1 || storesEveryPoint)
+    return std::nullopt;
+  const Stage &stage = reductions.front();
+  auto sum = dyn_cast<arith::AddFOp>(stage.getCombiner());
+  auto product = sum ? sum.getRhs().getDefiningOp<arith::MulFOp>() : nullptr;
+  // Only dot and conv allow the rounding of a fused multiply-add.
+  if (!product || product.getFastmath() != arith::FastMathFlags::contract)
+    return std::nullopt;
+
+  auto getAccess = [&](Value factor) {
+    if (auto widened = factor.getDefiningOp<arith::ExtFOp>())
+      factor = widened.getIn();
+    return &*stage.inputs[cast<BlockArgument>(factor).getArgNumber()].memory;
+  };
+  return std::array{getAccess(product.getLhs()), getAccess(product.getRhs())};
+}
+
 /// Takes `loop * factor` apart.
 static std::pair<int64_t, int64_t> readProduct(AffineExpr expr) {
   if (auto loop = dyn_cast<AffineDimExpr>(expr))

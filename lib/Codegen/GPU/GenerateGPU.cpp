@@ -23,10 +23,15 @@ using namespace kiln::codegen::cuda;
 using mlir::func::FuncOp;
 
 static LogicalResult generateKernel(Launcher &l) {
+  if (auto ops = l.kernel.getOps<sched::AttentionOp>(); !ops.empty()) {
+    generateAttention(l, *ops.begin());
+    return success();
+  }
   std::optional<LoopNest> nest = LoopNest::read(l.kernel);
   if (!nest)
     return l.kernel.emitOpError("has no form that a GPU can run");
-  generatePoints(l, *nest);
+  if (!generateContraction(l, *nest))
+    generatePoints(l, *nest);
   return success();
 }
 

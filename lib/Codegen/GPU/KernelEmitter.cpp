@@ -3,6 +3,8 @@
 #include "KernelEmitter.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace arith = mlir::arith;
@@ -18,6 +20,17 @@ KernelEmitter::KernelEmitter(Launcher &launcher, mlir::Block &entry,
     : KernelBody(launcher.device.device, entry, launcher,
                  launcher.getIntegerType(config.isWide ? 64 : 32)),
       l(launcher), config(config), entry(entry) {}
+
+static void forbidUnrolling(Value index) {
+  MLIRContext *context = index.getContext();
+  auto never = LLVM::LoopUnrollAttr::get(
+      context, /*disable=*/mlir::BoolAttr::get(context, true), {}, {}, {}, {},
+      {}, {});
+  mlir::scf::getForInductionVarOwner(index)->setAttr(
+      "loop_annotation",
+      LLVM::LoopAnnotationAttr::get(context, {}, {}, {}, never, {}, {}, {}, {},
+                                    {}, {}, {}, {}, {}, {}, {}));
+}
 
 Values KernelEmitter::emit(Launcher &launcher, gpu::GPUFuncOp function,
                            const LaunchConfig &config,
@@ -40,6 +53,8 @@ Values KernelEmitter::emit(Launcher &launcher, gpu::GPUFuncOp function,
     body(e);
   }
   gpu::ReturnOp::create(e);
+  // A loop is not yet an op while its body is written.
+  llvm::for_each(e.rolledIndices, forbidUnrolling);
 
   function.setType(e.getFunctionType(e.entry.getArgumentTypes(), {}));
   // These let loads move past stores, and go through the read-only cache.
@@ -120,6 +135,15 @@ Value KernelEmitter::getSharedMemory(int64_t offset) {
 }
 
 void KernelEmitter::barrier() { gpu::BarrierOp::create(*this); }
+
+void KernelEmitter::warpBarrier() {
+  mlir::NVVM::SyncWarpOp::create(*this, getConstant(getI32IntegerAttr(-1)));
+}
+
+void KernelEmitter::keepRolled(Int index) {
+  if (!index.asConstant())
+    rolledIndices.push_back(getValue(index));
+}
 
 /// The instruction moves 32 bits.
 Value KernelEmitter::shuffle(Value value, Int operand, gpu::ShuffleMode mode) {

@@ -39,6 +39,11 @@ public:
   Value getSharedMemory(int64_t offset = 0);
   /// Every thread of the block must reach it.
   void barrier();
+  /// The same among the lanes of a warp.
+  void warpBarrier();
+
+  /// Stops ptxas from unrolling the loop being written, whose index is `index`.
+  void keepRolled(Int index);
 
   /// The `value`, a scalar or vector of any type, of the lane whose number is
   /// this one's XOR `mask`; of the lane `distance` below, if there is one; and
@@ -62,7 +67,7 @@ private:
   Value shuffle(Value value, Int operand, mlir::gpu::ShuffleMode mode);
 
   mlir::Block &entry;
-  Values parameters;
+  Values parameters, rolledIndices;
   Int thread, block;
 };
 

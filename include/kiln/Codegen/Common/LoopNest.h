@@ -74,6 +74,10 @@ struct LoopNest {
 
   int64_t getLoopCount() const { return std::ssize(sizes); }
 
+  /// The two operands, if this is a float `dot` or `conv`. Narrow ones are
+  /// widened before they are multiplied.
+  std::optional<std::array<const Access *, 2>> getFactors() const;
+
   /// Reads `kernel`, unless it is not written in linalg.
   static std::optional<LoopNest> read(mlir::func::FuncOp kernel);
 };
