@@ -33,6 +33,7 @@ include(KilnTargets)
 # In dependency order: a folder uses only those before it.
 foreach(folder
     runtime
+    emulator
     lib/Support
     lib/Shape
     lib/Weights
@@ -53,6 +54,7 @@ foreach(folder
     lib/Codegen/Common
     lib/Codegen/CPU
     lib/Codegen/GPU
+    lib/Codegen/Emulation
     lib/Emit
     lib/Driver
     lib/Graph

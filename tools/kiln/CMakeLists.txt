@@ -4,3 +4,5 @@ set_source_files_properties(kiln.cpp PROPERTIES
   COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
 # It is linked into each shared library that kiln writes, not into kiln.
 add_dependencies(kiln kiln_runtime)
+# kiln opens it for --emulate.
+add_dependencies(kiln kiln_emulator)
