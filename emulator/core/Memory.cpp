@@ -101,8 +101,8 @@ const Allocation &Memory::allocate(int gpu, uint64_t bytes, bool isPinned) {
 void Memory::release(Address address) { allocations.erase(address); }
 
 int64_t Memory::releaseAll(int gpu) {
-  return std::erase_if(allocations,
-                [&](const auto &entry) { return entry.second.gpu == gpu; });
+  return std::erase_if(
+      allocations, [&](const auto &entry) { return entry.second.gpu == gpu; });
 }
 
 const Allocation *Memory::find(Address address) const {

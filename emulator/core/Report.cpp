@@ -91,16 +91,16 @@ static std::string describe(const KernelReport &kernel) {
     if (!counters.sharedRequests && !counters.globalRequests)
       continue;
     const Site &site = counters.site;
-    sites.push_back(object(
-        {field("site", index),
-         field("instruction", concat('"', getName(site.operation), '"')),
-         field("size", site.size), field("loop_depth", site.loopDepth),
-         field("main_loop", site.isInMainLoop ? "true" : "false"),
-         field("shared_requests", counters.sharedRequests),
-         field("bank_conflicts", counters.bankConflicts),
-         field("global_requests", counters.globalRequests),
-         field("sectors", counters.sectors),
-         field("minimum_sectors", counters.minimumSectors)}));
+    sites.push_back(
+        object({field("site", index),
+                field("instruction", concat('"', getName(site.operation), '"')),
+                field("size", site.size), field("loop_depth", site.loopDepth),
+                field("main_loop", site.isInMainLoop ? "true" : "false"),
+                field("shared_requests", counters.sharedRequests),
+                field("bank_conflicts", counters.bankConflicts),
+                field("global_requests", counters.globalRequests),
+                field("sectors", counters.sectors),
+                field("minimum_sectors", counters.minimumSectors)}));
   }
   return object({field("launches", enclose('[', kernel.launches, ']')),
                  field("sites", enclose('[', sites, ']'))});

@@ -68,18 +68,17 @@ Result call(const char *name, const std::function<void(State &)> &body,
 }
 
 std::string State::getReport() const {
-  std::map<std::string, int64_t> live = {
-      {"streams", 0},
-      {"left_to_contexts", leftToContexts},
-      {"events", events.size()},
-      {"modules", modules.size()},
-      {"graphs", graphs.size()},
-      {"executables", executables.size()},
-      {"context_references", 0},
-      {"device_allocations", 0},
-      {"device_bytes", 0},
-      {"pinned_allocations", 0},
-      {"pinned_bytes", 0}};
+  std::map<std::string, int64_t> live = {{"streams", 0},
+                                         {"left_to_contexts", leftToContexts},
+                                         {"events", events.size()},
+                                         {"modules", modules.size()},
+                                         {"graphs", graphs.size()},
+                                         {"executables", executables.size()},
+                                         {"context_references", 0},
+                                         {"device_allocations", 0},
+                                         {"device_bytes", 0},
+                                         {"pinned_allocations", 0},
+                                         {"pinned_bytes", 0}};
   for (const auto &[handle, stream] : streams)
     live["streams"] += !stream.isImplicit();
   for (const auto &[gpu, context] : primaryContexts)

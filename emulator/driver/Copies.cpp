@@ -96,7 +96,8 @@ using enum MemoryType;
 Result cuMemcpyHtoD_v2(Address target, const void *source, size_t bytes) {
   return call(__func__, [&](State &state) {
     state.checkUnsafeCall();
-    if (!bytes || !End(state.memory, getAddress(source), Host, bytes).isPageable) {
+    if (!bytes ||
+        !End(state.memory, getAddress(source), Host, bytes).isPageable) {
       copy(state, target, Device, getAddress(source), Host, bytes, {});
       return synchronize(state);
     }

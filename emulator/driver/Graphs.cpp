@@ -147,7 +147,8 @@ static Address getAddress(const CopyParameters::End &end, size_t bytes) {
   if (end.y || end.z || end.type == MemoryType::Array)
     fail(Result::NotSupported, "the emulator copies only lines of bytes");
   if (end.level || end.reserved || end.type < MemoryType::Host ||
-      end.type > MemoryType::Unified || (end.pitch && end.pitch < end.x + bytes))
+      end.type > MemoryType::Unified ||
+      (end.pitch && end.pitch < end.x + bytes))
     fail(Result::InvalidValue, "an end of the copy is not valid");
   return end.x + (end.type == MemoryType::Host
                       ? reinterpret_cast<Address>(end.host)

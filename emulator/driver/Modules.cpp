@@ -116,17 +116,18 @@ static void checkLimits(const Function &function,
   const auto &[threads, blockY, blockZ] = parameters.block;
   check(gridY == 1 && gridZ == 1 && blockY == 1 && blockZ == 1,
         "a grid or block that is not a line");
-  check(blocks >= 1 && blocks <= INT32_MAX, blocks, " blocks, and may have 1 to ",
-        INT32_MAX);
+  check(blocks >= 1 && blocks <= INT32_MAX, blocks,
+        " blocks, and may have 1 to ", INT32_MAX);
   int64_t most = kernel.maxThreads ? std::min(kernel.maxThreads, kMaxThreads)
                                    : kMaxThreads;
   check(threads >= 1 && threads <= most, threads,
         " threads in a block, and may have 1 to ", most);
   check(!kernel.requiredThreads || threads == kernel.requiredThreads, threads,
         " threads in a block, and must have ", kernel.requiredThreads);
-  check(parameters.sharedBytes <= function.maxDynamicSharedBytes,
-        parameters.sharedBytes, " bytes of dynamic shared memory, and may have ",
-        function.maxDynamicSharedBytes, " unless cuFuncSetAttribute allows more");
+  check(
+      parameters.sharedBytes <= function.maxDynamicSharedBytes,
+      parameters.sharedBytes, " bytes of dynamic shared memory, and may have ",
+      function.maxDynamicSharedBytes, " unless cuFuncSetAttribute allows more");
   check(kernel.argumentCount <= 4096 / 8, "more than 4096 bytes of arguments");
 }
 
@@ -135,9 +136,9 @@ static std::vector<uint64_t> copyArguments(const Kernel &kernel,
   std::vector<uint64_t> arguments(kernel.argumentCount);
   if (!parameters.extra) {
     for (size_t i = 0; i < arguments.size(); ++i)
-      std::memcpy(&arguments[i],
-                  &deref(static_cast<char *>((&deref(parameters.arguments))[i])),
-                  8);
+      std::memcpy(
+          &arguments[i],
+          &deref(static_cast<char *>((&deref(parameters.arguments))[i])), 8);
     return arguments;
   }
 
@@ -161,12 +162,14 @@ static std::vector<uint64_t> copyArguments(const Kernel &kernel,
 Action State::makeLaunch(const KernelParameters &parameters) {
   const Function &function = functions.get(parameters.function);
   checkLimits(function, parameters);
-  Launch launch{function.kernel,        function.context->gpu,
-                parameters.grid[0],     parameters.block[0],
-                parameters.sharedBytes, copyArguments(*function.kernel, parameters)};
+  Launch launch{
+      function.kernel,        function.context->gpu,
+      parameters.grid[0],     parameters.block[0],
+      parameters.sharedBytes, copyArguments(*function.kernel, parameters)};
   return [this, launch, handle = parameters.function] {
     if (!functions.contains(handle))
-      fail(Result::IllegalAddress, "a kernel runs after its module is unloaded");
+      fail(Result::IllegalAddress,
+           "a kernel runs after its module is unloaded");
     KernelReport &totals = report.kernels[launch.kernel->name];
     totals.launches.resize(settings.gpuCount);
     ++totals.launches[launch.gpu];

@@ -1,4 +1,4 @@
-kiln_add_library(KilnDriver KilnAutodiff KilnCodegenCPU
+kiln_add_library(KilnDriver KilnAutodiff KilnCodegenCPU KilnCodegenEmulation
   KilnCodegenGPU KilnConversion KilnEmit KilnImportONNX KilnImportTF
   KilnInterpreter KilnPlacement KilnTraining KilnTransforms SchedTransforms
   ${CMAKE_DL_LIBS})

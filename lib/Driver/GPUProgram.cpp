@@ -15,7 +15,7 @@ Error kiln::embedKernels(DeviceCode code, const GPUTarget &target,
   program.kernels = code.kernels;
   if (target.isEmulated) {
     program.driver = kEmulatorLibrary;
-    return makeError("--emulate is not supported yet");
+    return linkForEmulation(code, target, host).moveInto(program.image);
   }
   Expected<std::string> text = generatePTX(code, target);
   if (!text)

@@ -28,8 +28,8 @@ Value *ThreadBuilder::getField(size_t offset) {
 
 Value *ThreadBuilder::addSite(Operation operation, int64_t size,
                               int64_t alignment, Space space) {
-  kernel.sites.push_back({operation, size, alignment, space, place.loopDepth,
-                          place.isInMainLoop});
+  kernel.sites.push_back(
+      {operation, size, alignment, space, place.loopDepth, place.isInMainLoop});
   return getInt64(kernel.sites.size() - 1);
 }
 
@@ -50,9 +50,9 @@ Value *ThreadBuilder::access(Operation operation, Value *pointer, Type *type,
   // A thread's own variables and tables of constants are the host's already.
   if (isa<AllocaInst, GlobalVariable>(getUnderlyingObject(pointer, 0)))
     return pointer;
-  Value *site = addSite(
-      operation, kernel.function->getDataLayout().getTypeStoreSize(type),
-      alignment.value(), getSpace(pointer));
+  Value *site = addSite(operation,
+                        kernel.function->getDataLayout().getTypeStoreSize(type),
+                        alignment.value(), getSpace(pointer));
   return CreateCall(
       FunctionType::get(getPtrTy(), {getPtrTy(), getInt64Ty(), getInt64Ty()},
                         /*isVarArg=*/false),
@@ -74,11 +74,10 @@ Value *ThreadBuilder::execute(Operation operation, ArrayRef<Value *> operands,
         CreateBitOrPointerCast(operand, getBitsType(operand->getType()));
     CreateStore(CreateZExt(bits, getInt64Ty()), getSlot(index));
   }
-  CreateCall(
-      FunctionType::get(getVoidTy(), {getPtrTy(), getInt64Ty()},
-                        /*isVarArg=*/false),
-      CreateLoad(getPtrTy(), getAddress(offsetof(Thread, execute))),
-      {getThread(), addSite(operation, size, alignment, Space::Shared)});
+  CreateCall(FunctionType::get(getVoidTy(), {getPtrTy(), getInt64Ty()},
+                               /*isVarArg=*/false),
+             CreateLoad(getPtrTy(), getAddress(offsetof(Thread, execute))),
+             {getThread(), addSite(operation, size, alignment, Space::Shared)});
 
   auto loadResult = [&](size_t index, Type *as) {
     Value *bits = CreateLoad(getInt64Ty(), getSlot(index));

@@ -94,7 +94,8 @@ static std::string getIntrinsicName(StringRef text,
   }
   if (operands.size() != 1)
     return "";
-  if (Regex("^cvt\\.(rna|rn|rz)\\.tf32\\.f32 \\$0, ?\\$1;$").match(text, &parts))
+  if (Regex("^cvt\\.(rna|rn|rz)\\.tf32\\.f32 \\$0, ?\\$1;$")
+          .match(text, &parts))
     return ("llvm.nvvm.f2tf32." + parts[1]).str();
   if (Regex("^([a-z0-9]+\\.approx(\\.ftz)?\\.f32) \\$0, ?\\$1;$")
           .match(text, &parts))
