@@ -83,9 +83,8 @@ private:
 
 namespace {
 struct Arm {
-  Arm(Builder &builder, function_ref<Exprs()> build)
-      : region(builder, {}),
-        failure(region.extendOrFail([&] { results = build(); })) {}
+  Arm(Builder &builder, function_ref<void()> build)
+      : region(builder, {}), failure(region.extendOrFail(build)) {}
 
   /// Whether `size`, from this arm, can stand for `otherSize` from `other`.
   bool canStandFor(Dim size, const Arm &other, Dim otherSize) const {
@@ -114,9 +113,22 @@ static void imitate(Arm &arm, const Arm &other) {
 
 Exprs build::branch(Expr condition, function_ref<Exprs()> onTrue,
                     function_ref<Exprs()> onFalse) {
+  std::array<Exprs, 2> results;
+  return branchInTwoSteps(
+      condition,
+      [&](bool isTrue) { results[isTrue] = isTrue ? onTrue() : onFalse(); },
+      [&](bool isTrue) { return results[isTrue]; });
+}
+
+Exprs build::branchInTwoSteps(Expr condition, function_ref<void(bool)> build,
+                              function_ref<Exprs(bool)> finish) {
   Builder &builder = condition.getBuilder();
   condition = toCondition(condition);
-  Arm first(builder, onTrue), second(builder, onFalse);
+  Arm first(builder, [&] { build(true); });
+  Arm second(builder, [&] { build(false); });
+  for (Arm *arm : {&first, &second})
+    if (!arm->failure)
+      arm->region.extend([&] { arm->results = finish(arm == &first); });
   if (first.failure && second.failure)
     throw BuildError(*first.failure);
   if (first.failure)
@@ -297,18 +309,29 @@ Exprs build::scan(Builder &builder, Dim length, ArrayRef<Expr> inits,
   return getResults(builder, op);
 }
 
+void build::undoWrites(Builder &builder, Operation *loop) {
+  loop->walk([&](WriteOp write) {
+    OpBuilder before(loop);
+    Value old = ReadOp::create(before, loop->getLoc(),
+                               write.getValue().getType(), write.getVariable());
+    builder.insert<WriteOp>(write.getVariable(), old);
+  });
+}
+
 //===----------------------------------------------------------------------===//
 // Custom gradients
 //===----------------------------------------------------------------------===//
 
-Expr build::withGradient(Expr value, ArrayRef<Expr> inputs,
-                         function_ref<Exprs(Expr)> backward) {
-  Builder &builder = value.getBuilder();
-  Types types = {getTensorType(value)};
+Exprs build::withGradients(ArrayRef<Expr> values, ArrayRef<Expr> inputs,
+                           function_ref<Exprs(ArrayRef<Expr>)> backward) {
+  Builder &builder = values.front().getBuilder();
+  Types types;
+  for (Expr value : values)
+    types.push_back(getTensorType(value));
   Nested region(builder, types);
   Exprs gradients;
   region.extend([&] {
-    gradients = backward(region.getArguments().front());
+    gradients = backward(region.getArguments());
     if (gradients.size() != inputs.size())
       fail("the backward function gave ", gradients.size(), " gradients for ",
            inputs.size(), " tensors");
@@ -317,8 +340,15 @@ Expr build::withGradient(Expr value, ArrayRef<Expr> inputs,
       gradient = conform(gradient, input.getShape(), "a gradient");
     }
   });
-  auto op = builder.insert<CustomGradientOp>(types, getValues(value),
+  auto op = builder.insert<CustomGradientOp>(types, getValues(values),
                                              getValues(inputs));
   region.finish(gradients, op.getRegion());
-  return {builder, op.getResult(0)};
+  return getResults(builder, op);
+}
+
+Expr build::withGradient(Expr value, ArrayRef<Expr> inputs,
+                         function_ref<Exprs(Expr)> backward) {
+  return withGradients(value, inputs, [&](ArrayRef<Expr> seeds) {
+    return backward(seeds.front());
+  })[0];
 }

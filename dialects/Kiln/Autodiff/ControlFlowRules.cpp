@@ -8,6 +8,7 @@
 
 #include "Kiln/Autodiff/Activity.h"
 #include "Kiln/Autodiff/Rules.h"
+#include "Kiln/IR/Refusal.h"
 #include "Kiln/IR/Symbols.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -341,6 +342,8 @@ static LogicalResult repeat(WhileOp op, ArrayRef<Value> seeds, Sweep &g) {
 
 static LogicalResult custom(CustomGradientOp op, ArrayRef<Value> seeds,
                             Sweep &g) {
+  if (auto why = op->getAttrOfType<mlir::StringAttr>(kRefusalAttr))
+    return op.emitError("cannot differentiate it: ") << why.getValue();
   Values arguments;
   for (auto [seed, result] : llvm::zip(seeds, op.getResults()))
     arguments.push_back(orZeros(g.getEmitter(), seed, result));

@@ -25,6 +25,11 @@ void expectAlike(ArrayRef<Expr> first, ArrayRef<Expr> second,
 Exprs branch(Expr condition, function_ref<Exprs()> onTrue,
              function_ref<Exprs()> onFalse);
 
+/// The same, for branches that can agree on their results only once both are
+/// built. `finish` then runs in each that is not bound to fail.
+Exprs branchInTwoSteps(Expr condition, function_ref<void(bool isTrue)> build,
+                       function_ref<Exprs(bool isTrue)> finish);
+
 /// What one trip of a loop gives.
 struct Trip {
   /// The next carried values, which may differ from the last in their sizes.
@@ -54,6 +59,13 @@ Exprs scan(Builder &builder, Dim length, ArrayRef<Expr> inits,
            ArrayRef<Expr> inputs,
            function_ref<Trip(ArrayRef<Expr> carried, ArrayRef<Expr> rows)> body,
            ScanOptions options = {});
+
+/// Puts back the variables that `loop` has changed, so that it can run again.
+void undoWrites(Builder &builder, Operation *loop);
+
+/// `values`, with the gradients by `inputs` that `backward` makes of their own.
+Exprs withGradients(ArrayRef<Expr> values, ArrayRef<Expr> inputs,
+                    function_ref<Exprs(ArrayRef<Expr> seeds)> backward);
 
 /// `value`, with the gradients by `inputs` that `backward` makes of its own.
 Expr withGradient(Expr value, ArrayRef<Expr> inputs,

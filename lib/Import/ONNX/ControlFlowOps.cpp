@@ -264,17 +264,6 @@ Bindings LoopImporter::unroll() {
   return carried;
 }
 
-/// Puts back the variables that `loop` has changed, so that running it again
-/// draws the same random numbers.
-static void undoWrites(Builder &builder, Operation *loop) {
-  loop->walk([&](WriteOp write) {
-    OpBuilder before(loop);
-    Value old = ReadOp::create(before, loop->getLoc(),
-                               write.getValue().getType(), write.getVariable());
-    builder.insert<WriteOp>(write.getVariable(), old);
-  });
-}
-
 Binding LoopImporter::run() {
   if (llvm::any_of(inits, [](const Binding &init) { return !init.tensor; }))
     return setOutputs(node, outputs, unroll());

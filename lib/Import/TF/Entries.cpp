@@ -266,6 +266,17 @@ Expected<NamedTensors> TFImporter::finish(mlir::ModuleOp module) {
         ops, read.getLoc(), read.getType(), read.getVariable()));
     read.erase();
   });
+  auto isUnreadFlag = [&](StringRef name) {
+    return name.starts_with(kInitializedPrefix) &&
+           !accesses.read.contains(name);
+  };
+  module.walk([&](Operation *op) {
+    auto write = dyn_cast<WriteOp>(op);
+    auto variable = dyn_cast<VariableOp>(op);
+    if ((write && isUnreadFlag(write.getVariable())) ||
+        (variable && isUnreadFlag(variable.getName())))
+      op->erase();
+  });
   NamedTensors values;
   auto markTrainable = [&](Operation *op, StringRef name) {
     const Variable *variable = model->findVariable(name);

@@ -147,6 +147,11 @@ std::optional<CustomGradient> tf::Model::findGradient(StringRef opType) const {
       objects.concrete_functions().find(gradient.function->signature().name());
   if (saved == objects.concrete_functions().end())
     return gradient;
+  const proto::Structure &results = saved->second.output_signature();
+  for (const proto::Structure &result : results.has_list_value()
+                                            ? results.list_value().values()
+                                            : results.tuple_value().values())
+    gradient.hasResult.push_back(!result.has_none_value());
   for (int number : saved->second.bound_inputs()) {
     if (number < 0 || number >= objects.nodes_size())
       return std::nullopt;

@@ -30,6 +30,10 @@ struct ModelSignature {
   SmallVector<Endpoint, 0> inputs, outputs;
 };
 
+/// Begins the name of the internal variable that says whether another has been
+/// assigned.
+inline constexpr llvm::StringLiteral kInitializedPrefix = "kiln.initialized.";
+
 /// What a VarHandleOp, VariableV2 or Variable node stands for. Nodes with one
 /// shared name stand for one variable.
 struct Variable {
@@ -65,6 +69,9 @@ struct CustomGradient {
   /// It takes the incoming gradients, and then the captures.
   const proto::Function *function = nullptr;
   SmallVector<Capture, 0> captures;
+  /// For each operand, whether the function gives a gradient for it. It is
+  /// empty if the model does not say.
+  SmallVector<bool> hasResult;
 };
 
 /// It is read once, and serves every entry. Every member throws a BuildError

@@ -25,8 +25,6 @@ struct OpInfo {
 /// The row for an op, or null.
 const OpInfo *findOp(StringRef name);
 
-ArrayRef<OpInfo> getOps();
-
 } // namespace kiln::tf
 
 #endif // KILN_LIB_IMPORT_TF_OPTABLE_H
