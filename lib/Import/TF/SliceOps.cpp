@@ -155,6 +155,29 @@ TF_IMPORTER(TensorStridedSliceUpdate) {
   return updateStridedSlice(node, x, node.input(4));
 }
 
+/// What `keras.ops.slice_update` writes. A start is moved so that it all fits.
+TF_IMPORTER(XlaDynamicUpdateSlice) {
+  Builder &builder = node.getBuilder();
+  Expr x = node.input(0), value = node.input(1);
+  expectSameType(x, value);
+  expectRank(value, x.getRank(), "the update");
+  SmallVector<Expr> starts = listElements(
+      conform(node.input(2), Dim(x.getRank()), "the start"), "the start");
+  SmallVector<Cut> cuts;
+  for (auto [start, size, whole] :
+       llvm::zip(starts, value.getShape(), x.getShape())) {
+    builder.requireAtMost(size, whole,
+                          Message("an update of ", value.getShape(),
+                                  " does not fit in ", x.getShape()));
+    cuts.push_back({{0, size}});
+    if (size != whole) {
+      Expr first = clamp(start, 0, whole - size);
+      cuts.back().positions = iota(builder, size) + first;
+    }
+  }
+  return replace(x, cuts, 0, value);
+}
+
 TF_IMPORTER(Slice) {
   Builder &builder = node.getBuilder();
   Expr x = node.input(0);
