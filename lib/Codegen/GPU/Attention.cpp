@@ -412,7 +412,8 @@ void generateAttention(Launcher &l, sched::AttentionOp op) {
       .blocks = product(plan.batchSizes) *
                 ceilDiv(plan.query.moving.getSize(), plan.getQueries()),
       .threads = plan.warps * kWarpSize,
-      .sharedBytes = plan.getSharedBytes()};
+      .sharedBytes = plan.getSharedBytes(),
+      .minResidentBlocks = 1};
   forEachTiledVariant(
       l, l.isNarrow(bound), widths,
       [&](ArrayRef<int64_t> chunkBytes, bool isWide, bool isFallback) {

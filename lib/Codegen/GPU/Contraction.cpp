@@ -297,13 +297,15 @@ bool generateContraction(Launcher &l, const LoopNest &nest) {
                                      isAligned(l, nest.result, loop, width)));
               });
 
+  // Left to itself, ptxas spills to fit one more block on a multiprocessor.
   LaunchConfig config{
       .name = {},
       .blocks = product(plan->batchSizes) * plan->rows.getTileCount() *
                 plan->columns.getTileCount(),
       .threads = plan->getThreads(),
       .sharedBytes = std::max(plan->stages * plan->getStageBytes(),
-                              getStagingTile(*plan).getSize())};
+                              getStagingTile(*plan).getSize()),
+      .minResidentBlocks = 1};
   Value isNarrow = hasNarrowIndices(l, nest);
   forEachTiledVariant(
       l, isNarrow, {getChunks(plan->rows), getChunks(plan->columns), lanes},

@@ -20,11 +20,12 @@ static constexpr TileShape kTensorShapes[] = {
     {64, 64, 2, 2, 50},    {128, 32, 4, 1, 40},  {32, 128, 1, 4, 40},
     {32, 32, 2, 2, 25},    {16, 64, 1, 4, 20},   {64, 16, 4, 1, 20}};
 
-/// Below 8 by 8 sums a thread, shared memory cannot keep up with FMA.
+/// Below 8 by 8 sums a thread, shared memory cannot keep up with FMA. Blocks of
+/// four warps let three share the registers of a multiprocessor.
 static constexpr TileShape kScalarShapes[] = {
-    {128, 128, 4, 2, 100}, {128, 64, 4, 1, 95}, {64, 128, 2, 2, 95},
-    {64, 64, 2, 2, 75},    {128, 32, 4, 1, 70}, {32, 128, 1, 4, 70},
-    {32, 32, 2, 2, 40},    {16, 64, 1, 4, 35},  {64, 16, 4, 1, 35}};
+    {128, 64, 4, 1, 95}, {64, 128, 2, 2, 95}, {64, 64, 2, 2, 75},
+    {128, 32, 4, 1, 70}, {32, 128, 1, 4, 70}, {32, 32, 2, 2, 40},
+    {16, 64, 1, 4, 35},  {64, 16, 4, 1, 35}};
 
 /// A tile's depth in bytes: two sectors of global memory, and two steps of a
 /// tensor core.

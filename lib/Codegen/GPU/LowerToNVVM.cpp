@@ -4,6 +4,7 @@
 #include "kiln/Codegen/GPU/Passes.h"
 
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
+#include "mlir/Conversion/LLVMCommon/Pattern.h"
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
 #include "mlir/Conversion/NVGPUToNVVM/NVGPUToNVVM.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -20,6 +21,48 @@ namespace kiln {
 
 using namespace mlir;
 
+namespace {
+/// Upstream's pattern knows every type of operand but bf16.
+struct BFloatMmaLowering : ConvertOpToLLVMPattern<nvgpu::MmaSyncOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+
+  LogicalResult
+  matchAndRewrite(nvgpu::MmaSyncOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    if (!op.getMatrixA().getType().getElementType().isBF16())
+      return failure();
+    ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+    auto getWords = [&](Value matrix) {
+      SmallVector<Value> words;
+      for (int64_t row : llvm::seq<int64_t>(
+               cast<LLVM::LLVMArrayType>(matrix.getType()).getNumElements()))
+        words.push_back(LLVM::BitcastOp::create(
+            b, b.getI32Type(), LLVM::ExtractValueOp::create(b, matrix, row)));
+      return words;
+    };
+    SmallVector<Value> left = getWords(adaptor.getMatrixA());
+    SmallVector<Value> right = getWords(adaptor.getMatrixB()), sums;
+    for (int64_t i : llvm::seq(4))
+      sums.push_back(vector::ExtractOp::create(
+          b, op.getMatrixC(), ArrayRef<int64_t>{i / 2, i % 2}));
+    Value product = NVVM::MmaOp::create(
+        b,
+        LLVM::LLVMStructType::getLiteral(getContext(),
+                                         SmallVector<Type>(4, b.getF32Type())),
+        left, right, sums, op.getMmaShapeAsArray(), std::nullopt, std::nullopt,
+        std::array{NVVM::MMATypes::bf16, NVVM::MMATypes::bf16},
+        std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
+    Value result = op.getMatrixC();
+    for (int64_t i : llvm::seq(4))
+      result = vector::InsertOp::create(
+          b, LLVM::ExtractValueOp::create(b, product, i), result,
+          ArrayRef<int64_t>{i / 2, i % 2});
+    rewriter.replaceOp(op, result);
+    return success();
+  }
+};
+} // namespace
+
 static LogicalResult lower(gpu::GPUModuleOp module) {
   MLIRContext *context = module.getContext();
   LLVMTypeConverter types(context);
@@ -34,6 +77,7 @@ static LogicalResult lower(gpu::GPUModuleOp module) {
   // must lose to the common patterns.
   populateGpuToNVVMConversionPatterns(types, patterns, /*benefit=*/0);
   populateNVGPUToNVVMConversionPatterns(types, patterns);
+  patterns.add<BFloatMmaLowering>(types, /*benefit=*/2);
   populateFinalizeMemRefToLLVMConversionPatterns(types, patterns);
   LLVMConversionTarget target(*context);
   target.addLegalDialect<NVVM::NVVMDialect>();
