@@ -236,6 +236,8 @@ const Body &Planner::getBody(const proto::Function *function) {
 std::unique_ptr<Plan> Planner::plan(const Body &body, ArrayRef<Edge> fetches,
                                     ArrayRef<int> targets, std::set<Edge> fed) {
   SmallVector<int> roots(targets);
+  for (Edge result : body.results)
+    roots.push_back(result.node);
   for (Edge fetch : fetches)
     if (!fed.contains(fetch))
       roots.push_back(fetch.node);
@@ -253,6 +255,9 @@ std::unique_ptr<Plan> Planner::plan(const Body &body, ArrayRef<Edge> fetches,
   }
   for (int target : targets)
     demands.reach(target, Demands::ByControl);
+  // What a function's result waits for happens even if nothing reads it.
+  for (Edge other : body.results)
+    demands.reach(other.node, Demands::ByData);
   demands.spread();
   result->steps = schedule(*result);
   return result;
