@@ -243,7 +243,8 @@ void kiln::addInterface(llvm::Module &module, StringRef name,
   module.setSourceFileName(name);
   module.setPICLevel(llvm::PICLevel::BigPIC);
   for (GlobalValue &global : module.global_values())
-    if (!global.isDeclaration() && !global.hasLocalLinkage())
+    if (!global.isDeclaration() && !global.hasLocalLinkage() &&
+        !global.hasAppendingLinkage())
       global.setLinkage(GlobalValue::InternalLinkage);
 
   llvm::GlobalVariable *model =
