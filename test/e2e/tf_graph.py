@@ -250,4 +250,4 @@ def refuse(graph, flags, fetch, *phrases):
     with pytest.raises(KilnError) as failure:
         run(graph, [fetch], flags)
     for phrase in phrases:
-        assert phrase in str(failure.value)
+        assert phrase in str(failure.value), str(failure.value)
