@@ -3,6 +3,7 @@
 #include "driver/Call.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <cstring>
 
 namespace kiln::emulator {
@@ -38,13 +39,29 @@ Result cuModuleLoadData(ModuleHandle *module, const void *image) {
   });
 }
 
+static void writeErrorLog(const std::string &text, std::span<int> options,
+                          void **values) {
+  // CU_JIT_ERROR_LOG_BUFFER and CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES.
+  auto log = std::ranges::find(options, 5),
+       size = std::ranges::find(options, 6);
+  if (log != options.end() && size != options.end())
+    std::snprintf(static_cast<char *>(values[log - options.begin()]),
+                  reinterpret_cast<uintptr_t>(values[size - options.begin()]),
+                  "%s", text.c_str());
+}
+
 Result cuModuleLoadDataEx(ModuleHandle *module, const void *image,
                           unsigned optionCount, int *options, void **values) {
   return call(__func__, [&](State &state) {
     if (optionCount && (!options || !values))
       fail(Result::InvalidValue, "the options are null");
     ModuleHandle &result = deref(module);
-    result = load(state, image);
+    try {
+      result = load(state, image);
+    } catch (const Failure &failure) {
+      writeErrorLog(failure.text, {options, optionCount}, values);
+      throw;
+    }
   });
 }
 

@@ -1,0 +1,16 @@
+# The CUDA runtime, on the emulator.
+kiln_glob_sources(sources)
+add_executable(CudaTests ${sources})
+target_include_directories(CudaTests PRIVATE ${PROJECT_SOURCE_DIR}/runtime)
+target_compile_options(CudaTests PRIVATE ${KILN_WARNINGS})
+target_link_libraries(CudaTests
+  PRIVATE kiln_runtime kiln_emulator GTest::gmock_main)
+target_compile_definitions(CudaTests PRIVATE
+  KILN_EMULATOR="$<TARGET_FILE:kiln_emulator>")
+
+find_file(KILN_CUDA_HEADER cuda.h
+  HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+if(KILN_CUDA_HEADER)
+  target_compile_definitions(CudaTests PRIVATE
+    KILN_CUDA_HEADER="${KILN_CUDA_HEADER}")
+endif()
