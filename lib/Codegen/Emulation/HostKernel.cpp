@@ -175,7 +175,8 @@ static SmallVector<const Loop *> findMainLoops(const LoopInfo &loops) {
     return false;
   };
   SmallVector<const Loop *> found;
-  for (const Loop *loop : reverse(loops.getLoopsInPreorder()))
+  SmallVector<Loop *, 4> all = loops.getLoopsInPreorder();
+  for (const Loop *loop : reverse(all))
     if (none_of(found, [&](const Loop *in) { return loop->contains(in); }) &&
         calls(loop, {"llvm.nvvm.barrier"}) &&
         calls(loop, {"llvm.nvvm.mma", "llvm.fma", "llvm.fmuladd", "__nv_fma"}))
