@@ -44,7 +44,7 @@ def test_ops_lists_the_onnx_ops():
         ("compile x.npy -o m.o", "not a model"),
         ("show dense.onnx", "not supported yet"),
         ("show dense.onnx", "not supported yet"),
-        ("compile graph.pb -o m.o", "'graph.pb' is not a"),
+        ("compile graph.pb -o m.o", "in another format"),
     ],
 )
 def test_bad_command_or_model(line, phrase):

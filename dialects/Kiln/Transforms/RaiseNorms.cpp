@@ -137,17 +137,44 @@ static SmallVector<Norm, 2> matchNorms(Value value) {
   return norms;
 }
 
+static Value matchSquare(Value value) {
+  auto op = match<MulOp>(value);
+  return op && op.getLhs() == op.getRhs() ? op.getLhs() : Value();
+}
+
+/// The v of `max(v, 0)`, which may be spelled `select(0 > v, 0, v)`.
+static Value matchNonNegative(Value value) {
+  for (auto [input, bound] : operandsOf<MaxOp>(value))
+    if (getSplatNumber(bound) == 0.0)
+      return input;
+  auto select = match<SelectOp>(value);
+  auto test = select ? match<CompareOp>(select.getCondition()) : CompareOp();
+  bool matches = test && test.getPredicate() == Predicate::GT &&
+                 getSplatNumber(test.getLhs()) == 0.0 &&
+                 getSplatNumber(select.getOnTrue()) == 0.0 &&
+                 test.getRhs() == select.getOnFalse();
+  return matches ? select.getOnFalse() : Value();
+}
+
+/// The d of `mean(d^2)`, or of `max(mean(d^2) - mean(d)^2, 0)`. For deviations
+/// from the mean, the second term is only the rounding of that mean.
+static Value matchMeanSquare(Value value, ArrayRef<int64_t> axes) {
+  for (auto [squares, square] : operandsOf<SubOp>(matchNonNegative(value))) {
+    Value deviations = matchSquare(matchMean(squares, axes));
+    return matchMean(matchSquare(square), axes) == deviations ? deviations
+                                                              : Value();
+  }
+  return matchSquare(matchMean(value, axes));
+}
+
 /// Whether `variance` is that of the norm's x about its mean. TensorFlow stops
 /// the gradient at the mean, which changes nothing: it is zero there.
 static bool isVariance(Value variance, const Norm &norm) {
-  auto squares = match<MulOp>(matchMean(variance, norm.axes));
-  if (!squares || squares.getLhs() != squares.getRhs())
-    return false;
   auto skipStop = [](Value value) {
     Value input = inputOf<StopGradientOp>(value);
     return input ? input : value;
   };
-  auto centred = match<SubOp>(squares.getLhs());
+  auto centred = match<SubOp>(matchMeanSquare(variance, norm.axes));
   return centred && centred.getLhs() == norm.x &&
          skipStop(matchBroadcast(skipStop(centred.getRhs()), norm.axes)) ==
              norm.mean;

@@ -161,6 +161,34 @@ static LogicalResult convOfPad(ConvOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Zeros around the result of a ReLU do not change the largest of a window that
+/// has any of that result. Keras pads so before it pools.
+static LogicalResult maxPoolOfPaddedRelu(PoolOp op, PatternRewriter &rewriter) {
+  auto pad = op.getInput().getDefiningOp<PadOp>();
+  auto relu = pad ? pad.getInput().getDefiningOp<MaxOp>() : MaxOp();
+  if (op.getCombiner() != Combiner::Max || !relu ||
+      getSplatNumber(relu.getRhs()) != 0.0 ||
+      getSplatNumber(pad.getValue()) != 0.0)
+    return failure();
+  Window window = op.getWindow();
+  auto low = asConstants(pad.getLow()), high = asConstants(pad.getHigh());
+  if (!low || !high || low->front() || low->back() || high->front() ||
+      high->back())
+    return failure();
+  for (auto [axis, taps] : llvm::enumerate(op.getSizes())) {
+    int64_t before = (*low)[axis + 1], after = (*high)[axis + 1];
+    if (before < 0 || after < 0 || before + after >= taps ||
+        window.dilations[axis] != 1 || window.low[axis] != 0 ||
+        window.high[axis] != 0)
+      return failure();
+    window.low[axis] = before;
+    window.high[axis] = after;
+  }
+  rewriter.replaceOpWithNewOp<PoolOp>(op, Combiner::Max, relu.getResult(),
+                                      op.getSizes(), window);
+  return success();
+}
+
 void kiln::simplify(mlir::func::FuncOp function) {
   mlir::RewritePatternSet patterns(function.getContext());
   populateViewPatterns(patterns);
@@ -170,6 +198,7 @@ void kiln::simplify(mlir::func::FuncOp function) {
   patterns.add(divisionByPowerOfTwo);
   patterns.add(reductionOfOneElement);
   patterns.add(convOfPad);
+  patterns.add(maxPoolOfPaddedRelu);
   // Merging constants here would hoist them and drop their locations. IR that
   // has not converged is still right, so that is no failure.
   (void)mlir::applyPatternsGreedily(

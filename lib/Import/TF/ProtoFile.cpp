@@ -108,7 +108,7 @@ static proto::MetaGraph &chooseMetaGraph(proto::SavedModel &saved,
       best = &meta;
   }
   if (tagSets.empty())
-    fail(quote(path), " is a SavedModel with no graph: it is truncated, or in "
+    fail(quote(path), " has no TensorFlow graph: it is truncated, or in "
                       "another format");
   if (!best)
     fail(quote(path), " has graphs tagged ", listNames(tagSets),

@@ -22,7 +22,14 @@ func.func @centred_layer_norm(%x: !x, %gamma: !x) -> !x {
   %2 = kiln.sub %x, %1 : !x
   %3 = kiln.mul %2, %2 : !x
   %4 = kiln.reduce add %3 along [1] : !x -> !rows
-  %variance = kiln.div %4, %eight : !rows
+  %squares = kiln.div %4, %eight : !rows
+  %sum = kiln.reduce add %2 along [1] : !x -> !rows
+  %drift = kiln.div %sum, %eight : !rows
+  %square = kiln.mul %drift, %drift : !rows
+  %spread = kiln.sub %squares, %square : !rows
+  %zero = kiln.constant 0.0 : f32 -> !rows
+  %negative = kiln.compare gt %zero, %spread : !rows
+  %variance = kiln.select %negative, %zero, %spread : !rows
   %5 = kiln.add %variance, %epsilon : !rows
   %6 = kiln.sqrt %5 : !rows
   %7 = kiln.div %one, %6 : !rows
