@@ -203,11 +203,11 @@ def compile_model(name, folder, *flags, suffix=".o"):
     return output
 
 
-def compile_learner(folder):
+def compile_learner(folder, *flags):
     """The MLP with a training step, for programs/checkpoint.c."""
     source, output = folder / "learner.onnx", folder / "learner.o"
     onnx.save(MODELS["mlp"], source)
-    run(KILN, "compile", source, "-o", output, "--loss", "cross-entropy")
+    run(KILN, "compile", source, "-o", output, "--loss", "cross-entropy", *flags)
     return output
 
 
