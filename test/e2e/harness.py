@@ -1,5 +1,10 @@
-"""Builds small ONNX models, and compares kiln's results with a reference's."""
+"""Builds small ONNX models, and compares kiln's results with a reference's.
 
+KILN_TEST_FLAGS adds flags to each compiled run, such as "--cpu x86-64-v3".
+"""
+
+import os
+import shlex
 import subprocess
 import tempfile
 from pathlib import Path
@@ -13,6 +18,7 @@ from onnx.reference import ReferenceEvaluator
 
 ROOT = Path(__file__).resolve().parents[2]
 KILN = ROOT / "build/bin/kiln"
+EMULATOR = ROOT / "build/lib/libkiln_emulator.so"
 
 MODES = {
     "fixed": [],
@@ -22,6 +28,18 @@ MODES = {
 
 # Gives a test the argument `flags`, once for each way to run a model.
 in_every_mode = pytest.mark.parametrize("flags", MODES.values(), ids=MODES)
+
+
+def also_on_the_emulator(every):
+    """Runs tests on the CPU and on an emulated GPU. Unless KILN_TEST_ALL is set,
+    only one case in `every` of a file runs on the second."""
+    return pytest.mark.also_on_the_emulator(every=every)
+
+
+def with_extra_flags(flags):
+    if "--interpret" in flags:
+        return flags
+    return [*flags, *shlex.split(os.environ.get("KILN_TEST_FLAGS", ""))]
 
 
 def floats(*shape, dtype=np.float32, seed=0):
@@ -131,7 +149,7 @@ def run_kiln(model, feeds, flags=(), outputs=None):
             path = Path(folder, "model.onnx")
             path.write_bytes(model.SerializeToString())
             outputs = outputs or [output.name for output in model.graph.output]
-        words = ["run", path, *flags]
+        words = ["run", path, *with_extra_flags(flags)]
         for i, (name, value) in enumerate(feeds.items()):
             np.save(f"{folder}/in{i}.npy", value)
             words += ["--input", f"{name}={folder}/in{i}.npy"]

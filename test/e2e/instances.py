@@ -6,7 +6,7 @@ from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_void_p
 
 import numpy as np
 import onnx
-from harness import KilnError, call_kiln
+from harness import KilnError, call_kiln, with_extra_flags
 
 # In the order of kiln_type. NumPy has no bfloat16, so its bits stand for it.
 TYPES = [
@@ -42,6 +42,7 @@ class Instance:
         if isinstance(model, onnx.ModelProto):
             onnx.save(model, f"{stem}.onnx")
             model = f"{stem}.onnx"
+        flags = with_extra_flags(flags)
         call_kiln("compile", model, "-o", f"{stem}.so", "--name", "m", *flags)
         self.path = f"./{stem}.so"
         self.library = library = ctypes.CDLL(self.path)

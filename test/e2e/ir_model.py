@@ -3,23 +3,19 @@
 Each value carries a bound on its magnitude, and one on how far two right
 implementations may differ on it. The second is the tolerance, so a value that
 involves no rounding must match exactly.
-
-KILN_TEST_FLAGS adds flags to each compiled run, such as "--cpu x86-64-v3".
 """
 
 import json
 import math
 import os
-import shlex
 import struct
 import subprocess
 from dataclasses import dataclass
 
 import numpy as np
-from harness import KILN
+from harness import KILN, with_extra_flags
 
 RUN_ALL = os.environ.get("KILN_TEST_ALL") == "1"
-EXTRA_FLAGS = shlex.split(os.environ.get("KILN_TEST_FLAGS", ""))
 
 EPSILON = {"f16": 2.0**-10, "bf16": 2.0**-7, "f32": 2.0**-23, "f64": 2.0**-52}
 FLOATS = list(EPSILON)
@@ -202,8 +198,7 @@ class Model:
 
     def run(self, folder, flags):
         """The outputs of the saved model."""
-        if "--interpret" not in flags:
-            flags = [*flags, *EXTRA_FLAGS]
+        flags = with_extra_flags(flags)
         command = [KILN, "run", "model.mlir", "--inputs", "inputs.npz", *flags]
         command += [f"--output={y.name}={y.name}.npy" for y in self.outputs]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)

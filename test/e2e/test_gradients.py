@@ -8,12 +8,15 @@ import pytest
 from harness import (
     Graph,
     KilnError,
+    also_on_the_emulator,
     assert_same,
     floats,
     in_every_mode,
     integers,
     run_kiln,
 )
+
+pytestmark = also_on_the_emulator(every=6)
 
 
 def differentiate(graph, loss, wrt, flags):

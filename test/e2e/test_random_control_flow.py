@@ -9,8 +9,10 @@ import random
 
 import numpy as np
 import pytest
-from harness import assert_same, integers, run_kiln
+from harness import also_on_the_emulator, assert_same, integers, run_kiln
 from ir_model import RUN_ALL, Value, spell
+
+pytestmark = also_on_the_emulator(every=4)
 
 SEEDS = os.environ.get("KILN_TEST_SEEDS", "0:100" if RUN_ALL else "0:8")
 WIDTH = 4

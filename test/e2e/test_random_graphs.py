@@ -9,9 +9,12 @@ import os
 
 import numpy as np
 import pytest
+from harness import also_on_the_emulator
 from ir_model import FLOATS, INTEGERS, RUN_ALL, TYPES, count, numpy_type
 from ir_ops import Ops, Window
 from random_graphs import RandomGraph
+
+pytestmark = also_on_the_emulator(every=8)
 
 SEEDS = os.environ.get("KILN_TEST_SEEDS", "0:200" if RUN_ALL else "0:8")
 PARTS = 12

@@ -4,11 +4,19 @@ import numpy as np
 import onnx
 import pytest
 from cli_support import in_own_folder, kiln
-from harness import Graph, KilnError, floats, in_every_mode, integers, run_kiln
+from harness import (
+    Graph,
+    KilnError,
+    also_on_the_emulator,
+    floats,
+    in_every_mode,
+    integers,
+    run_kiln,
+)
 from instances import Instance
 from numpy.testing import assert_allclose
 
-pytestmark = in_own_folder
+pytestmark = [in_own_folder, also_on_the_emulator(every=6)]
 
 X = floats(6, 4)
 CLASSES = integers(0, 3, 6)
