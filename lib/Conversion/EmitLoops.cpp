@@ -112,13 +112,8 @@ void LoopEmitter::emit(ScatterOp op) {
         Value to = linearize(linearize(outer, shape[axis], index), inner, q);
         Value value = load(op.getUpdates(),
                            linearize(linearize(outer, count, i), inner, q));
-        if (std::optional<Combiner> combiner = op.getCombiner()) {
-          // As bytes, the sum of two bools would not be a bool.
-          Value combined =
-              emitCombiner(b, *combiner, type == DType::Bool ? DType::U8 : type,
-                           loadOutput(to), value);
-          value = toStorage(b, fromStorage(b, combined, type), type);
-        }
+        if (std::optional<Combiner> combiner = op.getCombiner())
+          value = combineStored(b, *combiner, type, loadOutput(to), value);
         store(value, to);
       });
     });

@@ -46,6 +46,9 @@ void emitLinalg(Kernel &kernel, const Nest &nest);
 /// Fills `kernel` with the loops of a scatter, argsort or cumulate.
 void emitLoops(Kernel &kernel, Operation *op);
 
+/// Fills `kernel` with the same as one sched op, whose order of work is open.
+void emitSequentialOp(Kernel &kernel, Operation *op);
+
 /// Fills `kernel` with `op`, which only views surround in its fusion.
 void emitAttention(Kernel &kernel, AttentionOp op);
 

@@ -83,7 +83,7 @@ LogicalResult KernelTable::emitLaunches(OpBuilder &builder, FusionOp fusion,
   }
   if (sequential) {
     Kernel kernel(fusion.getLoc(), getDType(fusion));
-    emitLoops(kernel, sequential);
+    (isOnGPU(fusion) ? emitSequentialOp : emitLoops)(kernel, sequential);
     launch(kernel, stem);
   }
   return success();

@@ -149,6 +149,14 @@ Value kiln::toStorage(ScalarBuilder &b, Value value, DType type) {
   return type == DType::Bool ? emitConvert(b, value, type, DType::U8) : value;
 }
 
+Value kiln::combineStored(ScalarBuilder &b, Combiner combiner, DType type,
+                          Value lhs, Value rhs) {
+  // As bytes, the sum of two bools would not be a bool.
+  Value combined = emitCombiner(
+      b, combiner, type == DType::Bool ? DType::U8 : type, lhs, rhs);
+  return toStorage(b, fromStorage(b, combined, type), type);
+}
+
 static Value emitNegate(ScalarBuilder &b, DType type, Value x) {
   if (isFloat(type))
     return arith::NegFOp::create(b, x);

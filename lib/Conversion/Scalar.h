@@ -24,6 +24,9 @@ Value emitElementwise(ScalarBuilder &builder, Operation *op,
 
 Value emitCombiner(ScalarBuilder &builder, Combiner combiner, DType type,
                    Value lhs, Value rhs);
+/// The same on the storage type.
+Value combineStored(ScalarBuilder &builder, Combiner combiner, DType type,
+                    Value lhs, Value rhs);
 Value emitCompare(ScalarBuilder &builder, Predicate predicate, DType type,
                   Value lhs, Value rhs);
 

@@ -132,6 +132,10 @@ def SplitReductionsPass : Kiln_Pass<"split-reductions"> {
     of about a thousand elements. The chunks follow from the shape alone, so
     results do not depend on the number of threads. A reduction that is
     broadcast back, as in a norm, stays whole to fuse with its readers.
+
+    On a GPU, a block does a row or a strip of columns. A reduction that would
+    make few blocks with much work, such as a bias gradient or the statistics
+    of a batch norm, is split even if it is broadcast back.
   }];
 }
 

@@ -1,5 +1,6 @@
 //===- SplitReductions.cpp - Reducing in stages ---------------------------===//
 
+#include "Kiln/IR/Placement.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Kiln/Transforms/Rewriting.h"
 
@@ -14,6 +15,9 @@ using namespace kiln;
 
 /// The elements that the first stage combines into one, roughly.
 static constexpr int64_t kChunkLength = 1024;
+/// The same for a block of GPU threads, and the least that is worth a stage.
+static constexpr int64_t kGPURowChunkLength = 4096, kGPUColumnChunkLength = 256;
+static constexpr int64_t kGPUShortestChunk = 16;
 /// This many results or fewer are too few to share among threads...
 static constexpr int64_t kFewResults = 64;
 /// ...which matters from this many elements for each.
@@ -28,6 +32,34 @@ static bool isWorthSplitting(ArrayRef<Dim> shape, ArrayRef<int64_t> axes) {
   Interval lengths = length.getBounds();
   return (hasFewResults && lengths.high >= kLongForThreads) ||
          lengths.low >= kLongForAccuracy;
+}
+
+/// Whether neighbouring elements go to different results.
+static bool reducesColumns(ArrayRef<Dim> shape, ArrayRef<int64_t> axes) {
+  return product(shape.drop_front(axes.back() + 1)) != 1;
+}
+
+/// A block of GPU threads reduces one row, or a cache line of columns. Tells
+/// whether a few blocks would be left with work that takes longer than a
+/// launch.
+static bool leavesGPUIdle(ArrayRef<Dim> shape, ArrayRef<int64_t> axes) {
+  constexpr int64_t kColumnsPerBlock = 32, kFewBlocks = 64;
+  constexpr int64_t kLongForBlock = 1 << 16;
+  // What an open dimension is taken to be, among the results and the rest.
+  constexpr int64_t kTypicalKept = 8, kTypicalReduced = 64;
+  auto estimate = [&](ArrayRef<int64_t> some, int64_t typical) {
+    double count = 1;
+    for (Dim size : takeAxes(shape, some))
+      count *= double(size.evaluate([&](StringRef) { return typical; }));
+    return count;
+  };
+  double results =
+      estimate(getOtherAxes(axes, std::ssize(shape)), kTypicalKept);
+  double perBlock = reducesColumns(shape, axes)
+                        ? std::min<double>(results, kColumnsPerBlock)
+                        : 1;
+  return results < kFewBlocks * perBlock &&
+         estimate(axes, kTypicalReduced) * perBlock >= kLongForBlock;
 }
 
 /// Whether a few cheap ops lead from `op` to a broadcast along the same axes.
@@ -62,6 +94,7 @@ struct Splitter {
   OpBuilder &builder;
   Location location;
   Combiner combiner;
+  bool isForGPU;
 
   Value reduce(Value input, ArrayRef<int64_t> axes) const {
     return ReduceOp::create(builder, location, combiner, input, axes);
@@ -114,13 +147,24 @@ struct Splitter {
     ArrayRef<Dim> shape = getShape(input);
     if (axes.empty())
       return input;
-    if (!isWorthSplitting(shape, axes))
+    if (!isWorthSplitting(shape, axes) &&
+        !(isForGPU && leavesGPUIdle(shape, axes)))
       return reduce(input, axes);
+    int64_t chunk = !isForGPU                     ? kChunkLength
+                    : reducesColumns(shape, axes) ? kGPUColumnChunkLength
+                                                  : kGPURowChunkLength;
     size_t outer = axes.size();
     int64_t length = 1;
-    while (outer > 0 && 2 * length <= kChunkLength) {
+    while (outer > 0 && 2 * length <= chunk) {
       Dim size = shape[axes[--outer]];
-      int64_t room = kChunkLength / length;
+      int64_t room = chunk / length;
+      // The rest of an open axis would be two more launches. Spare them if the
+      // axes around it make chunks enough.
+      if (isForGPU && !size.isConstant() &&
+          (outer > 0 || length >= kGPUShortestChunk)) {
+        outer += length >= kGPUShortestChunk;
+        break;
+      }
       if (!size.isConstant() || size.getConstantTerm() > 4 * room)
         return reduceInStages(reduceInChunks(input, axes.drop_front(outer),
                                              chooseChunk(size, room)),
@@ -137,11 +181,14 @@ struct SplitReductionsPass
   void runOnOperation() override {
     rewriteEachOp(getOperation(), [](OpBuilder &builder, Operation *op) {
       auto reduce = dyn_cast<ReduceOp>(op);
-      if (!reduce || isEmpty(reduce.getInput()) ||
-          !isWorthSplitting(getShape(reduce.getInput()), reduce.getAxes()) ||
-          isBroadcastBack(reduce))
+      if (!reduce || isEmpty(reduce.getInput()) || reduce.getAxes().empty())
         return Value();
-      return Splitter{builder, op->getLoc(), reduce.getCombiner()}
+      ArrayRef<Dim> shape = getShape(reduce.getInput());
+      if (!(isOnGPU(op) && leavesGPUIdle(shape, reduce.getAxes())) &&
+          (!isWorthSplitting(shape, reduce.getAxes()) ||
+           isBroadcastBack(reduce)))
+        return Value();
+      return Splitter{builder, op->getLoc(), reduce.getCombiner(), isOnGPU(op)}
           .reduceInStages(reduce.getInput(), reduce.getAxes());
     });
   }

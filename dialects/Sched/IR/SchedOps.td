@@ -244,4 +244,68 @@ def Sched_ForOp : Sched_RegionOp<"for"> {
       "$symbol `below` custom<DimAttr>($count) attr-dict-with-keyword $region";
 }
 
+//===----------------------------------------------------------------------===//
+// Kernels that a GPU does in parallel, and a CPU as plain loops
+//===----------------------------------------------------------------------===//
+
+class Sched_SequentialOp<string mnemonic> : Sched_Op<mnemonic, [SingleBlock]> {
+  let regions = (region SizedRegion<1>:$region);
+}
+
+def Sched_ScatterOp : Sched_SequentialOp<"scatter"> {
+  let summary = "The body of a kernel that does a `kiln.scatter` in place";
+  let description = [{
+    `updates[b, p, i, q]` goes to `output[b, p, indices[b, i], q]`, in the order
+    of `i`. The region gives the new element from the old one and the update.
+  }];
+  let arguments = (ins Arg<AnyMemRef, "", [MemRead]>:$indices,
+                       Arg<AnyMemRef, "", [MemRead]>:$updates,
+                       Arg<AnyMemRef, "", [MemRead, MemWrite]>:$output,
+                       Index:$batches, Index:$outer, Index:$count, Index:$inner,
+                       Index:$extent);
+  let assemblyFormat = [{
+    $updates `[` $batches `,` $outer `,` $count `,` $inner `]` `at` $indices
+    `below` $extent `into` $output attr-dict `:` type($updates) `,`
+    type($indices) `->` type($output) $region
+  }];
+}
+
+def Sched_CumulateOp : Sched_SequentialOp<"cumulate"> {
+  let summary = "The body of a kernel that does a `kiln.cumulate`";
+  let description = [{
+    Runs along the middle axis. The region combines two elements, and leaves the
+    other as it is if one is `identity`.
+  }];
+  let arguments = (ins Arg<AnyMemRef, "", [MemRead]>:$input,
+                       Arg<AnyMemRef, "", [MemWrite]>:$output,
+                       Index:$outer, Index:$count, Index:$inner,
+                       AnyType:$identity);
+  let assemblyFormat = [{
+    $input `[` $outer `,` $count `,` $inner `]` `from` $identity `into` $output
+    attr-dict `:` type($input) `,` type($identity) `->` type($output) $region
+  }];
+}
+
+def Sched_ArgSortOp : Sched_SequentialOp<"argsort"> {
+  let summary = "The body of a kernel that does a `kiln.argsort`";
+  let description = [{
+    The region gives an element's key. Each row is put in the unsigned order of
+    its keys, and equal ones keep their order.
+  }];
+  let arguments = (ins Arg<AnyMemRef, "", [MemRead]>:$input,
+                       Arg<AnyMemRef, "", [MemRead, MemWrite]>:$output,
+                       Index:$rows, Index:$count);
+  let assemblyFormat = [{
+    $input `[` $rows `,` $count `]` `into` $output attr-dict `:` type($input)
+    `->` type($output) $region
+  }];
+}
+
+def Sched_YieldOp : Sched_Op<"yield", [
+    Pure, Terminator, ParentOneOf<["ScatterOp", "CumulateOp", "ArgSortOp"]>]> {
+  let summary = "The result of a region of scalar ops";
+  let arguments = (ins AnyType:$value);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+}
+
 #endif // KILN_DIALECTS_SCHED_IR_SCHEDOPS_TD

@@ -18,7 +18,6 @@ bool isWindowed(const LoopNest &nest);
 void generateWindows(NestEmitter &n);
 
 /// Reductions along contiguous memory, with vectors along the reduced axis.
-bool reducesRows(const LoopNest &nest);
 void generateRows(NestEmitter &n);
 
 /// An elementwise kernel with an input whose rows are the output's columns.

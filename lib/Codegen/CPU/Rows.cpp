@@ -4,35 +4,10 @@
 
 #include "kiln/Codegen/Common/Arithmetic.h"
 
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
-
 namespace kiln::codegen::cpu {
 
 /// Independent accumulators, to hide the latency of a reduction's combiner.
 static constexpr int64_t kAccumulators = 4;
-
-bool reducesRows(const LoopNest &nest) {
-  if (nest.reductions.empty())
-    return false;
-  int64_t row = nest.getLoopCount() - 1, column = nest.parallelCount - 1;
-  if (mlir::isOneInteger(nest.sizes[column]))
-    return true;
-  // Take the direction in which fewer operands must be gathered.
-  int64_t balance = 0;
-  auto weigh = [&](const Access &access) {
-    auto isStrided = [&](int64_t loop) {
-      return access.dependsOn(loop) && !access.isContiguousAlong(loop);
-    };
-    balance += isStrided(column) - isStrided(row);
-  };
-  for (const Stage &stage : nest.reductions)
-    for (const Stage::Input &input : stage.inputs)
-      if (input.memory)
-        weigh(*input.memory);
-  if (nest.storesEveryPoint)
-    weigh(nest.output);
-  return balance > 0;
-}
 
 void generateRows(NestEmitter &n) {
   int64_t firstLoop = n.nest.parallelCount, lastLoop = std::ssize(n.sizes) - 1;

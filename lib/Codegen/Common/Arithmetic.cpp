@@ -202,17 +202,59 @@ static Value emitLog(Formula f, Value x) {
                   log);
 }
 
-/// Reduces the argument in f64, which is exact enough up to a million. The C
-/// library does the rare lanes beyond that.
+namespace {
+/// An angle of `turns` right angles and then `rest` radians, both in f64.
+struct Angle {
+  Value turns, rest;
+};
+} // namespace
+
+/// Exact enough up to a million.
+static Angle reduceAngle(Formula f, Value x) {
+  Value turns =
+      math::RoundEvenOp::create(f.e, f.apply<MulFOp>(x, 2 / std::numbers::pi));
+  // The first 33 bits of pi / 2, and the rest.
+  for (double part : {1.57079632673412561417, 6.07710050650619224932e-11})
+    x = f.apply<SubFOp>(x, f.apply<MulFOp>(turns, part));
+  return {turns, x};
+}
+
+/// For any f32. Its product with 28 bits of 2 / pi is exact in f64, and so is
+/// dropping the whole circles from that.
+static Angle reduceLargeAngle(Formula f, Value x) {
+  auto round = [&](Value y) { return math::RoundEvenOp::create(f.e, y); };
+  Value turns = f.like(x, 0), rest = turns;
+  double scale = 1;
+  for (double digits : {0xa2f9836, 0xe4e4415, 0x29fc275, 0x7d1f534, 0xddc0db6,
+                        0x295993c, 0x439041f}) {
+    Value term = f.apply<MulFOp>(x, digits * (scale *= 0x1p-28));
+    Value circles = round(f.apply<MulFOp>(term, 0.25));
+    rest = f.apply<AddFOp>(rest,
+                           f.apply<SubFOp>(term, f.apply<MulFOp>(circles, 4)));
+    Value whole = round(rest);
+    turns = f.apply<AddFOp>(turns, whole);
+    rest = f.apply<SubFOp>(rest, whole);
+  }
+  return {turns, f.apply<MulFOp>(rest, std::numbers::pi / 2)};
+}
+
 static Value emitSineOrCosine(Formula f, Operation *op, Value x) {
   Emitter &e = f.e;
   Value wide = ExtFOp::create(e, f.f64, x);
-  Value turns =
-      math::RoundEvenOp::create(e, f.apply<MulFOp>(wide, 2 / std::numbers::pi));
-  // The first 33 bits of pi / 2, and the rest.
-  for (double part : {1.57079632673412561417, 6.07710050650619224932e-11})
-    wide = f.apply<SubFOp>(wide, f.apply<MulFOp>(turns, part));
-  Value r = TruncFOp::create(e, f.f32, wide), square = f.apply<MulFOp>(r, r);
+  Angle angle = reduceAngle(f, wide);
+  Value isLarge = f.test(math::AbsFOp::create(e, x), CmpFPredicate::OGT, 1e6);
+  Value anyIsLarge = isLarge;
+  if (isVector(x))
+    anyIsLarge = reduceLanes(
+        e, isLarge, [&](Value a, Value b) { return f.apply<OrIOp>(a, b); });
+  Values reduced = e.when(anyIsLarge, {angle.turns, angle.rest}, [&] {
+    Angle large = reduceLargeAngle(f, wide);
+    return Values{f.select(isLarge, large.turns, angle.turns),
+                  f.select(isLarge, large.rest, angle.rest)};
+  });
+
+  Value r = TruncFOp::create(e, f.f32, reduced[1]),
+        square = f.apply<MulFOp>(r, r);
   Value sine = f.fma(f.polynomial(square, {-1.9515295891e-4, 8.3321608736e-3,
                                            -1.6666654611e-1}),
                      f.apply<MulFOp>(square, r), r);
@@ -220,21 +262,16 @@ static Value emitSineOrCosine(Formula f, Operation *op, Value x) {
       f.polynomial(square, {2.443315711809948e-5, -1.388731625493765e-3,
                             4.166664568298827e-2, -0.5, 1});
 
+  // The sum has the integer in its low bits. Converting a NaN is undefined.
+  Value turns =
+      f.apply<AddFOp>(TruncFOp::create(e, f.f32, reduced[0]), 0x1.8p23);
   Value quadrant =
-      f.apply<AddIOp>(FPToSIOp::create(e, f.i32, turns), isa<math::CosOp>(op));
+      f.apply<AddIOp>(f.bitcast(f.i32, turns), isa<math::CosOp>(op));
   Value result = f.select(f.hasBit(quadrant, 1), cosine, sine);
   result = f.select(f.hasBit(quadrant, 2), NegFOp::create(e, result), result);
   if (isa<math::SinOp>(op))
     result = f.select(f.test(x, CmpFPredicate::OEQ, 0), x, result);
-
-  Value isLarge = f.test(math::AbsFOp::create(e, x), CmpFPredicate::UGT, 1e6);
-  Value anyIsLarge =
-      isVector(x)
-          ? vector::ReductionOp::create(e, vector::CombiningKind::OR, isLarge)
-          : isLarge;
-  return e.when(anyIsLarge, result, [&] {
-    return Values{f.select(isLarge, callLibrary(e, op, x), result)};
-  })[0];
+  return result;
 }
 
 /// Returns null for a function that kiln-lower-to-llvm can inline.

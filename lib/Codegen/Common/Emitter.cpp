@@ -84,6 +84,31 @@ Int operator%(Int a, Int b) {
 
 Int ceilDiv(Int a, Int b) { return (a + (b - 1)) / b; }
 
+Int operator&(Int a, Int b) {
+  auto known = getConstants(a, b);
+  return known ? known->first & known->second : emitBinary<arith::AndIOp>(a, b);
+}
+
+Int operator^(Int a, Int b) {
+  auto known = getConstants(a, b);
+  return known ? known->first ^ known->second : emitBinary<arith::XOrIOp>(a, b);
+}
+
+Int exp2(Int exponent) {
+  std::optional<int64_t> known = exponent.asConstant();
+  return known ? int64_t(1) << *known : emitBinary<arith::ShLIOp>(1, exponent);
+}
+
+Int ceilLog2(Int a) {
+  a = max(a, 1);
+  if (std::optional<int64_t> known = a.asConstant())
+    return llvm::Log2_64_Ceil(*known);
+  Emitter &e = getEmitter(a, a);
+  Value zeros = LLVM::CountLeadingZerosOp::create(
+      e, e.getIntType(), e.getValue(a - 1), /*is_zero_poison=*/false);
+  return e.getIntType().getIntOrFloatBitWidth() - e.wrap(zeros);
+}
+
 Int product(ArrayRef<Int> factors) {
   return std::accumulate(factors.begin(), factors.end(), Int(1),
                          std::multiplies());

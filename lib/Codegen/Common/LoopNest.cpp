@@ -139,3 +139,26 @@ std::optional<LoopNest> LoopNest::read(func::FuncOp kernel) {
   nest.result = readStage(ops.back(), ops, nest);
   return nest;
 }
+
+bool kiln::reducesRows(const LoopNest &nest) {
+  if (nest.reductions.empty())
+    return false;
+  int64_t row = nest.getLoopCount() - 1, column = nest.parallelCount - 1;
+  if (isOneInteger(nest.sizes[column]))
+    return true;
+  // Take the direction in which fewer operands must be gathered.
+  int64_t balance = 0;
+  auto weigh = [&](const Access &access) {
+    auto isStrided = [&](int64_t loop) {
+      return access.dependsOn(loop) && !access.isContiguousAlong(loop);
+    };
+    balance += isStrided(column) - isStrided(row);
+  };
+  for (const Stage &stage : nest.reductions)
+    for (const Stage::Input &input : stage.inputs)
+      if (input.memory)
+        weigh(*input.memory);
+  if (nest.storesEveryPoint)
+    weigh(nest.output);
+  return balance > 0;
+}

@@ -22,16 +22,42 @@ using namespace kiln::codegen;
 using namespace kiln::codegen::cuda;
 using mlir::func::FuncOp;
 
-static LogicalResult generateKernel(Launcher &l) {
-  if (auto ops = l.kernel.getOps<sched::AttentionOp>(); !ops.empty()) {
-    generateAttention(l, *ops.begin());
+static void generateNest(Launcher &l, const LoopNest &nest) {
+  if (generateContraction(l, nest))
+    return;
+  if (hasOverlappingWindows(nest))
+    generateWindows(l, nest);
+  else if (needsTeams(nest))
+    generateReductions(l, nest);
+  else if (transposes(nest))
+    generateTransposes(l, nest);
+  else
+    generatePoints(l, nest);
+}
+
+/// For a kernel that is one sched op.
+static LogicalResult generateWholeOp(Launcher &l) {
+  for (Operation &op : l.kernel.front()) {
+    if (auto attention = dyn_cast<sched::AttentionOp>(op))
+      generateAttention(l, attention);
+    else if (auto scatter = dyn_cast<sched::ScatterOp>(op))
+      generateScatter(l, scatter);
+    else if (auto cumulate = dyn_cast<sched::CumulateOp>(op))
+      generateCumulate(l, cumulate);
+    else if (auto sort = dyn_cast<sched::ArgSortOp>(op))
+      generateSort(l, sort);
+    else
+      continue;
     return success();
   }
+  return l.kernel.emitOpError("has no form that a GPU can run");
+}
+
+static LogicalResult generateKernel(Launcher &l) {
   std::optional<LoopNest> nest = LoopNest::read(l.kernel);
   if (!nest)
-    return l.kernel.emitOpError("has no form that a GPU can run");
-  if (!generateContraction(l, *nest))
-    generatePoints(l, *nest);
+    return generateWholeOp(l);
+  generateNest(l, *nest);
   return success();
 }
 

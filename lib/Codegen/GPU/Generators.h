@@ -18,6 +18,23 @@ bool generateContraction(Launcher &l, const LoopNest &nest);
 
 void generateAttention(Launcher &l, sched::AttentionOp op);
 
+/// An elementwise kernel with an input whose rows are the output's columns.
+bool transposes(const LoopNest &nest);
+void generateTransposes(Launcher &l, const LoopNest &nest);
+
+/// Pooling and depthwise convolution in which neighbours share their inputs.
+bool hasOverlappingWindows(const LoopNest &nest);
+void generateWindows(Launcher &l, const LoopNest &nest);
+
+/// Reductions without padding that are too long for one thread: sums along rows
+/// or down columns, softmax and the norms.
+bool needsTeams(const LoopNest &nest);
+void generateReductions(Launcher &l, const LoopNest &nest);
+
+void generateScatter(Launcher &l, sched::ScatterOp op);
+void generateCumulate(Launcher &l, sched::CumulateOp op);
+void generateSort(Launcher &l, sched::ArgSortOp op);
+
 } // namespace kiln::codegen::cuda
 
 #endif // KILN_LIB_CODEGEN_GPU_GENERATORS_H

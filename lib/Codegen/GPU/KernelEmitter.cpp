@@ -2,6 +2,8 @@
 
 #include "KernelEmitter.h"
 
+#include "kiln/Codegen/Common/Arithmetic.h"
+
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -105,19 +107,28 @@ Value KernelEmitter::lookUp(Value argument) {
 Int KernelEmitter::divide(Int a, Int b) {
   if (config.isWide || !isFromLauncher(b))
     return Emitter::divide(a, b);
-  Int divisor = max(b, 1);
-  Int shift = 64 - l.wrap(LLVM::CountLeadingZerosOp::create(
-                       l, l.getI64Type(), l.getValue(divisor - 1),
-                       /*is_zero_poison=*/false));
-  Int power =
-      l.wrap(arith::ShLIOp::create(l, l.getValue(1), l.getValue(shift)));
-  Int magic = (power - divisor) * (int64_t(1) << 32) / divisor + 1;
+  Int divisor = max(b, 1), shift = ceilLog2(divisor);
+  Int magic = (exp2(shift) - divisor) * (int64_t(1) << 32) / divisor + 1;
 
   Value x = getValue(a);
   Int high =
       wrap(arith::MulUIExtendedOp::create(*this, x, getValue(magic)).getHigh());
   Value sum = getValue(high + a);
   return wrap(arith::ShRUIOp::create(*this, sum, getValue(shift)));
+}
+
+Value KernelEmitter::loadElement(Value buffer, Int position) {
+  Type type =
+      getMachineType(cast<mlir::MemRefType>(buffer.getType()).getElementType());
+  return load(type, advance(lookUp(buffer), type, position));
+}
+
+void KernelEmitter::storeElement(Value value, Value buffer, Int position) {
+  store(value, advance(lookUp(buffer), value.getType(), position));
+}
+
+Value KernelEmitter::evaluate(mlir::Region &region, ValueRange arguments) {
+  return vectorizeBody(*this, region.front(), Point(), arguments)[0];
 }
 
 Value KernelEmitter::getSharedMemory(int64_t offset) {

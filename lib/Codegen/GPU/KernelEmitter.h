@@ -56,6 +56,12 @@ public:
   /// from `first` up to `end`, powers of two. Each of them gets the result.
   Value reduceInWarp(Value value, int64_t first, int64_t end, Combine combine);
 
+  /// An element of one of the kernel's buffers.
+  Value loadElement(Value buffer, Int position);
+  void storeElement(Value value, Value buffer, Int position);
+  /// What the scalar ops of `region` yield.
+  Value evaluate(mlir::Region &region, ValueRange arguments);
+
   Launcher &l;
   const LaunchConfig &config;
 

@@ -67,6 +67,14 @@ public:
   /// Whether `buffer` is an input that is never the output too.
   bool isReadOnly(Value buffer) const { return !written.contains(buffer); }
 
+  /// Calls `generate` for each width of an Int that a launch may need.
+  void chooseWidth(Value isNarrow, function_ref<void(bool isWide)> generate) {
+    choose(isNarrow, [&] { generate(false); }, [&] { generate(true); });
+  }
+
+  /// The threads that keep the whole GPU busy.
+  int64_t getThreadsToFill() const { return gpu.multiprocessors * 1024; }
+
   /// Adds a gpu.func that `body` fills, and launches it. `body` may use any Int
   /// of this function.
   void launch(const LaunchConfig &config,

@@ -48,18 +48,22 @@ Value NestEmitter::loadIf(Value condition, const Access &access,
                 [&] { return Values{load(access, point)}; })[0];
 }
 
+Value NestEmitter::loadPadded(const Stage &stage, const Access &access,
+                              const Point &point, Value condition) {
+  Value inside = isInside(access, point.indices);
+  mlir::TypedAttr padding = inside ? stage.identity : nullptr;
+  if (padding && padding.getType().isInteger(1))
+    padding =
+        e.getI8IntegerAttr(int8_t(cast<mlir::BoolAttr>(padding).getValue()));
+  return loadIf(e.both(condition, inside), access, point, padding);
+}
+
 Values NestEmitter::loadInputs(const Stage &stage, const Point &point,
                                Value condition) {
   Values loaded(stage.inputs.size());
-  for (auto [input, value] : llvm::zip(stage.inputs, loaded)) {
-    if (!input.memory)
-      continue;
-    Value inside = isInside(*input.memory, point.indices);
-    mlir::TypedAttr padding = inside ? stage.identity : nullptr;
-    if (padding && padding.getType().isInteger(1))
-      padding = e.getI8IntegerAttr(cast<mlir::BoolAttr>(padding).getValue());
-    value = loadIf(e.both(condition, inside), *input.memory, point, padding);
-  }
+  for (auto [input, value] : llvm::zip(stage.inputs, loaded))
+    if (input.memory)
+      value = loadPadded(stage, *input.memory, point, condition);
   return loaded;
 }
 

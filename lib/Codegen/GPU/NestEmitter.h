@@ -35,6 +35,9 @@ public:
   /// `otherwise`.
   Value loadIf(Value condition, const Access &access, const Point &point,
                mlir::TypedAttr otherwise = nullptr);
+  /// The same for an input of `stage`, whose padding is the stage's identity.
+  Value loadPadded(const Stage &stage, const Access &access, const Point &point,
+                   Value condition);
   /// The inputs of `stage`, as `evaluate` takes them, with padding supplied.
   /// Nothing is read unless `condition` holds or is null.
   Values loadInputs(const Stage &stage, const Point &point,

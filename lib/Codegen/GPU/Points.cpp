@@ -58,8 +58,8 @@ static void generateVariant(Launcher &l, const LoopNest &nest,
       l.getSizes(ArrayRef(nest.sizes).take_front(nest.parallelCount));
   Int vectors = product(sizes) / variant.width;
   bool reduces = !nest.reductions.empty();
-  bool fillsGPU = vectors.asConstant().value_or(INT64_MAX) >=
-                  l.gpu.multiprocessors * kThreads * kElementsPerThread;
+  bool fillsGPU =
+      vectors.asConstant().value_or(INT64_MAX) >= l.getThreadsToFill();
   int64_t perThread = !reduces && fillsGPU && !variant.isWide
                           ? llvm::divideCeil(kElementsPerThread, variant.width)
                           : 1;

@@ -54,6 +54,13 @@ Int max(Int a, Int b);
 Int operator/(Int a, Int b);
 Int operator%(Int a, Int b);
 Int ceilDiv(Int a, Int b);
+Int operator&(Int a, Int b);
+Int operator^(Int a, Int b);
+/// 2 to the power `exponent`.
+Int exp2(Int exponent);
+/// The least `n >= 0` with `exp2(n) >= a`.
+Int ceilLog2(Int a);
+inline Int roundUpToPowerOf2(Int a) { return exp2(ceilLog2(a)); }
 Int product(ArrayRef<Int> factors);
 
 /// The point of `grid` that is `index`-th in row-major order.

@@ -34,6 +34,9 @@ struct Access {
   std::optional<PackedAxis> packedAxis;
 
   mlir::Type getElementType() const;
+  int64_t getElementBytes() const {
+    return getElementType().getIntOrFloatBitWidth() / 8;
+  }
   bool dependsOn(int64_t loop) const;
   bool isContiguousAlong(int64_t loop) const;
 };
@@ -81,6 +84,10 @@ struct LoopNest {
   /// Reads `kernel`, unless it is not written in linalg.
   static std::optional<LoopNest> read(mlir::func::FuncOp kernel);
 };
+
+/// Whether `nest` has reductions, and memory is more nearly contiguous along
+/// its last loop than along its last parallel one.
+bool reducesRows(const LoopNest &nest);
 
 } // namespace kiln
 
