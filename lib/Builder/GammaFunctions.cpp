@@ -83,7 +83,7 @@ static Expr computeDigamma(Expr x) {
   Expr tangent = apply<TanOp>(getReflectionAngle(x, isNegative));
   y = where(isNegative, y - pi / tangent, y);
   Expr isPole = isWhole(x);
-  return where(isPole & (x <= 0), kNaN, y);
+  return where(isPole & isNegative, kNaN, where(equal(x, 0), -HUGE_VAL, y));
 }
 
 /// Runs `step` on the numbers from `count`, an f64 scalar, down to 1.
@@ -193,6 +193,9 @@ Expr build::incompleteGamma(Expr shape, Expr point, bool upper) {
   SmallVector<Expr> in = toDoubles({shape, point});
   Expr isValid = in[0] > 0;
   isValid = isValid & (in[1] >= 0);
+  // TensorFlow takes the integral from 0 to 0 for 0, whatever it is of.
+  if (!upper)
+    isValid = isValid | equal(in[1], 0);
   Expr isEnd = equal(in[1], HUGE_VAL);
   Expr isInside = isValid & ~isEnd;
   isInside = isInside & (in[1] > 0);

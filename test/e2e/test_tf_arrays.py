@@ -17,7 +17,7 @@ def start():
 def strided(g, key):
     """The operands and masks with which TensorFlow spells `x[key]`."""
     lists = [], [], []
-    masks = dict.fromkeys("begin end ellipsis new_axis shrink_axis".split(), 0)
+    masks = dict.fromkeys(["begin", "end", "ellipsis", "new_axis", "shrink_axis"], 0)
     for i, part in enumerate(key):
         bounds = [0, 0, 1]
         if isinstance(part, slice):
@@ -80,7 +80,9 @@ def test_shape_arithmetic_folds(tmp_path):
     }
     check(g, OPEN, expected)
     fetches = [word for name in expected for word in ("--output", name)]
-    text = call_kiln("compile", g.save(tmp_path / "g.pbtxt"), *fetches, "--emit", "graph")
+    text = call_kiln(
+        "compile", g.save(tmp_path / "g.pbtxt"), *fetches, "--emit", "graph"
+    )
     assert "kiln.bind" not in text
     assert "floordiv" not in text
 

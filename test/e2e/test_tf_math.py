@@ -34,6 +34,7 @@ def test_floats_at_the_edges():
         g.Minimum(x, 0.5): np.minimum(a, 0.5),
         g.Atan2(x, y): np.arctan2(a, b),
         g.Sign(y): np.sign(b),
+        g.Reciprocal(g.Sign(y)): 1 / np.sign(b),
         g.Rint(y): np.rint(b),
         g.Rsqrt(y): 1 / np.sqrt(b),
         g.IsFinite(y): np.isfinite(b),
@@ -98,12 +99,19 @@ def test_gradients_are_tensorflows():
     g = Graph()
     x, y = g.input([0.0, 2.0, -1.0]), g.input([0.0, 2.0, 3.0])
     terms = [g.Maximum(x, y), g.Sign(x), g.DivNoNan(x, y), g.Erfc(x), g.Pow(x, y)]
+    terms.append(g.Xlog1py(x, y))
     actual = run(
-        g, ["grad.x0", "grad.x1"], [*INTERPRET, "--grad", g.AddN(*terms), "--wrt", "x0,x1"]
+        g,
+        ["grad.x0", "grad.x1"],
+        [*INTERPRET, "--grad", g.AddN(*terms), "--wrt", "x0,x1"],
     )
     slope = -2 / math.sqrt(math.pi) * np.exp([0, -4, -1])
-    by_x = np.sum([[1, 1, 0], [0, 1 / 2, 1 / 3], slope, [0, 4, 3]], 0)
-    by_y = np.sum([[0, 0, 1], [0, -1 / 2, 1 / 9], [0, 4 * math.log(2), 0]], 0)
+    by_x = np.sum(
+        [[1, 1, 0], np.log([1, 3, 4]), [0, 1 / 2, 1 / 3], slope, [0, 4, 3]], 0
+    )
+    by_y = np.sum(
+        [[0, 0, 1], [0, 2 / 3, -1 / 4], [0, -1 / 2, 1 / 9], [0, 4 * math.log(2), 0]], 0
+    )
     np.testing.assert_allclose(actual["grad.x0"], by_x, 1e-5)
     np.testing.assert_allclose(actual["grad.x1"], by_y, 1e-5)
 
@@ -144,7 +152,9 @@ def test_philox_carries_into_the_high_counter(flags):
     shape = g.Shape(g.input(floats(7), [None]))
     words = (philox(counter, key) + philox(counter + 1, key))[:7]
     expected = {
-        g.StatelessRandomUniformFullIntV2(shape, *stream, dtype=np.uint32): np.uint32(words),
+        g.StatelessRandomUniformFullIntV2(shape, *stream, dtype=np.uint32): np.uint32(
+            words
+        ),
         g.StatelessRandomUniformV2(shape, *stream): to_uniform(words),
     }
     check(g, flags, expected, rtol=0, atol=0)

@@ -6,12 +6,75 @@ from tf_support import Case, compare, floats, integers, opened, uniform
 
 from keras import ops  # isort: skip
 
-UNARY = """absolute all amax amin any argmax argmin argsort average cbrt copy corrcoef
-count_nonzero cumprod cumsum deg2rad diag diagflat diagonal diff exp2 flip hard_sigmoid
-isneginf log10 log2 logsumexp median nan_to_num nonzero norm normalize ptp ravel rot90
-round signbit sort sparsemax std trace transpose tril triu trunc var""".split()
-BINARY = """append arctan2 dot floor_divide heaviside hypot inner isclose kron logaddexp
-logaddexp2 logical_xor meshgrid mod outer power tensordot true_divide vdot""".split()
+UNARY = [
+    "absolute",
+    "all",
+    "amax",
+    "amin",
+    "any",
+    "argmax",
+    "argmin",
+    "argsort",
+    "average",
+    "cbrt",
+    "copy",
+    "corrcoef",
+    "count_nonzero",
+    "cumprod",
+    "cumsum",
+    "deg2rad",
+    "diag",
+    "diagflat",
+    "diagonal",
+    "diff",
+    "exp2",
+    "flip",
+    "hard_sigmoid",
+    "isneginf",
+    "log10",
+    "log2",
+    "logsumexp",
+    "median",
+    "nan_to_num",
+    "nonzero",
+    "norm",
+    "normalize",
+    "ptp",
+    "ravel",
+    "rot90",
+    "round",
+    "signbit",
+    "sort",
+    "sparsemax",
+    "std",
+    "trace",
+    "transpose",
+    "tril",
+    "triu",
+    "trunc",
+    "var",
+]
+BINARY = [
+    "append",
+    "arctan2",
+    "dot",
+    "floor_divide",
+    "heaviside",
+    "hypot",
+    "inner",
+    "isclose",
+    "kron",
+    "logaddexp",
+    "logaddexp2",
+    "logical_xor",
+    "meshgrid",
+    "mod",
+    "outer",
+    "power",
+    "tensordot",
+    "true_divide",
+    "vdot",
+]
 
 
 def test_functions_of_one_array():
@@ -33,9 +96,11 @@ def test_functions_with_arguments():
             "quantile": Case(lambda x: ops.quantile(x, [0.3, 0.5], 1), x),
             "moments": Case(lambda x: ops.moments(x, [0]), x),
             "pad": Case(lambda x: ops.pad(x, [[0, 0], [2, 1]], "reflect"), x),
-            "hot": values(lambda i: [ops.one_hot(i, 4), ops.multi_hot(i + 3, 6)], ids.value),
+            "hot": values(
+                lambda i: [ops.one_hot(i, 4), ops.multi_hot(i + 3, 6)], ids.value
+            ),
             "digitize": values(lambda x: ops.digitize(x, [-1.0, 0.0, 1.0]), x),
-            "divisor": values(lambda i: ops.gcd(i * 6 + 20, 8), ids),
+            "divisor": values(lambda i: ops.gcd(i * 6 + 20, 8), ids.value),
             "frames": Case(lambda x: ops.extract_sequences(x, 3, 2), x),
             "partition": values(lambda x: ops.argpartition(x, 2), floats(3, 5)),
             "scan": Case(lambda x: ops.associative_scan(ops.add, x, axis=1), x),

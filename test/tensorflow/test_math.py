@@ -7,13 +7,58 @@ from tf_support import Case, compare, floats, integers, opened, tf, uniform
 
 m, raw = tf.math, tf.raw_ops
 
-UNARY = """abs acos asin asinh atan atanh ceil cos cosh erf exp expm1 floor log1p negative
-reciprocal reciprocal_no_nan rint round sigmoid sign sin sinh square tan tanh angle
-log_sigmoid l2_normalize""".split()
-POSITIVE = "acosh log rsqrt sqrt".split()
-BINARY = """add subtract multiply divide divide_no_nan multiply_no_nan floordiv floormod
-maximum minimum squared_difference atan2 xdivy xlogy xlog1py pow nextafter""".split()
-COMPARISONS = "equal not_equal greater greater_equal less less_equal".split()
+UNARY = [
+    "abs",
+    "acos",
+    "asin",
+    "asinh",
+    "atan",
+    "atanh",
+    "ceil",
+    "cos",
+    "cosh",
+    "erf",
+    "exp",
+    "expm1",
+    "floor",
+    "log1p",
+    "negative",
+    "reciprocal",
+    "reciprocal_no_nan",
+    "rint",
+    "round",
+    "sigmoid",
+    "sign",
+    "sin",
+    "sinh",
+    "square",
+    "tan",
+    "tanh",
+    "angle",
+    "log_sigmoid",
+    "l2_normalize",
+]
+POSITIVE = ["acosh", "log", "rsqrt", "sqrt"]
+BINARY = [
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "divide_no_nan",
+    "multiply_no_nan",
+    "floordiv",
+    "floormod",
+    "maximum",
+    "minimum",
+    "squared_difference",
+    "atan2",
+    "xdivy",
+    "xlogy",
+    "xlog1py",
+    "pow",
+    "nextafter",
+]
+COMPARISONS = ["equal", "not_equal", "greater", "greater_equal", "less", "less_equal"]
 
 
 def each(names):
@@ -33,10 +78,17 @@ def test_binary():
     cases = {name: Case(getattr(m, name), x, y) for name in BINARY if name != "pow"}
     # Ties and zeros, where the choice of gradient shows.
     a, b = np.float32([0, 0, 2, 2, -2, 3]), np.float32([0, 1, 0, 2, 2, -1.5])
-    for name in "maximum minimum divide_no_nan multiply_no_nan floormod pow".split():
+    for name in [
+        "maximum",
+        "minimum",
+        "divide_no_nan",
+        "multiply_no_nan",
+        "floormod",
+        "pow",
+    ]:
         divisor = np.where(b == 0, 1, b) if name in ("floormod", "pow") else b
         cases[f"{name}_ties"] = Case(getattr(m, name), opened(a), opened(divisor))
-    for name in "xdivy xlogy xlog1py".split():
+    for name in ["xdivy", "xlogy", "xlog1py"]:
         cases[f"{name}_zeros"] = Case(getattr(m, name), a, np.abs(b) + (a != 0))
     cases |= {
         "clip": Case(lambda x: tf.clip_by_value(x, 0.0, 2.0), opened(a)),
@@ -68,18 +120,28 @@ def test_edges(dtype):
     absent = {"rint", "nextafter"} if dtype == np.float16 else set()
     unary = {*UNARY[:-1], *POSITIVE, "is_finite", "is_inf", "is_nan"} - absent
     binary = sorted({*BINARY, *COMPARISONS} - absent)
-    signs = "abs negative sign round floor ceil".split()
+    signs = ["abs", "negative", "sign", "round", "floor", "ceil"]
     cases = {name: values(getattr(m, name), x, **tolerance) for name in sorted(unary)}
     for name in binary:
         cases[name] = values(getattr(m, name), x[:, None], x, **tolerance)
+    # TensorFlow's float64 erf of an infinity is NaN.
+    cases["erf"].reference = lambda x: m.erf(tf.clip_by_value(x, -30, 30))
     cases["zeros"] = values(lambda x: [1 / y for y in each(signs)(x)], x, **tolerance)
     compare(cases, modes=["fixed"])
 
 
 def test_integers():
     def arithmetic(x, y):
-        names = "add multiply floordiv floormod maximum minimum less".split()
-        bits = "bitwise_and bitwise_or bitwise_xor left_shift right_shift".split()
+        names = [
+            "add",
+            "multiply",
+            "floordiv",
+            "floormod",
+            "maximum",
+            "minimum",
+            "less",
+        ]
+        bits = ["bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift"]
         return [
             *each(names)(x, y),
             *(getattr(tf.bitwise, name)(x, y) for name in bits),
@@ -89,7 +151,7 @@ def test_integers():
         ]
 
     def signed(x, y):
-        others = each("abs sign square negative round".split())(x)
+        others = each(["abs", "sign", "square", "negative", "round"])(x)
         return [*others, tf.truncatemod(x, y), m.pow(x, abs(y) % 5), x / y]
 
     x, y = np.array([[0], [7], [-7], [100], [-128]]), np.array([1, 2, -2, 7, 70])
@@ -141,11 +203,15 @@ def test_casts_and_bits():
             "double": values(lambda x: tf.bitcast(x, tf.int64), np.float64(finite) * 7),
             "half": values(lambda x: tf.bitcast(x, tf.int16), np.float16(EDGES[:-1])),
             "words": values(
-                lambda x: [tf.bitcast(x, t) for t in (tf.float32, tf.float64, tf.int64)],
+                lambda x: [
+                    tf.bitcast(x, t) for t in (tf.float32, tf.float64, tf.int64)
+                ],
                 opened(words, 0),
                 **exact,
             ),
-            "back": values(lambda x: round_trip(x, tf.int8, tf.uint32), finite, **exact),
+            "back": values(
+                lambda x: round_trip(x, tf.int8, tf.uint32), finite, **exact
+            ),
             "next": values(m.nextafter, finite[2:], np.float32(0.7), **exact),
         }
     )
@@ -158,7 +224,12 @@ def test_special_values(dtype):
 
     def case(function, *inputs, slack=1):
         tolerance = slack * (3e-6 if dtype == np.float32 else 1e-13)
-        return values(function, *inputs, rtol=tolerance, atol=0)
+
+        # TensorFlow's float32 kernels lose digits, and its zeta has none left.
+        def precise(*x):
+            return tf.cast(function(*(tf.cast(y, tf.float64) for y in x)), dtype)
+
+        return values(function, *inputs, reference=precise, rtol=tolerance, atol=0)
 
     small = np.logspace(-30, -1, 30).astype(dtype)
     a, x = np.logspace(-2, 2, 9).astype(dtype)[:, None], span(0.01, 20, 12)
@@ -181,11 +252,19 @@ def test_special_values(dtype):
             slack=30,
         ),
     }
-    for name in "bessel_i0 bessel_i1 bessel_i0e bessel_i1e".split():
+    for name in ["bessel_i0", "bessel_i1", "bessel_i0e", "bessel_i1e"]:
         cases[name] = case(getattr(m, name), span(-40, 40, 161))
-    for name in "erfc erfinv ndtri lgamma digamma bessel_i0e bessel_i1e".split():
+    for name in [
+        "erfc",
+        "erfinv",
+        "ndtri",
+        "lgamma",
+        "digamma",
+        "bessel_i0e",
+        "bessel_i1e",
+    ]:
         cases[f"{name}_edges"] = case(getattr(m, name), edges, slack=10)
-    for name in "igamma igammac zeta".split():
+    for name in ["igamma", "igammac", "zeta"]:
         finite = edges[:-3]
         cases[f"{name}_edges"] = case(
             getattr(m, name), finite[:, None], finite, slack=30
@@ -211,14 +290,24 @@ def test_special_gradients():
         "betainc": Case(lambda x: m.betainc(a, a[::-1], x), unit.value),
         "gelu": Case(lambda x: tf.nn.gelu(x * 2), signed),
     }
-    for name in "bessel_i0 bessel_i1 bessel_i0e bessel_i1e".split():
+    for name in ["bessel_i0", "bessel_i1", "bessel_i0e", "bessel_i1e"]:
         cases[name] = Case(getattr(m, name), signed / 2)
     compare_both_ways(cases)
 
 
 def test_reductions():
     x = opened(floats(3, 4, 5), 0, 2)
-    names = "sum mean prod max min euclidean_norm logsumexp std variance".split()
+    names = [
+        "sum",
+        "mean",
+        "prod",
+        "max",
+        "min",
+        "euclidean_norm",
+        "logsumexp",
+        "std",
+        "variance",
+    ]
 
     def over_axes(reduce):
         return lambda x: [
@@ -230,7 +319,7 @@ def test_reductions():
 
     cases = {name: Case(over_axes(getattr(m, f"reduce_{name}")), x) for name in names}
     ties = np.float32([[1, 3, 3], [0, 0, 0], [2, 0, 5]])
-    for name in "max prod euclidean_norm".split():
+    for name in ["max", "prod", "euclidean_norm"]:
         reduce = getattr(m, f"reduce_{name}")
         cases[f"{name}_ties"] = Case(lambda x, f=reduce: f(x, 1), opened(ties))
     cases |= {
@@ -298,16 +387,16 @@ def test_segments():
     x = opened(floats(6, 3), 0)
     ids, any_ids = opened(np.int32([0, 0, 2, 2, 2, 5])), np.int32([3, 0, -1, 3, 0, 1])
     rows, cases = np.int32([4, 0, 4, 1, 5, 2]), {}
-    for name in "sum mean max min".split():
+    for name in ["sum", "mean", "max", "min"]:
         cases[name] = Case(getattr(m, f"segment_{name}"), x, ids)
     cases["prod"] = Case(m.segment_prod, x, ids)
-    for name in "sum mean sqrt_n prod max min".split():
+    for name in ["sum", "mean", "sqrt_n", "prod", "max", "min"]:
         reduce = getattr(m, f"unsorted_segment_{name}")
         # The largest float, for an empty segment, would hide all errors.
         cases[f"unsorted_{name}"] = Case(
             lambda x, i, f=reduce: tf.clip_by_value(f(x, i, 5), -9, 9), x, any_ids
         )
-    for name in "sum mean sqrt_n".split():
+    for name in ["sum", "mean", "sqrt_n"]:
         reduce = getattr(tf.sparse, f"segment_{name}")
         cases[f"sparse_{name}"] = Case(
             lambda x, j, i, f=reduce: [

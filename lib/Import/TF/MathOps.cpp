@@ -67,7 +67,7 @@ KILN_UNARY(Reciprocal, 1 / x)
 KILN_UNARY(Round, isFloat(x.getDType()) ? apply<RoundOp>(x) : x)
 KILN_UNARY(Rsqrt, 1 / apply<SqrtOp>(x))
 KILN_UNARY(Sigmoid, apply<SigmoidOp>(x))
-KILN_UNARY(Sign, sign(stopGradient(x)))
+KILN_UNARY(Sign, sign(where(equal(x, 0), 0, stopGradient(x))))
 KILN_UNARY(Sin, apply<SinOp>(x))
 KILN_UNARY(Sinh, apply<SinhOp>(x))
 KILN_UNARY(Sqrt, apply<SqrtOp>(x))
@@ -198,10 +198,18 @@ static Expr unlessZero(Expr guard, Expr y, function_ref<Expr(Expr)> function) {
 
 KILN_BINARY(DivNoNan, unlessZero(y, y, [&](Expr y) { return x / y; }))
 KILN_BINARY(Xdivy, unlessZero(x, y, [&](Expr y) { return x / y; }))
-KILN_BINARY(Xlogy,
-            unlessZero(x, y, [&](Expr y) { return x * apply<LogOp>(y); }))
-KILN_BINARY(Xlog1py,
-            unlessZero(x, y, [&](Expr y) { return x * apply<Log1pOp>(y); }))
+
+/// `x * logarithm`, or 0 where x is. The logarithm is that of `y + offset`.
+static Expr weighLogarithm(Expr x, Expr y, Expr logarithm, double offset) {
+  Expr product = multiplyUnlessZero(logarithm, x);
+  return withGradient(product, {x, y}, [&](Expr seed) {
+    Expr slope = unlessZero(x, y + offset, [&](Expr z) { return x / z; });
+    return Exprs{seed * logarithm, seed * slope};
+  });
+}
+
+KILN_BINARY(Xlogy, weighLogarithm(x, y, apply<LogOp>(y), 0))
+KILN_BINARY(Xlog1py, weighLogarithm(x, y, apply<Log1pOp>(y), 1))
 
 TF_IMPORTER(Pow) {
   Builder &builder = node.getBuilder();

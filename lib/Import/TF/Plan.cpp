@@ -22,8 +22,9 @@ bool tf::writesState(StringRef op) {
          (op.starts_with("Scatter") &&
           !llvm::is_contained({"ScatterNd", "ScatterNdNonAliasingAdd"}, op)) ||
          llvm::is_contained({"CountUpTo", "StridedSliceAssign", "StackPushV2",
-                             "StackPopV2", "TensorArrayWriteV3",
-                             "TensorArrayScatterV3", "TensorArraySplitV3"},
+                             "StackPopV2", "RngReadAndSkip",
+                             "TensorArrayWriteV3", "TensorArrayScatterV3",
+                             "TensorArraySplitV3"},
                             op);
 }
 
