@@ -43,7 +43,7 @@ Error kiln::optimize(llvm::Module &module, const Target &target) {
                      " MiB, and an object can hold " +
                      Twine(kMaxDataBytes >> 20) +
                      "; compile the model in parts with --input and --output");
-  return runLLVMPasses(module, *machine, kPipeline);
+  return runLLVMPasses(module, machine.get(), kPipeline);
 }
 
 /// Makes weights declarations, so that the text cannot link without them.

@@ -7,7 +7,7 @@
 
 using namespace kiln;
 
-Error kiln::runLLVMPasses(llvm::Module &module, llvm::TargetMachine &machine,
+Error kiln::runLLVMPasses(llvm::Module &module, llvm::TargetMachine *machine,
                           StringRef pipeline) {
   std::string complaint;
   if (llvm::raw_string_ostream os(complaint); llvm::verifyModule(module, &os))
@@ -18,7 +18,7 @@ Error kiln::runLLVMPasses(llvm::Module &module, llvm::TargetMachine &machine,
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager callGraphs;
   llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
+  llvm::PassBuilder builder(machine);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(callGraphs);
   builder.registerFunctionAnalyses(functions);

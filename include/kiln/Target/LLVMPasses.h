@@ -12,8 +12,9 @@ class TargetMachine;
 
 namespace kiln {
 
-/// Verifies `module`, and runs `pipeline`, which is written as for `opt`.
-Error runLLVMPasses(llvm::Module &module, llvm::TargetMachine &machine,
+/// Verifies `module`, and runs `pipeline`, which is written as for `opt`. With a
+/// null `machine`, the passes assume nothing of the target.
+Error runLLVMPasses(llvm::Module &module, llvm::TargetMachine *machine,
                     StringRef pipeline);
 
 } // namespace kiln

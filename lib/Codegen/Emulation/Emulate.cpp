@@ -4,9 +4,10 @@
 
 #include "HostKernel.h"
 
+#include "kiln/Target/LLVMPasses.h"
+
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/Linker/Linker.h"
-#include "llvm/Passes/PassBuilder.h"
 
 using namespace kiln;
 using namespace kiln::emulation;
@@ -23,22 +24,8 @@ static Error flatten(Module &module) {
     function.removeFnAttr(Attribute::NoInline);
     function.addFnAttr(Attribute::AlwaysInline);
   }
-  LoopAnalysisManager loops;
-  FunctionAnalysisManager functions;
-  CGSCCAnalysisManager callGraphs;
-  ModuleAnalysisManager modules;
-  PassBuilder builder;
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(callGraphs);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, callGraphs, modules);
-  ModulePassManager passes;
-  if (Error error = builder.parsePassPipeline(
-          passes, "always-inline,function(scalarize-masked-mem-intrin)"))
-    return error;
-  passes.run(module, modules);
-  return Error::success();
+  return runLLVMPasses(module, /*machine=*/nullptr,
+                       "always-inline,function(scalarize-masked-mem-intrin)");
 }
 
 /// The x of an attribute such as "nvvm.maxntid"="128,1,1", or 0.

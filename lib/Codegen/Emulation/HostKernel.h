@@ -7,6 +7,7 @@
 #include "kiln/Support/LLVM.h"
 
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/Module.h"
 
 namespace kiln::emulation {
 

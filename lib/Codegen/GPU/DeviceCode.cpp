@@ -143,7 +143,7 @@ Expected<std::string> kiln::generatePTX(DeviceCode &code,
   auto compile = [&]() -> Error {
     if (Error error = linkLibdevice(module))
       return error;
-    if (Error error = runLLVMPasses(module, *machine, kPipeline))
+    if (Error error = runLLVMPasses(module, machine.get(), kPipeline))
       return error;
     for (const llvm::Function &function : module)
       if (function.isDeclaration() && !function.isIntrinsic())
