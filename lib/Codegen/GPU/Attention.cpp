@@ -46,7 +46,11 @@ struct AttentionPlan {
     return unit.getTile(getPaddedWidth(), keys, false);
   }
   SharedTile getWeightTile() const {
-    return unit.getTile(keepsWeights() ? 0 : getQueries(), keys, true);
+    SharedTile tile = unit.getTile(keepsWeights() ? 0 : getQueries(), keys, true);
+    // With FMA a row's threads write 32 bytes together, and read the same ones.
+    if (!unit.usesTensorCores)
+      tile.unit *= 2;
+    return tile;
   }
   SharedTile getResultTile() const {
     return Multiplier::getSumTile(unit.getSumType(), getQueries(), width);
