@@ -14,6 +14,7 @@ using namespace kiln;
 
 /// The side of a middling tile, and the number of those that fill a large GPU.
 static constexpr int64_t kTileSide = 64, kTilesWanted = 512;
+static constexpr int64_t kThreadsPerBlock = 256;
 /// Up to this many tiles, even short parts repay storing their sums.
 static constexpr int64_t kFewTiles = 64;
 static constexpr int64_t kShortPart = 256, kLongPart = 2048;
@@ -27,10 +28,13 @@ static constexpr int64_t kTypicalSize = 32;
 /// `columns`.
 static std::optional<int64_t> chooseChunk(Dim size, Dim terms, Dim batch,
                                           Dim rows, Dim columns) {
-  int64_t tiles =
-      (batch * ceilDiv(rows, kTileSide) * ceilDiv(columns, kTileSide))
-          .getBounds()
-          .high;
+  // The gradient of a depthwise filter has no tiles, only a thread for each
+  // tap.
+  Dim blocks =
+      columns == 1 && batch != 1
+          ? ceilDiv(batch * rows, kThreadsPerBlock)
+          : batch * ceilDiv(rows, kTileSide) * ceilDiv(columns, kTileSide);
+  int64_t tiles = blocks.getBounds().high;
   if (tiles <= 0 || tiles > kTilesWanted / 2)
     return std::nullopt;
   int64_t depth = std::max<int64_t>(
