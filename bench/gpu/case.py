@@ -1,7 +1,7 @@
 """What a case of gpu-check is, and how its model is written."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 import onnx
@@ -25,6 +25,9 @@ class Case:
     # Values for the open dimensions. One instance is called with each in turn.
     dims: tuple[tuple[int, ...], ...] = ((),)
     tolerance: float = TOLERANCES["f32"]
+    _: KW_ONLY
+    # For the variables at the end, if theirs is another.
+    variable_tolerance: float = 0
     # For both targets, and for the GPU alone.
     flags: tuple[str, ...] = ()
     gpu_flags: tuple[str, ...] = ("--place", "*=gpu")
@@ -45,7 +48,8 @@ class Case:
     def get_line(self) -> str:
         """Its line in cases.txt."""
         dims = "/".join(",".join(map(str, sizes)) or "-" for sizes in self.dims)
-        words = self.name, self.entry, dims, self.tolerance, self.limit, self.seconds
+        tolerances = self.tolerance, self.variable_tolerance or self.tolerance
+        words = self.name, self.entry, dims, *tolerances, self.limit, self.seconds
         switches = int(self.on_device), int(self.breaks_check)
         timing = self.peer, self.work, self.unit
         return " ".join(map(str, words + switches + timing)) + "\n"
@@ -76,7 +80,7 @@ def parse(
         if is_seeded_later:
             values = np.full(shape, 0.5, np.float32)
         else:
-            values = np.float32(random.standard_normal(shape) / math.sqrt(fan_in))
+            values = random.standard_normal(shape, np.float32) / math.sqrt(fan_in)
         typed = values.astype(onnx.helper.tensor_dtype_to_np_dtype(code))
         model.graph.initializer.append(onnx.numpy_helper.from_array(typed, name))
     for node in model.graph.node:

@@ -18,7 +18,7 @@ enum { MAX_DIMS = 8, MAX_RANK = 8, MAX_TENSORS = 32 };
 /// A line of cases.txt. case.py describes the fields.
 typedef struct check_case {
   char name[64], entry[64], dims[256], peer[64], unit[16];
-  double tolerance, work;
+  double tolerance, variable_tolerance, work;
   int limit, seconds, on_device, breaks_check;
 } check_case;
 

@@ -228,9 +228,11 @@ CHAIN = """(float[n, 24] x, float[n, 24] late) => (float[n, 24] early, float[n, 
     b = Add(middle_b, late)  c = MatMul(b, w)  y = Add(c, early)
 }"""
 
+# The pool comes first, where no rounding can change which element is largest.
 GRADIENTS = """(float[b, 4, 9, 9] x, int64[b] ids) => (float[b, 10] y) {
-    a = Conv<pads = [1, 1, 1, 1], strides = [2, 2]>(x, filter)  c = Tanh(a)
-    d = MaxPool<kernel_shape = [2, 2]>(c)  e = Flatten(d)  f = Gather(table, ids)
+    a = MaxPool<kernel_shape = [2, 2]>(x)
+    c = Conv<pads = [1, 1, 1, 1], strides = [2, 2]>(a, filter)
+    d = Tanh(c)  e = Flatten(d)  f = Gather(table, ids)
     g = Add(e, f)  h = LayerNormalization(g, gain)  y = MatMul(h, w)
 }"""
 

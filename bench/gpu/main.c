@@ -22,7 +22,7 @@ enum {
   TOTAL_SECONDS = 560
 };
 
-#define EMULATOR "./libkiln_emulator.so"
+#define EMULATOR "libkiln_emulator.so"
 
 static bool is_recording, is_emulated;
 static check_case cases[MAX_CASES];
@@ -126,10 +126,11 @@ static int read_cases(char **patterns) {
   for (check_case spec;
        file && count < MAX_CASES &&
        // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion)
-       fscanf(file, "%63s %63s %255s %lg %d %d %d %d %63s %lg %15s", spec.name,
-              spec.entry, spec.dims, &spec.tolerance, &spec.limit,
-              &spec.seconds, &spec.on_device, &spec.breaks_check, spec.peer,
-              &spec.work, spec.unit) == 11;) {
+       fscanf(file, "%63s %63s %255s %lg %lg %d %d %d %d %63s %lg %15s",
+              spec.name, spec.entry, spec.dims, &spec.tolerance,
+              &spec.variable_tolerance, &spec.limit, &spec.seconds,
+              &spec.on_device, &spec.breaks_check, spec.peer, &spec.work,
+              spec.unit) == 12;) {
     bool is_chosen = !*patterns;
     for (char **pattern = patterns; *pattern; ++pattern)
       is_chosen |= fnmatch(*pattern, spec.name, 0) == 0;
@@ -164,13 +165,16 @@ static void print_row(const check_case *spec, const outcome *result) {
     printf(" %5s |\n", "");
 }
 
-/// Returns false if no case could run, for want of a GPU.
+/// Finds out what the cases run on. Returns false if that is not here.
 static bool print_heading(int count) {
   int first = 0;
   while (first < count &&
          !(find_model(&cases[first]) && find_model(&cases[first])->gpu))
     ++first;
+  is_emulated =
+      first < count && strstr(find_model(&cases[first])->gpu->driver, EMULATOR);
   if (is_emulated) {
+    setenv("KILN_CUDA_DRIVER", "./" EMULATOR, 1);
     puts("Emulated GPUs: nothing is timed.\n");
   } else if (first < count) {
     isolate(describe_machine, &cases[first], 60);
@@ -202,9 +206,6 @@ int main(int argc, char **argv) {
           stderr);
     return 2;
   }
-  is_emulated = access(EMULATOR, F_OK) == 0;
-  if (is_emulated)
-    setenv("KILN_CUDA_DRIVER", EMULATOR, 1);
   double end = now() + TOTAL_SECONDS;
   current = &results[count];
   if (!is_recording && !print_heading(count))

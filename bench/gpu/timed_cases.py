@@ -112,8 +112,8 @@ def make_network(kind: str, precision: str, is_small: bool) -> Case:
         (dims,),
         # Errors add up from layer to layer.
         5 * TOLERANCES[precision],
-        ("--mutable", "*"),
-        get_precision_flags(precision),
+        flags=("--mutable", "*"),
+        gpu_flags=get_precision_flags(precision),
         limit=networks.VOCABULARY if kind == "encoder" else networks.CLASSES,
         seconds=120,
         on_device=True,
@@ -130,7 +130,7 @@ def make_network(kind: str, precision: str, is_small: bool) -> Case:
         flags=tuple(flags),
         entry="train_step",
         # Rounding moves some values across a ReLU's kink, which changes gradients.
-        tolerance=0.02,
+        variable_tolerance=0.1,
         work=3 * layers.flops,
     )
 

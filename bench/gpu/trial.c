@@ -105,12 +105,12 @@ int call_model(trial *run) {
                    run->pointers + run->input_count);
 }
 
-static void check_tensor(trial *run, const tensor *values) {
+static void check_tensor(trial *run, const tensor *values, double tolerance) {
   if (run->is_recording)
     record_tensor(values, run->expected);
   else
-    current->worst = fmax(current->worst, compare_tensor(values, run->expected,
-                                                         run->spec->tolerance));
+    current->worst =
+        fmax(current->worst, compare_tensor(values, run->expected, tolerance));
 }
 
 static void check_outputs(trial *run) {
@@ -128,7 +128,7 @@ static void check_outputs(trial *run) {
       *output = make_tensor(kiln_output_info(run->model, run->entry, i), shape);
       memcpy(output->data, data, output->bytes);
     }
-    check_tensor(run, output);
+    check_tensor(run, output, run->spec->tolerance);
   }
 }
 
@@ -138,7 +138,7 @@ static void check_variables(trial *run) {
     tensor value = make_tensor(kiln_variable_info(run->model, i), NULL);
     require(kiln_read_variable(run->instance, value.name, value.type,
                                value.data, value.count));
-    check_tensor(run, &value);
+    check_tensor(run, &value, run->spec->variable_tolerance);
     free(value.data);
   }
 }
