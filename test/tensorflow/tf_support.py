@@ -12,6 +12,7 @@ TensorFlow's results there, and reuses them until they are deleted.
 """
 
 import contextlib
+import copy
 import dataclasses
 import json
 import os
@@ -146,6 +147,30 @@ def weighted_sum(outputs):
             y = tf.cast(tf.reshape(y, [-1]), tf.float32)
             total += tf.reduce_sum(y * tf.cos(positions * 1.75 + i))
     return total
+
+
+def taped(function):
+    """A function that gives the gradients of `function`, by TensorFlow's own ops."""
+
+    def differentiate(*inputs):
+        sources = [x for x in inputs if x.dtype.is_floating]
+        with tf.GradientTape() as tape:
+            tape.watch(sources)
+            results = flatten(function(*inputs))
+            loss = weighted_sum([y * y for y in results])
+        return tape.gradient(loss, sources, unconnected_gradients="zero")
+
+    return differentiate
+
+
+def with_gradient_ops(cases, second_order=True):
+    """Adds for each case one whose graph has the gradient ops of the first."""
+    more = {}
+    for name, case in cases.items():
+        twin = more[f"{name}_taped"] = copy.copy(case)
+        twin.function, twin.reference = taped(case.function), taped(case.reference)
+        twin.gradients = second_order
+    return cases | more
 
 
 def name_inputs(name, case):
