@@ -41,8 +41,8 @@ def test_activations():
     cases["log_softmax"] = Case(partial(tf.nn.log_softmax, axis=1), floats(2, 3, 5))
     cases["l2"] = Case(tf.nn.l2_loss, opened(floats(3, 5)))
     for layout, shape in [
-        ("NHWC", (2, 5, 3)),
-        ("NCHW", (2, 3)),
+        ("NHWC", (2, 3)),
+        ("NCHW", (2, 3, 5)),
         ("NCHW", (2, 3, 4, 5)),
     ]:
         add = partial(tf.nn.bias_add, data_format=layout)
@@ -188,15 +188,15 @@ def test_transposed_and_general_convolutions():
         return raw.Conv(
             input=x,
             filter=w,
-            strides=[1] * 3,
+            strides=[1] * 4,
             padding="SAME",
             batch_dims=2,
             data_format=layout,
         )
 
     def general_first(x, w):
-        y = general(tf.transpose(x, [0, 1, 3, 2]), w, "CHANNELS_LAST")
-        return tf.transpose(y, [0, 1, 3, 2])
+        y = general(tf.transpose(x, [0, 1, 3, 4, 2]), w, "CHANNELS_LAST")
+        return tf.transpose(y, [0, 1, 4, 2, 3])
 
     def spatial_sizes(x, w):
         return raw.Conv2DBackpropInput(
@@ -227,7 +227,7 @@ def test_transposed_and_general_convolutions():
         )
 
     x, w = image(2, 3, 4, 2), floats(3, 3, 4, 2)
-    rows = opened(floats(2, 3, 4, 4), 0)
+    rows = opened(floats(2, 3, 4, 5, 4), 0)
     compare(
         {
             "even": Case(partial(up, extra=0, padding="SAME"), x, w),
@@ -244,13 +244,13 @@ def test_transposed_and_general_convolutions():
             "general": Case(
                 partial(general, layout="CHANNELS_LAST"),
                 rows,
-                floats(3, 4, 6),
+                floats(3, 2, 4, 6),
                 gradients=False,
             ),
             "first": Case(
                 partial(general, layout="CHANNELS_FIRST"),
                 rows,
-                floats(3, 4, 6),
+                floats(3, 2, 4, 6),
                 gradients=False,
                 reference=general_first,
             ),

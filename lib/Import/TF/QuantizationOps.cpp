@@ -216,9 +216,7 @@ TF_IMPORTER(QuantizeAndDequantizeV2) {
   return withGradient(y, x, [&](Expr dy) {
     if (!node.getOp().ends_with("V4"))
       return Exprs{dy};
-    bool isPerChannel = node.input(1).getRank() == 1;
-    Range given = getRange(node, 1, x, isPerChannel ? axis : std::nullopt);
-    return Exprs{where(given.contains(x), dy, 0)};
+    return Exprs{where(getRange(node, 1, x, axis).contains(x), dy, 0)};
   });
 }
 
