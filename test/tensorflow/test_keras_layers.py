@@ -318,12 +318,74 @@ def normalization():
 
 
 def regularization():
+    """Keras's layers draw with stateless ops, so even their noise must agree."""
     yield Layer("ActivityRegularization", ROWS, l1=0.1, l2=0.2)
-    for kind in ("Dropout", "AlphaDropout", "GaussianDropout"):
-        yield Layer(kind, ROWS, rate=0.3)
-    yield Layer("GaussianNoise", ROWS, stddev=0.3)
-    for rank, shape in SHAPES.items():
-        yield Layer(f"SpatialDropout{rank}D", shape, rate=0.5)
+    yield Layer("Dropout", ROWS, rate=0.3)
+    noisy = partial(Layer, call=training)
+    yield noisy("Dropout", ROWS, rate=0.3, noise_shape=[None, (None, 1, 4)])
+    yield noisy("AlphaDropout", ROWS, rate=[0.1, 0.6])
+    yield noisy("GaussianDropout", ROWS, rate=[0.1, 0.6])
+    yield noisy("GaussianNoise", ROWS, stddev=0.3)
+    yield noisy("SpatialDropout1D", ROWS, rate=0.5)
+    for rank in (2, 3):
+        yield noisy(
+            f"SpatialDropout{rank}D", SHAPES[rank], rate=0.5, data_format=FORMATS
+        )
+    yield noisy("LSTM", ROWS, units=2, dropout=0.3, recurrent_dropout=[0.0, 0.4])
+    yield Layer(
+        "MultiHeadAttention",
+        ROWS,
+        call=lambda layer, x: layer(x, x, training=True),
+        num_heads=2,
+        key_dim=3,
+        dropout=0.3,
+    )
+
+
+def augmentation():
+    noisy = partial(
+        Layer, call=training, fixed=True, data_format=FORMATS, case={"atol": 1e-4}
+    )
+    sampled = {
+        "interpolation": ["bilinear", "nearest"],
+        "fill_mode": ["constant", "reflect", "wrap", "nearest"],
+    }
+    yield noisy("RandomFlip", PIXELS, mode=["horizontal", "horizontal_and_vertical"])
+    yield noisy("RandomCrop", PIXELS, height=[3, 8], width=4)
+    yield noisy("RandomRotation", PIXELS, factor=0.3, **sampled)
+    yield noisy(
+        "RandomTranslation", PIXELS, height_factor=0.3, width_factor=0.2, **sampled
+    )
+    yield noisy(
+        "RandomZoom", PIXELS, height_factor=0.3, width_factor=[None, 0.2], **sampled
+    )
+    yield noisy("RandomShear", PIXELS, x_factor=0.3, y_factor=0.2, **sampled)
+    for kind in [
+        "Brightness",
+        "Contrast",
+        "ColorDegeneration",
+        "Erasing",
+        "GaussianBlur",
+        "Grayscale",
+        "Invert",
+        "Sharpness",
+    ]:
+        yield noisy(f"Random{kind}", PIXELS, factor=0.7)
+    yield noisy("Solarization", PIXELS, addition_factor=0.2, threshold_factor=0.6)
+    yield noisy("RandomElasticTransform", PIXELS, **sampled)
+    # TensorFlow has no gradient for some op in each of these.
+    noisy = partial(noisy, case={"atol": 1e-4} | NO_GRADIENT)
+    for kind in ["Hue", "Saturation"]:
+        yield noisy(f"Random{kind}", PIXELS, factor=0.7)
+    yield noisy("RandomPosterization", PIXELS, factor=3)
+    yield noisy(
+        "RandomColorJitter",
+        PIXELS,
+        brightness_factor=0.2,
+        contrast_factor=0.2,
+        saturation_factor=0.3,
+        hue_factor=0.2,
+    )
 
 
 def reshaping():
@@ -434,6 +496,8 @@ SWEPT = [
     merging,
     preprocessing,
     histograms,
+    regularization,
+    augmentation,
 ]
 
 
@@ -443,8 +507,5 @@ def test_sweep(family, draw):
     compare(draw_cases(list(family()), draw))
 
 
-@pytest.mark.parametrize(
-    "family", [activations, regularization], ids=lambda family: family.__name__
-)
-def test_once(family):
-    compare(draw_cases(list(family()), 0))
+def test_activations():
+    compare(draw_cases(list(activations()), 0))

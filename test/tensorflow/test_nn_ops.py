@@ -78,6 +78,35 @@ def test_cross_entropies():
     refuse(outside, "index 5 is out of range")
 
 
+def test_ctc():
+    def loss(logits, indices, values, lengths, **options):
+        return raw.CTCLoss(
+            inputs=logits,
+            labels_indices=indices,
+            labels_values=values,
+            sequence_length=lengths,
+            **options,
+        ).loss
+
+    def operands(*lengths):
+        labels = [[0, 2, 2], [], [1], [1, 1, 0, 2]]
+        indices = [(i, j) for i, row in enumerate(labels) for j in range(len(row))]
+        arrays = np.int64(indices), np.int32(sum(labels, [])), np.int32(lengths)
+        return opened(floats(7, 4, 4), 0, 1), *(opened(x, 0) for x in arrays)
+
+    enough = operands(7, 3, 1, 6)
+    ignoring = partial(loss, ignore_longer_outputs_than_inputs=True)
+    cases = {
+        "plain": Case(loss, *enough),
+        "collapsed": Case(partial(loss, preprocess_collapse_repeated=True), *enough),
+        "unmerged": Case(partial(loss, ctc_merge_repeated=False), *enough),
+    }
+    # The first sequence has no frame for the blank between its equal labels.
+    short = operands(3, 0, 2, 3)
+    compare(with_gradient_ops(cases, False) | {"short": Case(ignoring, *short)})
+    refuse(Case(loss, *short), "more labels than frames")
+
+
 def convolutions():
     conv = tf.nn.conv2d
     explicit = [[0, 0], [2, 1], [0, 3], [0, 0]]
