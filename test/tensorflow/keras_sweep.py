@@ -75,7 +75,9 @@ class Layer:
                     range(2, x.ndim),
                 )
             inputs.append(opened(x, 0, *([] if self.fixed or draw % 2 else between)))
-        self.call(layer, *(tf.constant(x.value) for x in inputs))
+        # Tracing builds the layer, even in a layout that the CPU cannot run.
+        call = tf.function(lambda *x: self.call(layer, *x), autograph=False)
+        call.get_concrete_function(*(tf.constant(x.value) for x in inputs))
         randomize(layer, rng)
         return Case(
             lambda *x: self.call(layer, *x),

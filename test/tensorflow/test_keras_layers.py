@@ -156,7 +156,7 @@ def pooling():
                 f"Adaptive{kind}Pooling{rank}D",
                 shape,
                 fixed=True,
-                output_size=[1, 3, 4],
+                output_size=[2, 3, 4],
                 data_format=FORMATS,
             )
     yield Layer(
@@ -463,6 +463,7 @@ def preprocessing():
         "STFTSpectrogram",
         (2, 40, 1),
         frame_length=8,
+        window=None,
         mode=["log", "magnitude", "psd", "real"],
         padding=PADDINGS,
         expand_dims=BOTH,
