@@ -72,7 +72,9 @@ def test_losses(draw):
             **draw_arguments(name, draw, choices | REDUCTIONS)
         )
         weights = (
-            [uniform(0, 1, 4, 1)] if draw % 2 and name not in ("Circle", "Dice", "Tversky") else []
+            [uniform(0, 1, 4, 1)]
+            if draw % 2 and name not in ("Circle", "Dice", "Tversky")
+            else []
         )
         cases[name.lower()] = Case(
             loss, *(opened(x, 0) for x in [labels, results, *weights])

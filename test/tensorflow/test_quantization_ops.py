@@ -72,11 +72,23 @@ def test_quantize_and_dequantize():
         "third": Case(lambda *x: third(*x[:3], num_bits=x[3]), *scalars, np.int32(5)),
         "zeros": Case(second, np.zeros(3, np.float32), *scalars[1:]),
     }
+
+    def by_columns(x, lows, highs):
+        """The CPU kernel refuses a given range for each channel."""
+        columns = [
+            fourth(x[:, i], lows[i], highs[i], range_given=True) for i in range(3)
+        ]
+        return tf.stack(columns, 1)
+
     masked = {
         "fourth": Case(partial(fourth, range_given=True), *scalars),
         "fourth_found": Case(fourth, *scalars),
         "fourth_each": Case(
-            partial(fourth, range_given=True, axis=1), VALUES, LOWS, HIGHS
+            partial(fourth, range_given=True, axis=1),
+            VALUES,
+            LOWS,
+            HIGHS,
+            reference=by_columns,
         ),
     }
     compare_exactly(cases | with_gradient_ops(masked, second_order=False))
