@@ -5,6 +5,7 @@ order of their own. So `DRAWS` draws try every choice, in combinations that
 KILN_SWEEP_SEED decides.
 """
 
+import functools
 import os
 import zlib
 
@@ -75,12 +76,15 @@ class Layer:
                     range(2, x.ndim),
                 )
             inputs.append(opened(x, 0, *([] if self.fixed or draw % 2 else between)))
+        call = functools.partial(self.call, layer)
         # Tracing builds the layer, even in a layout that the CPU cannot run.
-        call = tf.function(lambda *x: self.call(layer, *x), autograph=False)
-        call.get_concrete_function(*(tf.constant(x.value) for x in inputs))
+        build = (
+            tf.function(call).get_concrete_function if "xla" in self.options else call
+        )
+        build(*(tf.constant(x.value) for x in inputs))
         randomize(layer, rng)
         return Case(
-            lambda *x: self.call(layer, *x),
+            call,
             *inputs,
             variables=layer.variables,
             **self.options,

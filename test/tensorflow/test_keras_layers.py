@@ -385,6 +385,7 @@ def augmentation():
         contrast_factor=0.2,
         saturation_factor=0.3,
         hue_factor=0.2,
+        data_format="channels_last",
     )
 
 

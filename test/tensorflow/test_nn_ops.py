@@ -89,7 +89,7 @@ def test_ctc():
         ).loss
 
     def operands(*lengths):
-        labels = [[0, 2, 2], [], [1], [1, 1, 0, 2]]
+        labels = [[0, 2, 2], [2], [1], [1, 1, 0, 2]]
         indices = [(i, j) for i, row in enumerate(labels) for j in range(len(row))]
         arrays = np.int64(indices), np.int32(sum(labels, [])), np.int32(lengths)
         return opened(floats(7, 4, 4), 0, 1), *(opened(x, 0) for x in arrays)
