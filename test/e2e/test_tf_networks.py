@@ -251,6 +251,30 @@ def test_quantization(flags):
     check(graph, [*flags, "--grad", fake, "--wrt", "x,low,high"], expected)
 
 
+def test_grapplers_fused_ops():
+    graph = Graph()
+    w, rows = floats(1, 1, 4, 3), IMAGE[0, 0]
+    scale, bias, mean = floats(3, 3)
+    variance = np.float32([1, 2, 3])
+    conv = graph.node(
+        "_FusedConv2D",
+        graph.input(IMAGE),
+        w,
+        scale,
+        bias,
+        mean,
+        variance,
+        strides=ONES,
+        padding="SAME",
+        fused_ops=["FusedBatchNorm", "Relu"],
+    )
+    dense = graph.node(
+        "_FusedMatMul", graph.input(rows), w[0, 0], bias, fused_ops=["BiasAdd", "Tanh"]
+    )
+    normed = (IMAGE @ w[0, 0] - mean) / np.sqrt(variance + 1e-4) * scale + bias
+    check(graph, [], {conv: normed.clip(0), dense: np.tanh(rows @ w[0, 0] + bias)})
+
+
 def test_ctc_loss_sums_over_paths():
     graph = Graph()
     logits = floats(3, 1, 2)

@@ -178,6 +178,13 @@ SmallVector<float> Node::getFloats(StringRef name) const {
               : getDefaultList<float>(site, name);
 }
 
+SmallVector<StringRef> Node::getStrings(StringRef name) const {
+  SmallVector<StringRef> strings;
+  if (const Attr *attr = find(site, name, Attr::kList))
+    llvm::append_range(strings, attr->list().s());
+  return strings;
+}
+
 Tensor Node::getTensor(StringRef name) const {
   const Attr *attr = find(site, name, Attr::kTensor);
   if (!attr)

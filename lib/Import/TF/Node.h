@@ -49,6 +49,7 @@ public:
   DType getType(StringRef name) const;
   SmallVector<int64_t> getInts(StringRef name) const;
   SmallVector<float> getFloats(StringRef name) const;
+  SmallVector<StringRef> getStrings(StringRef name) const;
   Tensor getTensor(StringRef name) const;
   /// Nothing for an unknown rank or a missing attribute; -1 is an unknown size.
   std::optional<SmallVector<int64_t>> getShape(StringRef name) const;
