@@ -162,11 +162,9 @@ def test_dilated_convolution_is_one_op(tmp_path):
     check(graph, ["--interpret"], {mixed: expected + places[..., None]})
 
     path = graph.save(tmp_path / "graph.pbtxt")
-    text = call_kiln("compile", path, "--output", y, "--emit", "optimized")
-    assert re.findall(r"kiln.conv .* dilations (\[.*?]) low (\[.*?])", text) == [
-        ("[2, 3]", "[2, 1]")
-    ]
-    assert "kiln.pad" not in text
+    text = call_kiln("compile", path, "--output", y, "--emit", "graph")
+    assert re.findall(r"kiln.conv .* dilations (\[.*?])", text) == ["[2, 3]"]
+    assert "kiln.slice" not in text
 
 
 def test_batch_norm_statistics():

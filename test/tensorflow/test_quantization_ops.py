@@ -115,6 +115,8 @@ def test_real_quantization(mode):
     if mode != "MIN_FIRST":
         cases["each"] = case(partial(signed, axis=1), VALUES, LOWS, HIGHS)
     if mode == "SCALED":
+        # With no level in the range the step is subnormal, which TensorFlow flushes.
+        del cases["quint8_2"], cases["quint16_2"]
         even = partial(signed, rounding="HALF_TO_EVEN", narrow_range=True)
         cases["even"] = case(even, VALUES, LOWS[0], HIGHS[0])
     compare(cases)

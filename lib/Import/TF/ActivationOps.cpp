@@ -126,13 +126,15 @@ TF_IMPORTER(L2Loss) {
   return reduceAll(Combiner::Add, x * x) * 0.5;
 }
 
-/// TensorFlow's gradient takes each row of labels to add up to 1.
+/// TensorFlow's gradient takes each row of labels to add up to 1, and the
+/// second output not to depend on them.
 TF_IMPORTER(SoftmaxCrossEntropyWithLogits) {
   Exprs both = broadcastOperands({node.input(0), node.input(1)});
   Expr logits = both[0], labels = both[1];
   expectRank(logits, 2, "the logits");
   Expr logs = applyAlongLastAxis<LogSoftmaxOp>(logits);
-  Expr slopes = apply<ExpOp>(logs) - labels;
+  Expr slopes = apply<ExpOp>(logs);
+  slopes = slopes - apply<StopGradientOp>(labels);
   node.setOutput(1, node.narrow(slopes));
   Expr loss = reduce(Combiner::Add, labels * -logs, 1, /*keepDims=*/false);
   return withGradient(loss, both, [&](Expr dy) {

@@ -182,9 +182,10 @@ static Expr unbatch(Expr x, const Cuts &cuts, int depth = 16) {
     return {};
   Expr source(builder, op->getOperand(0));
 
+  if (Expr image = findImage(x, isa<ReshapeOp>(op) ? source : x, cuts))
+    return image;
+
   if (isa<ReshapeOp>(op)) {
-    if (Expr image = findImage(x, source, cuts))
-      return image;
     std::optional<Cuts> inner =
         carryOver(cuts, x.getShape(), source.getShape(), builder.getFacts());
     Expr whole = inner && !inner->empty() && source.getDim(0) == x.getDim(0)

@@ -244,9 +244,17 @@ static Expr cropAndResize(Node &node, Expr images, Expr boxes, Expr sources,
   Expr pixels = mergeAxes(convert(images, DType::F32), 0, 3);
   bool isNearest =
       node.getChoice<bool>("method", {{"bilinear", false}, {"nearest", true}});
-  Expr crops = sample(at[0], at[1], isNearest, [&](Expr row, Expr column) {
-    return lookUp(pixels, starts + locate(images, row, column), 0);
-  });
+  auto sampleFrom = [&](Expr values, bool rounds) {
+    return sample(at[0], at[1], rounds, [&](Expr row, Expr column) {
+      return lookUp(values, starts + locate(images, row, column), 0);
+    });
+  };
+  Expr crops = sampleFrom(pixels, isNearest);
+  // TensorFlow gives the boxes the gradient of bilinear sampling in any case.
+  if (isNearest)
+    crops = withGradient(
+        crops, {crops, sampleFrom(apply<StopGradientOp>(pixels), false)},
+        [](Expr dy) { return Exprs{dy, dy}; });
   return where(isWithin(images, at[0], at[1]), crops, outside);
 }
 

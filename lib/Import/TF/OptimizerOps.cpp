@@ -23,9 +23,7 @@ static Expr countRepeats(Expr indices) {
   Expr isRepeat = equal(sorted, lookUp(sorted, places - 1, 0));
   Expr starts = cumulate(Combiner::Max, where(isRepeat, 0, places), 0,
                          /*exclusive=*/false, /*reversed=*/false);
-  return builder.create<ScatterOp>(places.getValue(), order.getValue(),
-                                   (places - starts).getValue(), 0, 0,
-                                   CombinerAttr());
+  return scatterElements(places, order, places - starts, 0, std::nullopt);
 }
 
 /// A row that is named twice is updated twice, so each round takes the next
@@ -37,7 +35,8 @@ static Exprs updateRows(Exprs state, Expr gradient, Expr indices, Rule rule) {
   Shape shape(state.front().getShape());
   indices = checkIndices(indices, shape.front(), /*allowNegative=*/false);
   shape.front() = indices.getDim(0);
-  gradient = conform(gradient, shape, "the gradient");
+  gradient = simplifyShape(conform(gradient, shape, "the gradient"));
+  indices = simplifyShape(indices);
   Expr repeats = countRepeats(indices);
   Expr last = reduceAll(Combiner::Max, repeats);
 
@@ -50,6 +49,7 @@ static Exprs updateRows(Exprs state, Expr gradient, Expr indices, Rule rule) {
     rule(next, gradient);
     // A scatter drops the updates whose index is out of range.
     Expr targets = where(equal(repeats, round), indices, -1);
+    shape.front() = targets.getDim(0);
     for (auto [rows, whole] : llvm::zip(next, carried))
       rows = builder.create<ScatterOp>(whole.getValue(), targets.getValue(),
                                        view(rows, shape).getValue(), 0, 0,
