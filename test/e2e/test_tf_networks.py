@@ -167,6 +167,14 @@ def test_dilated_convolution_is_one_op(tmp_path):
     assert "kiln.slice" not in text
 
 
+def test_no_gradient_passes_through_an_assignment():
+    graph = Graph()
+    x, average = graph.input([2.0, 3.0], name="x"), graph.variable([0.0, 0.0])
+    update = graph.AssignVariableOp(average, x)
+    y = graph.Mul(graph.ReadVariableOp(average, dtype=np.float32, after=[update]), x)
+    check(graph, ["--interpret", "--grad", y, "--wrt", "x"], {"grad.x": [2.0, 3.0]})
+
+
 def test_batch_norm_statistics():
     graph = Graph()
     scale, offset, mean = floats(3, 4)

@@ -67,6 +67,9 @@ Expr Walk::read(const Variable &variable) {
 }
 
 void Walk::write(const Variable &variable, Expr value) {
+  // In TensorFlow no gradient passes from a read to what was assigned.
+  if (isFloat(value.getDType()))
+    value = apply<StopGradientOp>(value);
   build::write(model.declare(builder.getModule(), variable), value);
 }
 
