@@ -51,6 +51,16 @@ def test_random_numbers_go_on_from_the_initializers():
     assert not np.allclose(values[read], values[later])
 
 
+def test_initializer_that_reads_another_variable():
+    graph = Graph()
+    a, b = (graph.variable(0.0, name) for name in "ab")
+    doubled = graph.Mul(graph.ReadVariableOp(a, dtype=np.float32), 2.0)
+    members = graph.AssignVariableOp(b, doubled), graph.AssignVariableOp(a, 21.0)
+    graph.NoOp(name="init", after=members)
+    flags = "--init", "init", "--interpret"
+    assert run_kiln(graph.save("g.pbtxt"), {}, flags, ["b"])["b"] == 42
+
+
 @pytest.mark.parametrize("flags", ["--output y", "--run train"])
 def test_variable_without_a_value_is_refused(flags):
     message = refusal("compile", REGRESSION, "-o", "m.o", *flags.split())

@@ -109,13 +109,43 @@ findInitializers(const tf::Model &model, ArrayRef<std::string> targets) {
   return initializers;
 }
 
+/// Takes from `pending` the initializers that read no variable which another is
+/// yet to set. No edge gives that order: TensorFlow tests for a value instead.
+static SmallVector<std::string>
+takeReady(const tf::Model &model, SmallVector<std::string> &pending,
+          const llvm::StringSet<> &initialized) {
+  DenseMap<const Variable *, const proto::Node *> setters;
+  for (const std::string &name : pending) {
+    const proto::Node &node = *model.findNode(name);
+    const proto::Node *handle =
+        node.input().empty() ? nullptr
+                             : model.findNode(getProducerName(node.input(0)));
+    if (const Variable *variable =
+            handle ? model.findVariable(*handle) : nullptr;
+        variable && !initialized.contains(variable->name))
+      setters[variable] = &node;
+  }
+  SmallVector<std::string> ready, waiting;
+  for (const std::string &name : pending) {
+    SmallVector<const proto::Node *> needed = findAncestors(model, name);
+    bool waits = llvm::any_of(needed, [&](const proto::Node *node) {
+      const proto::Node *setter = setters.lookup(model.findVariable(*node));
+      return setter && !llvm::is_contained(needed, setter);
+    });
+    (waits ? waiting : ready).push_back(name);
+  }
+  // If they wait for each other, running them says which has no value.
+  if (ready.empty())
+    std::swap(ready, waiting);
+  pending = waiting;
+  return ready;
+}
+
 void TFImporter::initialize(ArrayRef<std::string> targets,
                             const ImportOptions &options, int64_t seed,
                             bool keepRestored) {
   ImportOptions flags;
-  flags.targets = findInitializers(*model, targets);
-  if (flags.targets.empty())
-    return;
+  flags.targets.assign(targets);
   flags.noAsserts = options.noAsserts;
   for (const auto &[name, value] : options.constants)
     if (model->findNode(getProducerName(name)))
@@ -164,8 +194,10 @@ Expected<TFImporter> TFImporter::create(mlir::MLIRContext &context,
       importer.initialized.insert(variable.name);
   try {
     bool keepRestored = !options.restore.empty();
-    importer.initialize(model.getLoadTargets(), options, seed, keepRestored);
-    importer.initialize(options.initializers, options, seed, keepRestored);
+    for (const auto &targets : {model.getLoadTargets(), options.initializers})
+      for (auto pending = findInitializers(model, targets); !pending.empty();)
+        importer.initialize(takeReady(model, pending, importer.initialized),
+                            options, seed, keepRestored);
     for (const auto &[name, value] : options.weights)
       if (const Variable *variable = model.findVariable(name);
           variable && variable->isCaptured) {
