@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sysconfig
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,9 @@ def find_tool(name):
     """The toolkit's program, or None. A toolkit that is named is the only choice."""
     if named := os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH"):
         return shutil.which(name, path=f"{named}/bin")
-    return shutil.which(name) or shutil.which(name, path="/usr/local/cuda/bin")
+    # A small toolkit lacks nvdisasm, which NVIDIA's Python package supplies.
+    others = f"/usr/local/cuda/bin:{sysconfig.get_path('purelib')}/nvidia/cu13/bin"
+    return shutil.which(name) or shutil.which(name, path=others)
 
 
 def needs_tool(name):

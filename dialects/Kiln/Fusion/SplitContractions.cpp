@@ -172,9 +172,14 @@ Value Splitter::conv(Value input, Value filter, const Window &window) {
   Dim parts = floorDiv(channels, *chunk), done = parts * *chunk;
   Value x = takeChannels(0, done);
   Value w = regroup(cut(filter, last, parts, *chunk, 1), 0, 2, groups * parts);
-  Value total =
-      sum(regroup(convolve(x, w), last, 1, {groups, parts, columns}), last + 1);
-  total = regroup(total, last, 2, groups * columns);
+  // A reshape after the reduction would keep the epilogue out of its kernel.
+  Value total = convolve(x, w);
+  if (groups == 1)
+    total = sum(regroup(total, last, 1, {parts, columns}), last);
+  else
+    total = regroup(
+        sum(regroup(total, last, 1, {groups, parts, columns}), last + 1), last,
+        2, groups * columns);
   if (done == channels)
     return total;
   x = takeChannels(done, channels - done);

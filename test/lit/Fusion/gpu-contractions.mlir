@@ -58,13 +58,16 @@ func.func @open_sum(%x: !kiln.tensor<[64, n], f32>, %y: !kiln.tensor<[n, 64], f3
   return %z : !square
 }
 
-// A small image with many channels: sets of 32 become groups.
+// A small image with many channels: sets of 32 become groups, and the sum of
+// those takes the epilogue.
 // CHECK-LABEL: func.func @deep_conv
 // CHECK:         kiln.conv {{.+}} !kiln.tensor<[8, 3, 3, 32, 64], f32>) -> !kiln.tensor<[1, 7, 7, 512], f32>
-// CHECK:         kiln.reduce add %{{.+}} along [{{[0-9]}}] : !kiln.tensor<[1, 7, 7, 1, 8, 64], f32>
+// CHECK:         kiln.reduce add %{{.+}} along [3] : !kiln.tensor<[1, 7, 7, 8, 64], f32>
+// CHECK-NEXT:    kiln.tanh
 func.func @deep_conv(%x: !kiln.tensor<[1, 7, 7, 256], f32>, %w: !kiln.tensor<[1, 3, 3, 256, 64], f32>) -> !kiln.tensor<[1, 7, 7, 64], f32> {
   %y = kiln.conv %x, %w strides [1, 1] dilations [1, 1] low [1, 1] high [1, 1] : (!kiln.tensor<[1, 7, 7, 256], f32>, !kiln.tensor<[1, 3, 3, 256, 64], f32>) -> !kiln.tensor<[1, 7, 7, 64], f32> loc(#gpu)
-  return %y : !kiln.tensor<[1, 7, 7, 64], f32>
+  %z = kiln.tanh %y : !kiln.tensor<[1, 7, 7, 64], f32> loc(#gpu)
+  return %z : !kiln.tensor<[1, 7, 7, 64], f32>
 }
 
 // Splitting the heads, repeating the mask and joining the heads are all strides.
