@@ -15,12 +15,14 @@ CHIPS = ["sm_80", "sm_90"]
 
 
 def find_tool(name):
-    """The toolkit's program, or None. A toolkit that is named is the only choice."""
-    if named := os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH"):
-        return shutil.which(name, path=f"{named}/bin")
+    """The toolkit's program, or None. A toolkit that is named is the only one tried."""
     # A small toolkit lacks nvdisasm, which NVIDIA's Python package supplies.
-    others = f"/usr/local/cuda/bin:{sysconfig.get_path('purelib')}/nvidia/cu13/bin"
-    return shutil.which(name) or shutil.which(name, path=others)
+    package = f"{sysconfig.get_path('purelib')}/nvidia/cu13/bin"
+    if named := os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH"):
+        return shutil.which(name, path=f"{named}/bin:{package}")
+    return shutil.which(name) or shutil.which(
+        name, path=f"/usr/local/cuda/bin:{package}"
+    )
 
 
 def needs_tool(name):

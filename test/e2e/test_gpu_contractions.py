@@ -162,7 +162,7 @@ def test_largest_tiles(unit, layouts, emulate):
     model = Products(unit)
     model.add_dot([[1], [136], [168], [264]], *layouts)
     model.add_dot([[1], [131], [37], [259]], *layouts)
-    tile = {"f32": "128x64x16", "f64": "64x64x8", "tf32": "128x256x16"}
+    tile = {"f32": "128x64x16", "f64": "64x64x16", "tf32": "128x256x16"}
     ran = {name.split("ma_")[1] for name in emulate(model)}
     expected = tile.get(unit, "128x256x32")
     assert ran == {expected, expected + "_any_wide"}
@@ -215,6 +215,14 @@ def test_conv_sizes(unit, cases, emulate):
     for case in cases:
         model.add_exact(model.convolve(*case)[2])
     assert emulate(model)
+
+
+@each_unit(["f16"])
+def test_padded_convolutions_that_have_no_tiles(unit, emulate):
+    model = Products(unit)
+    for grouping in (8, 1, 1), (1, 16, 1):
+        model.add_exact(model.convolve([2, 7, 7], grouping, (3, 1, 1, 1, 1), True)[2])
+    assert not emulate(model)
 
 
 @each_unit(["f16"])

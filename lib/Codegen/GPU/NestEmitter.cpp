@@ -55,6 +55,9 @@ Value NestEmitter::loadPadded(const Stage &stage, const Access &access,
   if (padding && padding.getType().isInteger(1))
     padding =
         e.getI8IntegerAttr(int8_t(cast<mlir::BoolAttr>(padding).getValue()));
+  // A convolution's operand may be narrower than its sum.
+  else if (padding && padding.getType() != access.getElementType())
+    padding = e.getZeroAttr(access.getElementType());
   return loadIf(e.both(condition, inside), access, point, padding);
 }
 
