@@ -99,6 +99,27 @@ def test_if_with_what_only_one_branch_has(flags, taken):
     check(g, flags, expected | {g.OptionalHasValue(kept): taken})
 
 
+@pytest.mark.parametrize("taken", [True, False])
+def test_branches_keep_unlike_values_in_one_optional(taken):
+    g = Graph()
+    predicate = g.input(taken)
+
+    def keep(on_true, on_false):
+        yes = function_of(g, [], lambda f: [f.OptionalFromValue(on_true)], [VARIANT])
+        no = function_of(g, [], lambda f: [f.OptionalFromValue(on_false)], [VARIANT])
+        return g.If(predicate, then_branch=yes, else_branch=no, Tout=[VARIANT])
+
+    def read(name, dtype):
+        f = g.function(VARIANT, name=name)
+        value = f.OptionalGetValue(f.arguments[0], output_types=[dtype])
+        return f.returns(f.Cast(f.Reshape(value, [-1]), DstT=F32))
+
+    yes, no = read("cond_true_grad", F32), read("cond_false_grad", I32)
+    y = g.If(predicate, keep(X, 7), then_branch=yes, else_branch=no, Tout=[F32])
+    z = g.OptionalGetValue(keep(X, X[:2]), output_types=[F32])
+    check(g, [], {y: X.ravel(), z: X} if taken else {y: [7.0], z: X[:2]})
+
+
 def test_case():
     g = Graph()
     branches = [
@@ -190,7 +211,7 @@ def test_no_trips_and_too_many(flags):
     _, sums = running_sums(g, x, 0, 1, lambda f, i, n: f.Less(i, n))
     check(g, flags, {sums: X[:0]})
     _, sums = running_sums(g, x, 0, 1, lambda f, i, n: f.LessEqual(i, n))
-    refuse(g, flags, sums, "needs 1 items")
+    refuse(g, flags, sums, "items of a list or TensorArray")
 
 
 @in_every_mode
@@ -248,6 +269,21 @@ def test_what_grows_is_not_taken_for_a_limit(flags):
     )
     rows = g.TensorListStack(rows, -1, element_dtype=I32)
     check(g, flags, {y: X[[0, 1, 2, 0, 0, 0]], rows: [0, 0, 2, 0, 4]})
+
+
+def test_a_value_that_only_later_trips_change():
+    g = Graph()
+    keep = function_of(g, [F32], lambda f, z: [z])
+    change = function_of(g, [F32], lambda f, z: [f.Neg(z)])
+
+    def body(f, i, y, z):
+        is_long = f.Greater(length_of(f, y), 2)
+        z = f.If(is_long, z, then_branch=change, else_branch=keep, Tout=[F32])
+        return f.AddV2(i, 1), f.ConcatV2(y, X[:1], 0, N=2), z
+
+    types = [I32, F32, F32]
+    results = while_loop(g, [0, X[:1], X], types, lambda f, i, *_: f.Less(i, 3), body)
+    check(g, [], {results[2]: -X})
 
 
 @in_every_mode

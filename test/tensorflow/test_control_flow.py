@@ -117,7 +117,7 @@ def array_ops(xs):
     rows = tf.TensorArray(tf.float32, size=tf.shape(xs)[0]).unstack(xs)
     moved = tf.TensorArray(tf.float32, size=4).scatter([2, 0], xs[:2])
     rows = rows.write(1, rows.read(0) * rows.read(3))
-    return rows.gather([4, 1, 1]), moved.stack(), rows.concat(), rows.size()
+    return rows.gather([4, 1, 2]), moved.stack(), rows.concat(), rows.size()
 
 
 def cell(h, x):

@@ -109,9 +109,11 @@ TF_IMPORTER(Switch) {
 TF_IMPORTER(FakeParam) { return makeObject({}); }
 
 TF_IMPORTER(Optional) {
-  Bindings parts = getArguments(node, 0);
-  parts.insert(parts.begin(),
-               node.getBuilder().splat({}, DType::Bool, parts.empty() ? 0 : 1));
+  int position = node.getNumInputs() > 0 ? 1 + node.getSite().scope.branch : 0;
+  Bindings parts(position + 1, makeObject({}));
+  parts.back() =
+      makeObject({.kind = Object::Tuple, .parts = getArguments(node, 0)});
+  parts.front() = node.getBuilder().splat({}, DType::I32, position);
   return makeObject({.kind = Object::Optional, .parts = parts});
 }
 
@@ -122,34 +124,48 @@ static ArrayRef<Binding> getOptional(Node &node) {
   return value.object->parts;
 }
 
-TF_IMPORTER(OptionalHasValue) { return getOptional(node).front(); }
+TF_IMPORTER(OptionalHasValue) { return getOptional(node).front().tensor > 0; }
+
+/// The values at whichever of `positions` the optional has them.
+static Bindings chooseValues(Walk &walk, ArrayRef<Binding> parts,
+                             ArrayRef<int> positions) {
+  Expr isFirst = equal(parts.front().tensor, positions.front());
+  const Bindings &first = parts[positions.front()].object->parts;
+  if (positions.size() == 1) {
+    walk.builder.check(isFirst, Message("the optional has no value"));
+    return first;
+  }
+  return importBranch(walk, isFirst, [&](bool isTrue) {
+    return isTrue ? first : chooseValues(walk, parts, positions.drop_front());
+  });
+}
 
 TF_IMPORTER(OptionalGetValue) {
-  Builder &builder = node.getBuilder();
-  Message message("the optional has no value");
-  if (hasKind(node.getBinding(0), Object::Absent) ||
-      getOptional(node).size() == 1)
-    builder.requireEqual(0, 1, message);
-  ArrayRef<Binding> parts = getOptional(node);
-  if (std::ssize(parts) != node.getNumOutputs() + 1)
-    fail("the optional has ", parts.size() - 1, " values, not ",
-         node.getNumOutputs());
-  builder.check(parts.front().tensor, message);
-  return setOutputs(node, Bindings(parts.drop_front()));
+  Site &site = node.getSite();
+  ArrayRef<Binding> parts;
+  if (!hasKind(node.getBinding(0), Object::Absent))
+    parts = getOptional(node);
+  SmallVector<int> positions;
+  for (auto [position, part] : llvm::enumerate(parts))
+    if (hasKind(part, Object::Tuple) &&
+        std::ssize(part.object->parts) == node.getNumOutputs())
+      positions.push_back(int(position));
+  if (positions.empty())
+    node.getBuilder().requireEqual(0, 1, Message("the optional has no value"));
+  // The gradient of a branch runs only after that branch.
+  const Scope &scope = site.scope;
+  if (scope.branch > 0 && llvm::is_contained(positions, 1 + scope.branch) &&
+      StringRef(scope.plan.getBody().function->signature().name())
+          .contains("_grad"))
+    positions = {1 + scope.branch};
+  return setOutputs(node, chooseValues(site.walk, parts, positions));
 }
 
 Binding importOnObjects(Node &node) {
   Binding result = node.getBinding(0);
-  if (node.getOp() == "AddN") {
-    for (int64_t i : axisRange(1, node.getNumInputs()))
-      result = addValues(result, node.getBinding(i));
-    return result;
-  }
-  if (!hasKind(result, Object::Optional))
-    return makeZerosLike(result);
-  Object zeros = *makeZerosLike(result).object;
-  zeros.parts.front() = result.object->parts.front();
-  return makeObject(std::move(zeros));
+  for (int64_t i : axisRange(1, node.getNumInputs()))
+    result = addValues(result, node.getBinding(i));
+  return node.getOp() == "AddN" ? result : makeZerosLike(result);
 }
 
 } // namespace kiln::tf

@@ -41,6 +41,11 @@ SmallVector<int> Flow::getDependencies(int node) const {
   llvm::append_range(dependencies, body.nodes[node].controls);
   if (int frame = frameOfExit.lookup(node))
     llvm::append_range(dependencies, frames[frame].enters);
+  // `findSide` needs the guard of the whole loop.
+  if (const Vertex &vertex = body.nodes[node];
+      vertex.role == Role::Switch && vertex.inputs.size() > 1 &&
+      body.nodes[vertex.inputs[1].node].role == Role::Enter)
+    llvm::append_range(dependencies, frames[places[node].frame].enters);
   return dependencies;
 }
 
@@ -175,6 +180,20 @@ int Flow::getPredicate(Edge edge) {
   return it->second;
 }
 
+/// The value of a predicate from outside a loop, if the loop runs only with
+/// one. The gradient of a loop in a branch tests that branch's predicate again.
+std::optional<bool> Flow::findSide(Edge predicate, int frame) {
+  for (; frame != 0 && body.nodes[predicate.node].role == Role::Enter;
+       frame = frames[frame].parent) {
+    predicate = body.nodes[predicate.node].inputs[0];
+    int number = getPredicate(predicate);
+    for (Literal literal : frames[frame].guard)
+      if (literal / 2 == number)
+        return literal % 2 != 0;
+  }
+  return std::nullopt;
+}
+
 /// When `edge` has a value, for a node of `frame`.
 Guard Flow::getGuard(Edge edge, int frame) const {
   const Place &place = places[edge.node];
@@ -183,7 +202,10 @@ Guard Flow::getGuard(Edge edge, int frame) const {
   if (body.nodes[edge.node].role != Role::Switch || edge.output < 0 ||
       place.predicate == frames[frame].predicate)
     return place.guard;
-  return join(place.guard, 2 * place.predicate + (edge.output != 0));
+  Literal literal = 2 * place.predicate + (edge.output != 0);
+  if (place.side == (edge.output != 0))
+    return place.guard;
+  return join(join(place.guard, literal), literal ^ place.side.has_value());
 }
 
 static bool isContradictory(ArrayRef<Literal> guard) {
@@ -247,6 +269,7 @@ void Flow::assignGuard(int node) {
     frame.predicate = getPredicate({node, 0});
   } else if (vertex.role == Role::Switch) {
     place.predicate = getPredicate(vertex.inputs[1]);
+    place.side = findSide(vertex.inputs[1], place.frame);
     // An Exit takes its value from the loop, so only the body needs this node.
     if (place.predicate == frame.predicate)
       place.guard = join(place.guard, 2 * place.predicate + 1);

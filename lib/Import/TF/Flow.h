@@ -47,6 +47,9 @@ struct Place {
   /// For a Merge, the input that it takes if that predicate is true.
   int input = 0;
   bool isLoopVariable = false;
+  /// For a Switch in a loop, the output that a branch round the loop has
+  /// chosen.
+  std::optional<bool> side;
 };
 
 class Flow {
@@ -76,6 +79,7 @@ private:
   void assignMerge(int node);
   Guard getGuard(Edge edge, int frame) const;
   int getPredicate(Edge edge);
+  std::optional<bool> findSide(Edge predicate, int frame);
 
   /// By Exit, the frame that it leaves.
   DenseMap<int, int> frameOfExit;

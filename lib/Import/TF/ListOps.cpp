@@ -1,6 +1,7 @@
 //===- ListOps.cpp - Tensor lists -----------------------------------------===//
 
 #include "Regions.h"
+#include "kiln/Builder/DataSizes.h"
 
 namespace kiln::tf {
 
@@ -23,7 +24,8 @@ TF_IMPORTER(EmptyTensorList) {
 }
 
 TF_IMPORTER(TensorListReserve) {
-  return makeBlankList(node.getBuilder(), requireCount(node.getScalar(1)),
+  return makeBlankList(node.getBuilder(),
+                       toSize(node.getScalar(1), "the length"),
                        readItemShape(node.input(0)));
 }
 
@@ -73,7 +75,8 @@ TF_IMPORTER(TensorListPopBack) {
 }
 
 TF_IMPORTER(TensorListResize) {
-  return resizeList(node.getBinding(0), requireCount(node.getScalar(1)));
+  return resizeList(node.getBinding(0),
+                    toSize(node.getScalar(1), "the length"));
 }
 
 TF_IMPORTER(TensorListGather) {

@@ -33,6 +33,10 @@ struct Sequence {
 struct Slot {
   Binding init;
   bool isInvariant = false;
+  /// Whether a trip has left it alone, and whether one has changed it. Both can
+  /// be so, since a trip is first built for the sizes that the loop starts
+  /// with.
+  bool hasStayed = false, hasChanged = false;
   /// Whether it may be a list that is only ever popped.
   bool isTrusted = true;
 
@@ -136,7 +140,7 @@ Bindings Trips::callBody(ArrayRef<Binding> values) {
   for (int cell : cells)
     next.push_back(walk.cells.at(cell));
   for (auto [slot, value] : llvm::zip_equal(slots, next))
-    if (slot.isInvariant)
+    if (slot.isInvariant && !slot.hasStayed)
       value = slot.init;
   return next;
 }
@@ -253,12 +257,18 @@ static Watch::Use getUse(const Binding &argument, const Binding &next) {
 void Trips::checkGuesses(ArrayRef<Binding> arguments, ArrayRef<Binding> next) {
   bool isWrong = false;
   for (auto [slot, argument, value] : llvm::zip(slots, arguments, next)) {
+    if (!isSame(argument, value)) {
+      slot.hasChanged = true;
+      if (std::exchange(slot.hasStayed, false)) {
+        slot.isInvariant = false;
+        isWrong = true;
+        continue;
+      }
+    } else if (!slot.isInvariant && !slot.hasChanged) {
+      isWrong = slot.isInvariant = slot.hasStayed = true;
+    }
     if (slot.isInvariant)
       continue;
-    if (isSame(argument, value) && parts.isConditionPure) {
-      isWrong = slot.isInvariant = true;
-      continue;
-    }
     if (isList(argument) && argument.object->watch->hasTrusted &&
         getUse(argument, value) != Watch::Pop) {
       slot.isTrusted = false;

@@ -22,6 +22,7 @@ StringRef tf::describeKind(const Binding &value) {
   case Object::Cell:
     return "the handle of a TensorArray or stack";
   case Object::Optional:
+  case Object::Tuple:
     return "an optional value";
   case Object::List:
   case Object::BlankList:
@@ -52,15 +53,21 @@ Exprs tf::getLeaves(const Binding &value) {
 }
 
 Binding tf::makeZerosLike(const Binding &value) {
-  return mapLeaves(value, [](Expr leaf) {
-    return leaf.getBuilder().splat(leaf.getShape(), leaf.getDType(), 0);
-  });
+  if (Expr x = value.tensor)
+    return x.getBuilder().splat(x.getShape(), x.getDType(), 0);
+  if (!value.object || value.object->parts.empty())
+    return value;
+  Object zeros = copyUnwatched(*value.object);
+  // An optional value stays one that has values.
+  for (Binding &part :
+       llvm::drop_begin(zeros.parts, zeros.kind == Object::Optional))
+    part = makeZerosLike(part);
+  return makeObject(std::move(zeros));
 }
 
 Binding tf::addValues(const Binding &a, const Binding &b) {
   if (a.tensor && b.tensor)
-    return a.tensor.getDType() == DType::Bool ? a.tensor | b.tensor
-                                              : a.tensor + b.tensor;
+    return a.tensor + b.tensor;
   for (auto [zero, other] : {std::pair(&a, &b), std::pair(&b, &a)})
     if (hasKind(*zero, Object::Absent) || hasKind(*zero, Object::BlankList) ||
         (hasKind(*zero, Object::Optional) && zero->object->parts.size() == 1))
@@ -74,6 +81,9 @@ Binding tf::addValues(const Binding &a, const Binding &b) {
   for (auto [part, other] :
        llvm::zip(sum.parts, copyUnwatched(*b.object).parts))
     part = addValues(part, other);
+  if (sum.kind == Object::Optional)
+    sum.parts[0] =
+        apply<MaxOp>(a.object->parts[0].tensor, b.object->parts[0].tensor);
   return makeObject(std::move(sum));
 }
 
@@ -98,15 +108,4 @@ Dim tf::toCount(Expr scalar) {
   std::optional<Shape> known = builder.tryGetDims(scalar);
   return known ? builder.getFacts().simplify(maximum(known->front(), 0))
                : builder.bindSize(scalar);
-}
-
-Dim tf::requireCount(Expr scalar) {
-  Builder &builder = scalar.getBuilder();
-  if (std::optional<Shape> known = builder.tryGetDims(scalar))
-    requireSize(builder, known->front(), "the length of a list");
-  else
-    builder.check(scalar >= 0,
-                  Message("the length of a list must not be negative, but is ",
-                          convert(scalar, DType::I64).getValue()));
-  return toCount(scalar);
 }

@@ -29,8 +29,11 @@ struct Object {
     Ref,
     /// A TF1 stack or TensorArray, whose list is in the walk's `cells`.
     Cell,
-    /// Its parts are a bool that says if it has values, and then any values.
+    /// Its first part is the position of the part that holds its values, as a
+    /// Tuple, or 0 if it has none. Each branch of an If has its own position,
+    /// since what they keep for their gradients has nothing in common.
     Optional,
+    Tuple,
     /// Its one part is all its items, with a first axis added to each leaf.
     List,
     /// A list of zeros whose shape is not known yet. Its one part has the shape
@@ -89,8 +92,6 @@ Expr findRepeatedItem(Expr items);
 
 /// The integer `scalar` as a size, or 0 if it is negative.
 Dim toCount(Expr scalar);
-/// The same, but a negative one fails.
-Dim requireCount(Expr scalar);
 
 //===----------------------------------------------------------------------===//
 // Forms.cpp

@@ -49,10 +49,11 @@ class Planner::Demands {
 public:
   Demands(Planner &planner, Plan &plan)
       : planner(planner), plan(plan), flow(plan.flow), body(flow.body),
-        reaches(body.nodes.size()), isPending(body.nodes.size()) {}
+        isAwaited(body.nodes.size()), isPending(body.nodes.size()) {}
 
-  enum Reach : uint8_t { None, ByData, ByControl };
-  void reach(int node, Reach how);
+  /// By a control edge, and by a tensor whose value may not be needed.
+  void await(int node);
+  void reach(Edge edge);
   void want(Edge edge);
   void spread();
 
@@ -67,14 +68,22 @@ private:
   Plan &plan;
   const Flow &flow;
   const Body &body;
-  std::vector<Reach> reaches;
-  llvm::SmallBitVector isPending;
+  Bits isAwaited, isPending;
 };
 
-void Planner::Demands::reach(int node, Reach how) {
-  if (how > reaches[node]) {
-    reaches[node] = how;
+void Planner::Demands::await(int node) {
+  if (!isAwaited[node]) {
+    isAwaited.set(node);
     isPending.set(node);
+  }
+}
+
+void Planner::Demands::reach(Edge edge) {
+  Bits &reached = plan.needs[edge.node].reached;
+  if (!flow.fed.contains(edge) &&
+      (edge.output >= int(reached.size()) || !reached[edge.output])) {
+    setBit(reached, edge.output);
+    isPending.set(edge.node);
   }
 }
 
@@ -87,6 +96,7 @@ void Planner::Demands::want(Edge edge) {
     failAt(vertex, !vertex.problem.empty()
                        ? vertex.problem
                        : "it has no output " + std::to_string(edge.output));
+  reach(edge);
   setBit(need.outputs, edge.output);
   isPending.set(edge.node);
 }
@@ -132,7 +142,7 @@ void Planner::Demands::planCall(const Vertex &vertex, Need &need) {
   for (const proto::Function *function : vertex.functions) {
     checkArity(vertex, *function, int(vertex.inputs.size()) - first,
                vertex.numOutputs);
-    addCallee(need, planner.plan(*function, need.outputs), first);
+    addCallee(need, planner.plan(*function, need.outputs, need.reached), first);
   }
   if (first)
     need.inputs.set(0);
@@ -146,12 +156,17 @@ void Planner::Demands::planLoop(const Vertex &vertex, Need &need) {
   checkArity(vertex, *vertex.functions[1], count, vertex.numOutputs);
   need.inputs |= need.outputs;
   addCallee(need, planner.plan(*vertex.functions[0], Bits(1, true)), 0);
-  Bits carried;
+  Bits carried, reached;
   do {
     carried = need.inputs;
+    reached = need.reached;
     need.callees.truncate(1);
-    addCallee(need, planner.plan(*vertex.functions[1], carried), 0);
-  } while (carried != need.inputs);
+    const Plan &trip = planner.plan(*vertex.functions[1], carried, reached);
+    addCallee(need, trip, 0);
+    for (int i : llvm::seq(count))
+      if (trip.needs[i].reached.any())
+        need.reached.set(i);
+  } while (carried != need.inputs || reached != need.reached);
 }
 
 bool Planner::Demands::readsInput(int node, int index) const {
@@ -197,6 +212,11 @@ void Planner::Demands::visit(int node) {
   need.callees.clear();
   if (!vertex.functions.empty() && vertex.problem.empty()) {
     need.outputs.resize(vertex.numOutputs);
+    need.reached.resize(vertex.numOutputs);
+    // TensorFlow runs all of a function, unless it inlines and prunes it.
+    const proto::Attr *isInlined = vertex.findAttr("_lower_using_switch_merge");
+    if (isAwaited[node] || !isInlined || !isInlined->b())
+      need.reached.set();
     vertex.role == Role::While ? planLoop(vertex, need)
                                : planCall(vertex, need);
   } else {
@@ -206,7 +226,7 @@ void Planner::Demands::visit(int node) {
                      !vertex.problem.empty();
     need.hasEffects =
         need.writes || (isCheck(vertex.op) && !planner.noAsserts) ||
-        (isUnknown && reaches[node] == ByControl && !isDiagnostic(vertex.op));
+        (isUnknown && isAwaited[node] && !isDiagnostic(vertex.op));
     for (int i : llvm::seq(int(vertex.inputs.size())))
       need.inputs[i] = readsInput(node, i);
   }
@@ -219,11 +239,11 @@ void Planner::Demands::visit(int node) {
   for (auto [index, input] : llvm::enumerate(vertex.inputs)) {
     if (need.runs && need.inputs[index])
       want(input);
-    else if (!flow.fed.contains(input))
-      reach(input.node, ByData);
+    else
+      reach(input);
   }
   for (int control : vertex.controls)
-    reach(control, ByControl);
+    await(control);
   if (need.runs)
     wantPredicates(place);
   if (need.runs && vertex.role == Role::Merge && place.predicate >= 0)
@@ -235,9 +255,10 @@ const Body &Planner::getBody(const proto::Function *function) {
 }
 
 std::unique_ptr<Plan> Planner::plan(const Body &body, ArrayRef<Edge> fetches,
+                                    ArrayRef<Edge> reached,
                                     ArrayRef<int> targets, std::set<Edge> fed) {
   SmallVector<int> roots(targets);
-  for (Edge result : body.results)
+  for (Edge result : reached)
     roots.push_back(result.node);
   for (Edge fetch : fetches)
     if (!fed.contains(fetch))
@@ -255,10 +276,9 @@ std::unique_ptr<Plan> Planner::plan(const Body &body, ArrayRef<Edge> fetches,
     demands.want(fetch);
   }
   for (int target : targets)
-    demands.reach(target, Demands::ByControl);
-  // What a function's result waits for happens even if nothing reads it.
-  for (Edge other : body.results)
-    demands.reach(other.node, Demands::ByData);
+    demands.await(target);
+  for (Edge other : reached)
+    demands.reach(other);
   demands.spread();
   result->steps = schedule(*result);
   return result;
@@ -266,16 +286,25 @@ std::unique_ptr<Plan> Planner::plan(const Body &body, ArrayRef<Edge> fetches,
 
 std::unique_ptr<Plan> Planner::plan(ArrayRef<Edge> fetches,
                                     ArrayRef<int> targets, std::set<Edge> fed) {
-  return plan(getBody(nullptr), fetches, targets, std::move(fed));
+  return plan(getBody(nullptr), fetches, {}, targets, std::move(fed));
 }
 
-const Plan &Planner::plan(const proto::Function &function,
-                          const Bits &results) {
+const Plan &Planner::plan(const proto::Function &function, const Bits &results,
+                          const Bits &reached) {
   constexpr size_t kMaxDepth = 100;
   const Body &body = getBody(&function);
-  std::vector<unsigned> positions(results.set_bits_begin(),
-                                  results.set_bits_end());
-  std::unique_ptr<Plan> &known = plans[{&body, positions}];
+  size_t count = body.results.size();
+  std::vector<bool> key(2 * count);
+  SmallVector<Edge> fetches, awaited;
+  for (unsigned position : results.set_bits()) {
+    key[position] = true;
+    fetches.push_back(body.results[position]);
+  }
+  for (unsigned position : reached.set_bits()) {
+    key[count + position] = true;
+    awaited.push_back(body.results[position]);
+  }
+  std::unique_ptr<Plan> &known = plans[{&body, key}];
   if (known)
     return *known;
 
@@ -287,10 +316,7 @@ const Plan &Planner::plan(const proto::Function &function,
          " calls deep");
   activeCalls.push_back(&function);
   llvm::scope_exit leave([&] { activeCalls.pop_back(); });
-  SmallVector<Edge> fetches;
-  for (unsigned position : positions)
-    fetches.push_back(body.results[position]);
-  known = plan(body, fetches, body.effects, {});
+  known = plan(body, fetches, awaited, body.effects, {});
   known->results = results;
   return *known;
 }

@@ -38,6 +38,8 @@ struct Need {
   bool hasEffects = false;
   bool writes = false;
   Bits outputs, inputs;
+  /// The outputs that something depends on, if only for what they wait for.
+  Bits reached;
   /// The plan for each of the vertex's functions.
   SmallVector<const Plan *, 0> callees;
 
@@ -73,18 +75,20 @@ public:
   /// For the main graph.
   std::unique_ptr<Plan> plan(ArrayRef<Edge> fetches, ArrayRef<int> targets,
                              std::set<Edge> fed);
-  const Plan &plan(const proto::Function &function, const Bits &results);
+  /// The effects that the `reached` results wait for happen too.
+  const Plan &plan(const proto::Function &function, const Bits &results,
+                   const Bits &reached = Bits());
 
 private:
   class Demands;
   std::unique_ptr<Plan> plan(const Body &body, ArrayRef<Edge> fetches,
-                             ArrayRef<int> targets, std::set<Edge> fed);
+                             ArrayRef<Edge> reached, ArrayRef<int> targets,
+                             std::set<Edge> fed);
 
   const Model &model;
   bool noAsserts;
   std::map<const proto::Function *, Body> bodies;
-  std::map<std::pair<const Body *, std::vector<unsigned>>,
-           std::unique_ptr<Plan>>
+  std::map<std::pair<const Body *, std::vector<bool>>, std::unique_ptr<Plan>>
       plans;
   SmallVector<const proto::Function *> activeCalls;
 };

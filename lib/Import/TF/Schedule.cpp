@@ -160,6 +160,7 @@ void Scheduler::findExports(const Steps &steps,
     auto isWaiting = [&](int user) { return !isDone[user] && runs(user); };
     auto isOutput = [&](Edge edge) { return edge.node == node; };
     if (llvm::any_of(users[node], isWaiting) ||
+        body.nodes[node].role == Role::NextIteration ||
         llvm::any_of(flow.predicates, isOutput))
       exports.push_back(node);
   };

@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Regions.h"
+#include "kiln/Builder/DataSizes.h"
 
 namespace kiln::tf {
 
@@ -65,8 +66,9 @@ static SmallVector<StringRef> getGradientSources(Node &node) {
 /// that asks for one is usually inside a loop.
 TF_IMPORTER(TensorArrayV3) {
   Walk &walk = node.getSite().walk;
-  Binding list = makeBlankList(walk.builder, requireCount(node.getScalar(0)),
-                               getDeclaredShape(node));
+  Binding list =
+      makeBlankList(walk.builder, toSize(node.getScalar(0), "the length"),
+                    getDeclaredShape(node));
   int first = walk.numCells;
   for (size_t i = 0, count = getGradientSources(node).size(); i <= count; ++i)
     walk.cells[walk.numCells++] = list;

@@ -35,6 +35,9 @@ Bindings Site::call(const Plan &callee, ArrayRef<Binding> arguments,
   Scope inner(callee);
   inner.prefix = (name + "/" + label).str();
   inner.device = device;
+  if (vertex.role == Role::Branch)
+    inner.branch =
+        1 + int(llvm::find(need.callees, &callee) - need.callees.begin());
   for (const auto &[key, attr] : vertex.source->attr()) {
     inner.attributes.try_emplace(key, findAttr(key));
     if (attr.func().name() == body.function->signature().name())

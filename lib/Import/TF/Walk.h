@@ -27,6 +27,8 @@ struct Scope {
   std::string prefix;
   /// The device of the nodes that name none.
   std::string device;
+  /// Which branch of an If or Case this is, counted from 1, or else 0.
+  int branch = 0;
   /// What the call gives for the placeholders in attributes.
   llvm::StringMap<const proto::Attr *> attributes;
 
