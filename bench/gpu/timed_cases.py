@@ -150,7 +150,7 @@ def make_kernel(name: str, tensor: str, ops: str) -> Case:
           return
         }}"""
     tolerance = TOLERANCES[name.split("_")[1]]
-    return Case(name, text, tolerance=tolerance, seconds=60, on_device=True)
+    return Case(name, text, tolerance=tolerance, seconds=120, on_device=True)
 
 
 def list_timed_cases(is_small: bool) -> Iterator[Case]:

@@ -182,8 +182,9 @@ void kiln_commands_flush(kiln_session *session, kiln_commands *commands) {
   if (list->command_count)
     kiln_session_use(session, commands->device->context);
   if (kiln_session_ok(session)) {
-    kiln_graph *graph =
-        list->command_count > 1 ? find_graph(session, commands) : NULL;
+    kiln_graph *graph = commands->uses_graphs && list->command_count > 1
+                            ? find_graph(session, commands)
+                            : NULL;
     if (graph)
       graph->last_call = commands->call;
     if (graph && graph->executable)

@@ -37,6 +37,7 @@ typedef struct kiln_commands {
   const kiln_abi_gpu *gpu;
   const kiln_device *device;
   kiln_cu_stream stream;
+  bool uses_graphs;
   kiln_list pending;
   int64_t capacity;
   /// The number of calls that have ended.

@@ -170,9 +170,10 @@ typedef struct kiln_cu_copy_node {
     (kiln_cu_executable executable, kiln_cu_stream stream))
 // clang-format on
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define KILN_CU_FIELD(name, symbol, parameters)                                \
   kiln_cu_result(*name) parameters;
+// NOLINTEND(bugprone-macro-parentheses)
 typedef struct kiln_cu_driver {
   KILN_CU_FUNCTIONS(KILN_CU_FIELD)
 } kiln_cu_driver;

@@ -47,6 +47,8 @@ void kiln_queue_init(kiln_session *session, kiln_queue *queue,
   queue->commands.gpu = gpu;
   queue->commands.device = device;
   queue->commands.stream = queue->compute;
+  const char *graphs = getenv("KILN_CUDA_GRAPHS");
+  queue->commands.uses_graphs = !graphs || strcmp(graphs, "0") != 0;
 }
 
 static void destroy_events(kiln_session *session, const kiln_cu_event *events,

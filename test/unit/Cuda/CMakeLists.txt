@@ -8,9 +8,10 @@ target_link_libraries(CudaTests
 target_compile_definitions(CudaTests PRIVATE
   KILN_EMULATOR="$<TARGET_FILE:kiln_emulator>")
 
-find_file(KILN_CUDA_HEADER cuda.h
+find_path(KILN_CUDA_HEADERS cuda.h
   HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
-if(KILN_CUDA_HEADER)
+if(KILN_CUDA_HEADERS)
+  target_include_directories(CudaTests SYSTEM PRIVATE ${KILN_CUDA_HEADERS})
   target_compile_definitions(CudaTests PRIVATE
-    KILN_CUDA_HEADER="${KILN_CUDA_HEADER}")
+    KILN_CUDA_HEADER="${KILN_CUDA_HEADERS}/cuda.h")
 endif()

@@ -2,6 +2,8 @@
 
 #include "Fixture.h"
 
+#include <cstdlib>
+
 using namespace kiln::test;
 
 static Words applyChain(Words words, const Words &offsets) {
@@ -101,6 +103,15 @@ TEST_F(Cuda, LaunchesKernelsIfAGraphCannotBeMade) {
   for (int i = 0; i < 3; ++i)
     EXPECT_EQ(run(instance, makeChain({1, 2})),
               applyChain(count(kWidth), {1, 2}));
+  EXPECT_EQ(getReported({"cuLaunchKernel"}), 6);
+}
+
+TEST_F(Cuda, GraphsCanBeTurnedOff) {
+  setenv("KILN_CUDA_GRAPHS", "0", 1);
+  instance = create();
+  unsetenv("KILN_CUDA_GRAPHS");
+  for (int i = 0; i < 3; ++i)
+    run(instance, makeChain({1, 2}));
   EXPECT_EQ(getReported({"cuLaunchKernel"}), 6);
 }
 

@@ -12,7 +12,7 @@ TEST(DriverHeader, MatchesTheToolkit) {
 
 // This declares every version of each function under its own symbol.
 #define __CUDA_API_VERSION_INTERNAL
-#include KILN_CUDA_HEADER
+#include <cuda.h>
 
 #include <fstream>
 #include <map>

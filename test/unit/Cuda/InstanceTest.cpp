@@ -39,9 +39,9 @@ TEST_F(Cuda, InstancesShareAModuleAndConstants) {
 TEST_F(Cuda, InstancesRunSideBySideAndMoveBetweenThreads) {
   Instance instances[] = {create(), create()};
   for (Word round = 0; round < 2; ++round) {
-    std::vector<std::jthread> threads;
+    std::jthread threads[2];
     for (Word i = 0; i < 2; ++i)
-      threads.emplace_back([&, i] {
+      threads[i] = std::jthread([&, i] {
         for (Word first = 0; first < 50; ++first) {
           Words x = count(kWidth, first);
           EXPECT_EQ(run(instances[i], makeChain({i, round}), x),
