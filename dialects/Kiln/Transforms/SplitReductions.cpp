@@ -142,14 +142,18 @@ struct Splitter {
     return combine(total, reduce(rest, axes));
   }
 
+  /// Finishes what an earlier stage has begun.
+  Value reduceRest(Value input, ArrayRef<int64_t> axes) const {
+    if (axes.empty())
+      return input;
+    return (isForGPU ? leavesGPUIdle : isWorthSplitting)(getShape(input), axes)
+               ? reduceInStages(input, axes)
+               : reduce(input, axes);
+  }
+
   /// Reduces the innermost axes that fill a chunk, and then the others.
   Value reduceInStages(Value input, ArrayRef<int64_t> axes) const {
     ArrayRef<Dim> shape = getShape(input);
-    if (axes.empty())
-      return input;
-    if (!isWorthSplitting(shape, axes) &&
-        !(isForGPU && leavesGPUIdle(shape, axes)))
-      return reduce(input, axes);
     int64_t chunk = !isForGPU                     ? kChunkLength
                     : reducesColumns(shape, axes) ? kGPUColumnChunkLength
                                                   : kGPURowChunkLength;
@@ -166,13 +170,13 @@ struct Splitter {
         break;
       }
       if (!size.isConstant() || size.getConstantTerm() > 4 * room)
-        return reduceInStages(reduceInChunks(input, axes.drop_front(outer),
-                                             chooseChunk(size, room)),
-                              axes.take_front(outer));
+        return reduceRest(reduceInChunks(input, axes.drop_front(outer),
+                                         chooseChunk(size, room)),
+                          axes.take_front(outer));
       length *= size.getConstantTerm();
     }
-    return reduceInStages(reduce(input, axes.drop_front(outer)),
-                          axes.take_front(outer));
+    return reduceRest(reduce(input, axes.drop_front(outer)),
+                      axes.take_front(outer));
   }
 };
 

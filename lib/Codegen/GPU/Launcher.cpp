@@ -147,9 +147,11 @@ static mlir::gpu::GPUFuncOp createFunction(Launcher &l,
   function.setKnownBlockSize(ArrayRef<int32_t>{int32_t(config.threads), 1, 1});
   function->setAttr(kThreadsAttr, b.getI64IntegerAttr(config.threads));
   function->setAttr(kSharedBytesAttr, b.getI64IntegerAttr(config.sharedBytes));
-  if (config.minResidentBlocks > 0)
+  // Left to itself, ptxas spills 64-bit indices to make room for more blocks.
+  int64_t resident = std::max<int64_t>(config.minResidentBlocks, config.isWide);
+  if (resident > 0)
     function->setAttr(mlir::NVVM::NVVMDialect::getMinctasmAttrName(),
-                      b.getI32IntegerAttr(int32_t(config.minResidentBlocks)));
+                      b.getI32IntegerAttr(int32_t(resident)));
   l.device.device.add(function);
   return function;
 }

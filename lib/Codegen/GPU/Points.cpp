@@ -6,10 +6,6 @@ namespace kiln::codegen::cuda {
 
 static constexpr int64_t kThreads = 256;
 
-/// The elements that a thread of an elementwise kernel has in flight. With
-/// fewer, a full multiprocessor does not cover the latency of memory.
-static constexpr int64_t kElementsPerThread = 4;
-
 /// The steps of a reduction that are unrolled, so that their loads overlap.
 static constexpr int64_t kMaxTaps = 9;
 
@@ -52,6 +48,15 @@ static void emitElementwise(NestEmitter &n, ArrayRef<Point> points) {
     n.store(result, point);
 }
 
+/// With less than 16 bytes of output under way in each thread, a full
+/// multiprocessor does not cover the latency of memory.
+static int64_t getVectorsPerThread(const LoopNest &nest, int64_t width) {
+  constexpr int64_t kMaxVectors = 4, kMaxElements = 8;
+  int64_t elements = std::clamp(kVectorBytes / nest.output.getElementBytes(),
+                                kMaxVectors, kMaxElements);
+  return std::clamp<int64_t>(elements / width, 1, kMaxVectors);
+}
+
 static void generateVariant(Launcher &l, const LoopNest &nest,
                             Variant variant) {
   SmallVector<Int> sizes =
@@ -61,7 +66,7 @@ static void generateVariant(Launcher &l, const LoopNest &nest,
   bool fillsGPU =
       vectors.asConstant().value_or(INT64_MAX) >= l.getThreadsToFill();
   int64_t perThread = !reduces && fillsGPU && !variant.isWide
-                          ? llvm::divideCeil(kElementsPerThread, variant.width)
+                          ? getVectorsPerThread(nest, variant.width)
                           : 1;
   int64_t perBlock = perThread * kThreads;
 

@@ -53,3 +53,36 @@ func.func @global_pool(%x: !kiln.tensor<[1, 112, 112, 32], f32>) -> !kiln.tensor
   %y = kiln.reduce add %x along [1, 2] : !kiln.tensor<[1, 112, 112, 32], f32> -> !kiln.tensor<[1, 32], f32>
   return %y : !kiln.tensor<[1, 32], f32>
 }
+
+// On a GPU, 64 columns are two blocks, so even a batch norm's sum is split.
+// CHECK-LABEL: @gpu_statistics(
+// CHECK-NEXT:    kiln.reduce add %{{.*}} along [1, 2]
+// CHECK-NEXT:    kiln.reduce add %{{.*}} along [0]
+// CHECK-NEXT:    kiln.broadcast
+!images = !kiln.tensor<[n, 14, 14, 64], f32>
+!channels = !kiln.tensor<[64], f32>
+func.func @gpu_statistics(%x: !images) -> !images {
+  %sum = kiln.reduce add %x along [0, 1, 2] : !images -> !channels loc(fused<"gpu:0">["sum"])
+  %y = kiln.broadcast %sum along [0, 1, 2] : !channels -> !images
+  return %y : !images
+}
+
+// An open axis inside another is a chunk as it is, which leaves no remainder.
+// CHECK-LABEL: @gpu_bias_gradient(
+// CHECK-NEXT:    kiln.reduce add %{{.*}} along [1]
+// CHECK-NEXT:    kiln.reduce add %{{.*}} along [0]
+// CHECK-NEXT:    return
+!tokens = !kiln.tensor<[n, seq, 384], f32>
+!features = !kiln.tensor<[384], f32>
+func.func @gpu_bias_gradient(%x: !tokens) -> !features {
+  %y = kiln.reduce add %x along [0, 1] : !tokens -> !features loc(fused<"gpu:0">["sum"])
+  return %y : !features
+}
+
+// CHECK-LABEL: @gpu_many_rows(
+// CHECK-NEXT:    kiln.reduce add %{{.*}} along [1]
+// CHECK-NEXT:    return
+func.func @gpu_many_rows(%x: !kiln.tensor<[512, 100000], f32>) -> !kiln.tensor<[512], f32> {
+  %y = kiln.reduce add %x along [1] : !kiln.tensor<[512, 100000], f32> -> !kiln.tensor<[512], f32> loc(fused<"gpu:0">["sum"])
+  return %y : !kiln.tensor<[512], f32>
+}
