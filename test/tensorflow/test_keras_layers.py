@@ -389,6 +389,12 @@ def augmentation():
     )
 
 
+def collages():
+    noisy = partial(Layer, call=training, fixed=True, case={"atol": 1e-4})
+    yield noisy("RandomPerspective", PIXELS, scale=0.3)
+    yield noisy("Mosaic", PIXELS, case={"atol": 1e-4} | NO_GRADIENT)
+
+
 def reshaping():
     for rank, shape in SHAPES.items():
         uneven = ((1, 2), (0, 1), (2, 0))[:rank] if rank > 1 else (1, 2)
@@ -509,5 +515,6 @@ def test_sweep(family, draw):
     compare(draw_cases(list(family()), draw))
 
 
-def test_activations():
-    compare(draw_cases(list(activations()), 0))
+@pytest.mark.parametrize("family", [activations, collages])
+def test_once(family):
+    compare(draw_cases(list(family()), 0))

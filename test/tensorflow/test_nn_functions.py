@@ -52,6 +52,22 @@ def test_formulas():
     )
 
 
+def test_sequences():
+    def sparse_ctc(labels, logits):
+        labels = tf.sparse.from_dense(labels)
+        return nn.ctc_loss(labels, logits, None, [6, 5], blank_index=0)
+
+    labels = np.int32([[1, 2, 2], [3, 1, 0]])
+    compare(
+        {
+            "ctc": Case(sparse_ctc, labels, floats(6, 2, 4)),
+            "collapse": Case(
+                nn.collapse_repeated, labels, np.int32([3, 2]), gradients=False
+            ),
+        }
+    )
+
+
 def test_lookups_and_convolutions():
     def sparse_lookup(table, ids):
         sparse = tf.SparseTensor([[0, 0], [0, 1], [2, 0]], ids, [3, 2])
