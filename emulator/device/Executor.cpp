@@ -5,6 +5,7 @@
 #include "device/Warp.h"
 
 #include <algorithm>
+#include <cfenv>
 #include <utility>
 
 using namespace kiln::emulator;
@@ -17,6 +18,21 @@ static int64_t getBlock(Order order, int64_t turn, int64_t blocks) {
   int64_t odd = blocks / 2;
   return turn < odd ? 2 * (odd - turn) - 1 : 2 * (turn - odd);
 }
+
+namespace {
+/// A GPU knows nothing of how the host's thread rounds or flushes.
+class DefaultArithmetic {
+public:
+  DefaultArithmetic() {
+    std::fegetenv(&saved);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultArithmetic() { std::fesetenv(&saved); }
+
+private:
+  std::fenv_t saved;
+};
+} // namespace
 
 void Executor::run(const Launch &next, uint64_t peers, KernelReport &report) {
   launch = &next;
@@ -45,6 +61,7 @@ void Executor::run(const Launch &next, uint64_t peers, KernelReport &report) {
   }
 
   ++launchCount;
+  DefaultArithmetic arithmetic;
   try {
     for (int64_t turn = 0; turn < next.blocks; ++turn) {
       isReversed = settings.order == Order::Mixed
