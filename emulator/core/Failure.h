@@ -34,7 +34,7 @@ std::string concat(const Parts &...parts) {
 
 template <typename... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(Result result,
-                                                 Parts... parts) {
+                                                 const Parts &...parts) {
   throw Failure{result, concat(parts...)};
 }
 

@@ -107,9 +107,10 @@ int64_t Memory::releaseAll(int gpu) {
 
 const Allocation *Memory::find(Address address) const {
   auto next = allocations.upper_bound(address);
-  if (next == allocations.begin() || !(--next)->second.contains(address, 1))
+  if (next == allocations.begin())
     return nullptr;
-  return &next->second;
+  const Allocation &allocation = std::prev(next)->second;
+  return allocation.contains(address, 1) ? &allocation : nullptr;
 }
 
 const Allocation &Memory::get(Address address, uint64_t bytes,
