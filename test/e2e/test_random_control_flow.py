@@ -217,19 +217,26 @@ class Program:
         )
 
 
-@pytest.mark.parametrize("seed", range(*map(int, SEEDS.split(":"))))
-def test_random_program(seed, tmp_path):
-    path = tmp_path / "model.mlir"
-    path.write_text(Program(seed).text())
+def check_program(path, seed, extra_flags=()):
     feeds = {
         "input0": integers(-99, 99, WIDTH, seed=seed),
         "input1": integers(-99, 99, (seed + 2) % 4, WIDTH, seed=seed),
     }
-    np.savez(tmp_path / "inputs.npz", **feeds)
+    np.savez(path.parent / "inputs.npz", **feeds)
     outputs = [f"output{i}" for i in range(3 + len(VARIABLES))]
     expected, actual = (
         run_kiln(path, feeds, ["--steps", "3", *flags], outputs)
-        for flags in (["--interpret"], ["--keep-dims"] if seed % 3 else [])
+        for flags in (
+            ["--interpret"],
+            [*extra_flags, *["--keep-dims"] * (seed % 3 > 0)],
+        )
     )
     for name in outputs:
         assert_same(actual[name], expected[name], f"{path}: {name}")
+
+
+@pytest.mark.parametrize("seed", range(*map(int, SEEDS.split(":"))))
+def test_random_program(seed, tmp_path):
+    path = tmp_path / "model.mlir"
+    path.write_text(Program(seed).text())
+    check_program(path, seed)
