@@ -58,16 +58,22 @@ SECTIONS = {
     "StateOps.td": ("Variables", ""),
     "GradientOps.td": ("Derivatives", ""),
     "KilnOps.td": ("Checks, and ops that only the last passes make", ""),
+    "WinogradOps.td": ("Winograd convolution", "Only the last passes make these."),
 }
 
 CONSTANT_SYNTAX = "(NUMBER : ELEMENT_TYPE -> type($result) | dense<...> : tensor<...>)"
 
 
 def read_records(llvm: Path) -> Record:
-    command = [llvm / "bin/llvm-tblgen", "--dump-json", "Kiln/IR/KilnOps.td"]
+    command = [llvm / "bin/llvm-tblgen", "--dump-json"]
     command += ["-I", ".", "-I", llvm / "include"]
+    source = "".join(f'include "Kiln/IR/{file}"\n' for file in SECTIONS)
     records: Record = json.loads(
-        subprocess.check_output([str(word) for word in command], cwd=ROOT / "dialects")
+        subprocess.check_output(
+            [str(word) for word in command],
+            input=source.encode(),
+            cwd=ROOT / "dialects",
+        )
     )
     return records
 

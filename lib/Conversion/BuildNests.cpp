@@ -6,6 +6,7 @@
 #include "Kiln/Fusion/StridedView.h"
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Contractions.h"
+#include "Kiln/IR/Winograd.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -217,6 +218,12 @@ Node *NestBuilder::evaluateOp(Operation *op, const ViewPath &path) {
   if (auto conv = dyn_cast<ConvOp>(op))
     return evaluateConv(conv);
 
+  if (isa<WinogradOutputOp>(op)) {
+    Node *node = add(Kind::Tiles, type, op);
+    node->buffer = skipReshapes(op->getOperand(0));
+    return node;
+  }
+
   auto reduce = [&](Combiner combiner, Node *operand) {
     Node *node = add(Kind::Reduction, type, op, operand);
     node->combiner = combiner;
@@ -262,7 +269,7 @@ ViewPath NestBuilder::addReductionLoops(ArrayRef<Dim> parallel,
 
 /// Sets up the loops, and returns the path to them from the result.
 ViewPath NestBuilder::addLoopsOf(Operation *anchor, ArrayRef<Dim> resultShape) {
-  if (!anchor)
+  if (!anchor || isa<WinogradOutputOp>(anchor))
     return addReductionLoops(resultShape, {});
   if (auto dot = dyn_cast<DotOp>(anchor))
     return addReductionLoops(resultShape, getShape(dot.getLhs()).back());
@@ -383,8 +390,9 @@ Nests kiln::buildNests(FusionOp fusion) {
   } else if (auto scatter = result.getDefiningOp<ScatterOp>()) {
     addPiece(nests, scatter.getInput(), {}, whole);
   } else if (!llvm::isa_and_nonnull<ArgSortOp, CumulateOp>(root)) {
-    auto anchor = llvm::find_if(*fusion.getBody(),
-                                llvm::IsaPred<DotOp, ConvOp, PoolOp, ReduceOp>);
+    auto anchor = llvm::find_if(
+        *fusion.getBody(),
+        llvm::IsaPred<DotOp, ConvOp, PoolOp, ReduceOp, WinogradOutputOp>);
     bool hasAnchor = anchor != fusion.getBody()->end();
     if (hasAnchor && storesTransposed(root)) {
       result = root->getOperand(0);

@@ -12,6 +12,7 @@
 #include "Scalar.h"
 
 #include "Kiln/IR/Constants.h"
+#include "Sched/IR/SchedOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -48,6 +49,7 @@ private:
   void findReusableInputs();
 
   Operand createLoad(const Node &node, const Node *reduction);
+  Operand createTiles(const Node &node);
   Operand createEmpty(mlir::Type type, int64_t firstLoop, int64_t endLoop);
   linalg::GenericOp createStage(ArrayRef<Node *> roots, const Node *reduction,
                                 ArrayRef<Operand> outputs);
@@ -137,6 +139,19 @@ Operand LinalgEmitter::createLoad(const Node &node, const Node *reduction) {
         emitScalar(b, getIdentity(reduction->combiner, node.type)));
   if (outputIsWritten)
     readLate.insert(node.buffer);
+  return operand;
+}
+
+Operand LinalgEmitter::createTiles(const Node &node) {
+  auto op = cast<WinogradOutputOp>(node.op);
+  Value tiles =
+      kernel.createView(kernel.getInput(node.buffer),
+                        StridedView::getDense(getShape(op.getInput())));
+  Operand operand = createEmpty(b.getF32Type(), 0, getLoopCount());
+  Value shape = std::exchange(
+      operand.tensor, sched::WinogradOutputOp::create(
+                          b, operand.tensor.getType(), tiles, op.getTile()));
+  shape.getDefiningOp()->erase();
   return operand;
 }
 
@@ -234,11 +249,15 @@ linalg::GenericOp LinalgEmitter::createStage(ArrayRef<Node *> roots,
   SmallVector<Node *> inputNodes;
   SmallVector<Operand> inputs;
   for (Node *node : nodes) {
-    if (node->kind != Kind::Load && !computed.contains(node))
+    if (computed.contains(node))
+      inputs.push_back(computed[node]);
+    else if (node->kind == Kind::Load)
+      inputs.push_back(createLoad(*node, reduction));
+    else if (node->kind == Kind::Tiles)
+      inputs.push_back(createTiles(*node));
+    else
       continue;
     inputNodes.push_back(node);
-    inputs.push_back(computed.contains(node) ? computed[node]
-                                             : createLoad(*node, reduction));
   }
 
   using mlir::utils::IteratorType;

@@ -5,6 +5,8 @@
 
 #include "Nest.h"
 
+#include "Kiln/IR/Winograd.h"
+
 #include "mlir/IR/OwningOpRef.h"
 
 namespace kiln {
@@ -51,6 +53,7 @@ void emitSequentialOp(Kernel &kernel, Operation *op);
 
 /// Fills `kernel` with `op`, which only views surround in its fusion.
 void emitAttention(Kernel &kernel, AttentionOp op);
+void emitWinogradInput(Kernel &kernel, WinogradInputOp op);
 
 } // namespace kiln
 

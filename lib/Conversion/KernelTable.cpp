@@ -55,6 +55,13 @@ LogicalResult KernelTable::emitLaunches(OpBuilder &builder, FusionOp fusion,
     return success();
   }
 
+  if (auto ops = fusion.getBody()->getOps<WinogradInputOp>(); !ops.empty()) {
+    Kernel kernel(fusion.getLoc(), getDType(fusion));
+    emitWinogradInput(kernel, *ops.begin());
+    launch(kernel, "winograd_input");
+    return success();
+  }
+
   // A kernel is named after its most telling op.
   StringRef stem = "copy";
   Operation *sequential = nullptr;

@@ -34,6 +34,7 @@ struct Node {
     Load,        ///< The element of `buffer` at the position.
     Position,    ///< The position itself, as `iota` gives.
     Gather,      ///< As Load, `gatherStride` further for each unit of index.
+    Tiles,       ///< The `winograd_output` op, of `buffer`.
     Leaf,        ///< The `constant` or `size` op.
     Elementwise, ///< The op, on the operands.
     Reduction    ///< The operands' product, combined over the reduction loops.

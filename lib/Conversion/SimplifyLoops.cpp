@@ -15,6 +15,8 @@ static bool hasPosition(const Node &node) {
 static llvm::BitVector findPinnedLoops(const Nest &nest) {
   llvm::BitVector pinned(nest.sizes.size());
   for (const auto &node : nest.nodes) {
+    if (node->kind == Node::Kind::Tiles)
+      pinned.set();
     if (node->panelAxis)
       pinned.set(node->panelAxis->loop);
     for (const PaddedAxis &axis : node->paddedAxes)

@@ -36,6 +36,8 @@ LogicalResult kiln::runPipeline(mlir::ModuleOp module, const Target &target,
     buildGraphRaisingPipeline(passes);
     passes.addPass(createPlace({target.gpu.has_value()}));
     buildGraphLoweringPipeline(passes);
+    if (target.allowsWinograd)
+      passes.addPass(createUseWinograd({target.vectorBytes / 4}));
     passes.addNestedPass<FuncOp>(
         createPrepareContractions({target.triple, target.cpu}));
     passes.addNestedPass<FuncOp>(createCompactScatters());

@@ -14,6 +14,13 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
 
 
+@pytest.fixture(params=["native", "wide"])
+def vectors(request, monkeypatch):
+    """Also tests AVX-512's vectors and tiles, whatever this machine has."""
+    if request.param == "wide":
+        monkeypatch.setenv("KILN_TEST_WIDE_VECTORS", "1")
+
+
 @pytest.fixture(autouse=True)
 def machine(request, monkeypatch):
     """Sets up the case of a test marked with `harness.also_on_the_emulator`."""

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from ir_model import EPSILON, FLOATS, Model, count, signature, size_of, spell
 
 MATH_OPS = ["sqrt", "exp", "expm1", "log", "log1p", "sigmoid", "erf"]
@@ -212,3 +213,19 @@ class Ops(Model):
         return self.emit(
             f"{text} : {signature(*operands)}", query.dtype, shape, 1.0, error
         )
+
+    def attend_to_extremes(self, dtype):
+        """Attention, without and with zero_nan, over scores that are not finite."""
+        bias = np.zeros([8, 150])
+        bias[0] = -np.inf
+        bias[1, :140] = bias[2, 3:] = -np.inf
+        bias[3, 70], bias[4, 70], bias[5, 0] = np.nan, np.inf, np.inf
+        # The lowest number swallows the scores, unless it is f16's.
+        bias[6] = -(2.0**15 if dtype == "f16" else 2.0**127)
+        bias[7, 149] = 6
+        array = self.sample(dtype, [150, 16])
+        array[90, 1], array[10, 2] = np.inf, np.nan
+        query, key = (self.input(dtype, [n, 16]) for n in bias.shape)
+        value = self.input(dtype, array.shape, array)
+        bias = self.input(dtype, bias.shape, bias)
+        return [self.attention(query, key, value, bias, flag) for flag in (False, True)]

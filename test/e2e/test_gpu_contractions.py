@@ -281,20 +281,7 @@ def test_attention_sizes(unit, cases, emulate):
 @each_unit(["f32"], ATTENTION_UNITS)
 def test_attention_to_scores_that_are_not_finite(unit, emulate):
     model = Products(unit)
-    bias = np.zeros([8, 150])
-    bias[0] = -np.inf
-    bias[1, :140] = bias[2, 3:] = -np.inf
-    bias[3, 70], bias[4, 70], bias[5, 0] = np.nan, np.inf, np.inf
-    # The lowest number swallows the scores, unless it is f16's.
-    bias[6] = -(2.0**15 if unit == "f16" else 2.0**127)
-    bias[7, 149] = 6
-    array = model.sample(model.dtype, [150, 16])
-    array[90, 1], array[10, 2] = np.inf, np.nan
-    query, key = (model.input(model.dtype, [n, 16]) for n in bias.shape)
-    value = model.input(model.dtype, array.shape, array)
-    bias = model.input(model.dtype, bias.shape, bias)
-    for zero_nan in False, True:
-        y = model.attention(query, key, value, bias, zero_nan)
+    for y in model.attend_to_extremes(model.dtype):
         error = y.error + EPSILON["f16"] * bool(model.flags)
         model.outputs.append(replace(y, error=error))
     assert len(emulate(model)) == 2

@@ -20,13 +20,6 @@ SEEDS = os.environ.get("KILN_TEST_SEEDS", "0:200" if RUN_ALL else "0:8")
 PARTS = 12
 
 
-@pytest.fixture(params=["native", "wide"])
-def vectors(request, monkeypatch):
-    """Also tests AVX-512's vectors and tiles, whatever this machine has."""
-    if request.param == "wide":
-        monkeypatch.setenv("KILN_TEST_WIDE_VECTORS", "1")
-
-
 def sweep(*choices, size):
     """Runs a test on each part of all combinations, as a model of `size` ops."""
     cases = list(itertools.product(*choices))

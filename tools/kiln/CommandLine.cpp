@@ -256,6 +256,8 @@ static constexpr FlagInfo kFlags[] = {
      "Put the nodes and variables that match on cpu, gpu or gpu:N.", true},
     {Flag::Emulate, kModels, "--emulate", "",
      "Run the GPU kernels on the host, slowly and with checks."},
+    {Flag::NoWinograd, kModels, "--no-winograd", "",
+     "Compute 3x3 convolutions directly: slower, and a little more accurate."},
     {Flag::Precision, kModels, "--precision", "f32|tf32",
      "f32, the default, computes in the model's own types. tf32 lets a GPU "
      "round the operands of f32 matmuls and convolutions for tensor cores."},
@@ -289,7 +291,7 @@ static constexpr FlagInfo kFlags[] = {
 
 /// Words that have a meaning in kiln's design, but no implementation.
 static constexpr StringRef kPlannedCommands[] = {"show"};
-static constexpr StringRef kPlannedFlags[] = {"--calibrate", "--no-winograd"};
+static constexpr StringRef kPlannedFlags[] = {"--calibrate"};
 
 StringRef kiln::getSpelling(Flag flag) {
   return llvm::find_if(kFlags,

@@ -82,6 +82,7 @@ enum class Flag : uint8_t {
   GPU,
   Place,
   Emulate,
+  NoWinograd,
   CPU,
   Triple,
   Precision,

@@ -40,7 +40,8 @@ Error Launcher::readFlags() {
 Error Launcher::openCompiled() {
   SmallVector<Flag> refused = {Flag::MaxDim,    Flag::Shape, Flag::Const,
                                Flag::Weights,   Flag::CPU,   Flag::Triple,
-                               Flag::Interpret, Flag::GPU,   Flag::Place};
+                               Flag::Interpret, Flag::GPU,   Flag::Place,
+                               Flag::NoWinograd};
   llvm::append_range(refused, getModelFlags());
   if (options.samples)
     refused.push_back(Flag::Dim);

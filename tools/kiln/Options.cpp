@@ -149,6 +149,7 @@ Expected<Target> kiln::getTarget(const CommandLine &line) {
       Target::get(line.get(Flag::Triple), line.get(Flag::CPU));
   if (!target)
     return target;
+  target->allowsWinograd = !line.has(Flag::NoWinograd);
   bool allowsTF32 = line.get(Flag::Precision) == "tf32";
   if (line.get(Flag::Target) != "cuda") {
     for (Flag flag : {Flag::GPU, Flag::Place, Flag::Emulate})

@@ -3,6 +3,7 @@
 #include "Kiln/Fusion/FusionPlan.h"
 #include "Kiln/Fusion/Passes.h"
 #include "Kiln/IR/Contractions.h"
+#include "Kiln/IR/Winograd.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -45,7 +46,8 @@ static FusionOp createFusion(OpBuilder &builder, Value root) {
       }
       builder.clone(*op, mapping);
       // Profiles and errors should name the op that does most of the work.
-      if (isa<DotOp, ConvOp, PoolOp, ReduceOp, AttentionOp>(op))
+      if (isa<DotOp, ConvOp, PoolOp, ReduceOp, AttentionOp, WinogradOutputOp>(
+              op))
         fusion->setLoc(op->getLoc());
     }
   }

@@ -16,6 +16,7 @@
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Contractions.h"
 #include "Kiln/IR/Placement.h"
+#include "Kiln/IR/Winograd.h"
 
 #include <deque>
 
@@ -97,7 +98,7 @@ private:
 } // namespace
 
 static bool isWindowOrDot(Operation *op) {
-  return isa<DotOp, ConvOp, PoolOp>(op);
+  return isa<DotOp, ConvOp, PoolOp, WinogradOutputOp>(op);
 }
 
 /// A dot can read its rows under any strides. But each step then takes a cache

@@ -5,6 +5,19 @@
 
 include "mlir/Pass/PassBase.td"
 
+def UseWinograd : Pass<"kiln-use-winograd", "::mlir::ModuleOp"> {
+  let summary = "Does 3x3 convolutions on the CPU with fewer products";
+  let description = [{
+    A convolution with steps of one becomes `winograd_input`, a `dot` for each
+    point of a tile, and `winograd_output`. Larger tiles save more products, but
+    their weights are larger too, so the choice between 4x4, 2x2 and none follows
+    an estimate of both arithmetic and memory traffic.
+  }];
+  let options = [
+    Option<"lanes", "lanes", "int64_t", "16", "The f32 elements in a vector">
+  ];
+}
+
 def PrepareContractions
     : Pass<"kiln-prepare-contractions", "::mlir::func::FuncOp"> {
   let summary = "Lays out the operands of dot and conv for the generators";

@@ -1,4 +1,4 @@
-//===- Contractions.h - What a GPU's contraction kernels take in ----------===//
+//===- Contractions.h - What contraction kernels take in ------------------===//
 
 #ifndef KILN_DIALECTS_KILN_IR_CONTRACTIONS_H
 #define KILN_DIALECTS_KILN_IR_CONTRACTIONS_H
@@ -16,18 +16,26 @@ inline bool isConvertedOnLoad(Operation *op) {
   return llvm::isa_and_nonnull<ConvertOp>(op) && op->hasAttr(kOnLoadAttr);
 }
 
-/// A head's results stay in registers, which hold no more than this.
-inline constexpr int64_t kMaxHeadSize = 256;
+/// A head's results stay in a GPU's registers, or on the CPU's stack.
+inline constexpr int64_t kMaxHeadSize = 256, kMaxHeadSizeOnHost = 128;
 
-/// Whether `op` is an `attention` that a GPU runs as one kernel.
+/// The CPU gives each query a lane. Fewer are better off as matrix-vector
+/// products.
+inline constexpr int64_t kMinQueriesOnHost = 8;
+
+/// Whether `op` is an `attention` that runs as one kernel.
 inline bool isWholeAttention(Operation *op) {
-  auto fits = [](Value operand) {
-    int64_t size = getShape(operand).back().asConstant().value_or(0);
-    return size > 0 && size <= kMaxHeadSize;
-  };
   auto attention = dyn_cast<AttentionOp>(op);
-  return attention && isOnGPU(op) && getDType(attention) != DType::F64 &&
-         fits(attention.getQuery()) && fits(attention.getValue());
+  if (!attention || getDType(attention) == DType::F64)
+    return false;
+  auto fits = [&](Value operand) {
+    int64_t size = getShape(operand).back().asConstant().value_or(0);
+    return size > 0 &&
+           size <= (isOnGPU(op) ? kMaxHeadSize : kMaxHeadSizeOnHost);
+  };
+  Dim queries = getShape(attention).drop_back().back();
+  return fits(attention.getQuery()) && fits(attention.getValue()) &&
+         (isOnGPU(op) || queries.getBounds().high >= kMinQueriesOnHost);
 }
 
 } // namespace kiln

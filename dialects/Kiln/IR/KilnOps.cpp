@@ -2,12 +2,16 @@
 
 #include "Kiln/IR/KilnOps.h"
 
+#include "Kiln/IR/Winograd.h"
+
 using namespace kiln;
 
 #include "Kiln/IR/KilnDialect.cpp.inc"
 
 #define GET_OP_CLASSES
 #include "Kiln/IR/KilnOps.cpp.inc"
+#define GET_OP_CLASSES
+#include "Kiln/IR/WinogradOps.cpp.inc"
 
 void KilnDialect::initialize() {
   registerTypesAndAttributes();
@@ -15,6 +19,7 @@ void KilnDialect::initialize() {
 #define GET_OP_LIST
 #include "Kiln/IR/KilnOps.cpp.inc"
       >();
+  addOperations<WinogradInputOp, WinogradOutputOp>();
 }
 
 StringRef kiln::getNodeName(Location location) {

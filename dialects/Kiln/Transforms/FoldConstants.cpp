@@ -2,6 +2,7 @@
 
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Contractions.h"
+#include "Kiln/IR/Winograd.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Kiln/Transforms/Rewriting.h"
 #include "kiln/Interpreter/Interpreter.h"
@@ -95,7 +96,8 @@ static bool hasSymbolicAttribute(Operation *op) {
 
 static bool isWorthFolding(Operation *op) {
   Value result = op->getResult(0);
-  if (isa<BroadcastOp, UnpackOp>(op) || !hasStaticShape(result))
+  if (isa<BroadcastOp, UnpackOp, WinogradInputOp, WinogradOutputOp>(op) ||
+      !hasStaticShape(result))
     return false;
   // Panels may be mostly padding. They are stored all the same, or they would
   // be made on every call.

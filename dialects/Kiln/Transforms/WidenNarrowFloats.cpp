@@ -23,7 +23,7 @@ static bool computes(Operation *op) {
 
 /// A GPU's contractions read narrow operands as they are.
 static bool readsNarrow(Operation *op) {
-  return (isa<DotOp, ConvOp>(op) && isOnGPU(op)) || isWholeAttention(op);
+  return isOnGPU(op) && (isa<DotOp, ConvOp>(op) || isWholeAttention(op));
 }
 
 static Value widen(OpBuilder &builder, Operation *op) {

@@ -215,6 +215,26 @@ def Sched_AttentionOp : Sched_Op<"attention"> {
   }];
 }
 
+def Sched_WinogradInputOp : Sched_Op<"winograd_input"> {
+  let summary = "The body of a kernel that does a `kiln.winograd_input`";
+  let arguments = (ins Arg<AnyStridedMemRef, "", [MemRead]>:$image,
+                       Arg<AnyStridedMemRef, "", [MemWrite]>:$tiles,
+                       Kiln_Axis:$tile, Index:$top, Index:$left);
+  let assemblyFormat = [{
+    $image `tile` $tile `low` $top `,` $left `into` $tiles attr-dict `:`
+    type($image) `->` type($tiles)
+  }];
+}
+
+def Sched_WinogradOutputOp : Sched_Op<"winograd_output"> {
+  let summary = "A `kiln.winograd_output`, as an operand of its epilogue";
+  let arguments = (ins Arg<AnyStridedMemRef, "", [MemRead]>:$tiles,
+                       Kiln_Axis:$tile);
+  let results = (outs AnyRankedTensor:$image);
+  let assemblyFormat =
+      "$tiles `tile` $tile attr-dict `:` type($tiles) `->` type($image)";
+}
+
 class Sched_RegionOp<string mnemonic> : Sched_Op<mnemonic, [
     NoRegionArguments, NoTerminator, SingleBlock]>;
 

@@ -38,6 +38,9 @@ struct Target {
   int64_t l1Bytes = 32 << 10;
   int64_t l2Bytes = 512 << 10;
 
+  /// Cleared by `--no-winograd`.
+  bool allowsWinograd = true;
+
   /// With `--target cuda`. The rest then describes the host.
   std::optional<GPUTarget> gpu;
 

@@ -8,6 +8,9 @@
 // convolution may span image rows. Each row has its own pointer into A, which
 // for a tap in the padding points at zeros: there is no im2col buffer.
 //
+// A panel of B that is too deep for L2 is taken in slices, and between those
+// the tiles wait on the stack. The order of each sum stays the same.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Generators.h"
@@ -25,6 +28,9 @@ static constexpr int64_t kCacheLine = 64;
 
 /// Work items that a kernel should have at least, so that threads balance.
 static constexpr int64_t kMinItems = 16;
+
+/// The stack that an item's tiles may wait in.
+static constexpr int64_t kMaxWaitingBytes = 52 << 10;
 
 namespace {
 
@@ -44,8 +50,10 @@ private:
     SmallVector<Int> indices;
     SmallVector<Lanes> vectors;
     Value data;
+    /// The part of the run that is being done.
+    Range slice;
   };
-  /// The part of the next panel that a tile prefetches.
+  /// The part of the next slice or panel that a tile prefetches.
   struct Prefetch {
     Value data;
     Int bytesPerStep;
@@ -54,9 +62,11 @@ private:
   void chooseTiles();
   void chooseBlocks();
   void emitItem(ArrayRef<Int> item);
-  void emitPanel(const Panel &panel, Range tiles);
+  void emitSlice(const Panel &panel, Range tiles);
   void emitTile(const Panel &panel, Int firstRow, int64_t rows,
-                Prefetch prefetch);
+                Prefetch prefetch, Value waiting);
+  void storeTile(const Panel &panel, Int firstRow,
+                 ArrayRef<SmallVector<Int>> rowIndices, ValueRange sums);
   Value getRowPointer(ArrayRef<Int> row, Value start, ArrayRef<Int> tap);
   Values emitRun(const Panel &panel, ValueRange rowPointers, Value columns,
                  Prefetch prefetch, ValueRange sums);
@@ -79,6 +89,9 @@ private:
   /// A work item is a block of tiles by one panel.
   Int tilesPerBlock;
   bool prefetches = false;
+  /// The steps in a slice, or 0 if the run is done at once.
+  int64_t sliceDepth = 0;
+  Value waitingTiles;
 };
 
 } // namespace
@@ -136,13 +149,25 @@ void ContractionGenerator::chooseBlocks() {
   // Windows overlap, so a row brings in about one run of A, whatever it reads.
   Int rowBytes = max(n.sizes[runLoop] * elementBytes, kCacheLine);
   Int cached = max(e.target.l2Bytes / 2 / (rowBytes * tallRows), 1);
+  // L2 must also hold two panels. If they are sliced, A streams instead.
+  int64_t stepBytes = panelWidth * elementBytes,
+          unroll = e.target.contractionUnroll;
+  int64_t deepest = e.target.l2Bytes / 4 / stepBytes;
+  if (int64_t steps = depth.asConstant().value_or(0);
+      steps > deepest && runLoop == n.nest.parallelCount && !tileCount.is(1)) {
+    int64_t slices = llvm::divideCeil(steps, deepest / 2);
+    sliceDepth = llvm::alignTo(llvm::divideCeil(steps, slices), unroll);
+    cached = kMaxWaitingBytes / (tallRows * stepBytes);
+  }
   // With few panels, the items must come from the rows.
   Int wanted = min(ceilDiv(kMinItems, max(panelCount, 1)), tileCount / 4);
   Int blocks = max(max(ceilDiv(tileCount, cached), wanted), 1);
   tilesPerBlock = max(ceilDiv(tileCount, blocks), 1);
 
   // A lone tile is bound by memory anyway, and small weights stay in the cache.
-  Int weightBytes = depth * panelCount * (panelWidth * elementBytes);
+  Int weightBytes = depth * panelCount * stepBytes;
+  for (int64_t loop : batchLoops)
+    weightBytes = weightBytes * n.sizes[loop];
   prefetches = b.packedAxis && !tileCount.is(1) &&
                weightBytes.asConstant().value_or(0) > 2 * e.target.l1Bytes;
 }
@@ -181,11 +206,14 @@ Values ContractionGenerator::emitRun(const Panel &panel, ValueRange rowPointers,
   Int length = n.sizes[runLoop];
   int64_t unroll = e.target.contractionUnroll;
   Int whole = length - length % unroll;
-  Values values =
-      e.loop(0, whole, unroll, sums, [&](Int k, ValueRange current) {
+  // With an open number of tiles, there are taken to be at least two.
+  int64_t bytesAhead = unroll * prefetch.bytesPerStep.asConstant().value_or(
+                                    panelWidth * elementBytes / 2);
+  Int end = sliceDepth ? min(panel.slice.end, whole) : whole;
+  Values values = e.loop(
+      panel.slice.begin, end, unroll, sums, [&](Int k, ValueRange current) {
         if (prefetch.data)
-          for (int64_t offset = 0; offset < panelWidth * elementBytes;
-               offset += kCacheLine)
+          for (int64_t offset = 0; offset < bytesAhead; offset += kCacheLine)
             LLVM::Prefetch::create(
                 e,
                 e.advance(prefetch.data, e.getI8Type(),
@@ -193,9 +221,13 @@ Values ContractionGenerator::emitRun(const Panel &panel, ValueRange rowPointers,
                 /*rw=*/0, /*hint=*/2, /*cache=*/1);
         return emitSteps(k, unroll, current);
       });
-  return e.unroll(
-      whole, length, unroll, values,
-      [&](Int k, ValueRange current) { return emitSteps(k, 1, current); });
+  auto emitRest = [&] {
+    return e.unroll(
+        whole, length, unroll, values,
+        [&](Int k, ValueRange current) { return emitSteps(k, 1, current); });
+  };
+  return sliceDepth ? e.when(e.isLess(whole, panel.slice.end), values, emitRest)
+                    : emitRest();
 }
 
 /// The run of A for the output at `row`, which begins at `start` for the first
@@ -235,7 +267,8 @@ static Value hideFromOptimizer(Emitter &e, Value pointer) {
 }
 
 void ContractionGenerator::emitTile(const Panel &panel, Int firstRow,
-                                    int64_t rows, Prefetch prefetch) {
+                                    int64_t rows, Prefetch prefetch,
+                                    Value waiting) {
   bool mayOverhang = !rowCount.asConstant();
   SmallVector<SmallVector<Int>> rowIndices(rows, panel.indices);
   Values starts;
@@ -253,6 +286,13 @@ void ContractionGenerator::emitTile(const Panel &panel, Int firstRow,
   SmallVector<Range> taps = n.getReductionRanges();
   taps.pop_back();
   Values sums(rows * panel.vectors.size(), n.getIdentity(n.nest.reductions[0]));
+  Type vectorType = sums.front().getType();
+  sums = e.when(e.isLess(0, panel.slice.begin), sums, [&] {
+    Values earlier;
+    for (int64_t i : llvm::seq(std::ssize(sums)))
+      earlier.push_back(e.load(vectorType, e.advance(waiting, vectorType, i)));
+    return earlier;
+  });
   sums = n.forEachIndex(
       SmallVector<Int>(n.sizes.size()), n.nest.parallelCount, taps,
       /*maxCopies=*/1, sums, [&](ArrayRef<Int> tap, ValueRange current) {
@@ -268,15 +308,29 @@ void ContractionGenerator::emitTile(const Panel &panel, Int firstRow,
                        ahead, current);
       });
 
-  for (int64_t i : llvm::seq(rows)) {
+  if (!waiting)
+    return storeTile(panel, firstRow, rowIndices, sums);
+  e.when(e.isLess(panel.slice.end, depth), [&] {
+    for (auto [i, sum] : llvm::enumerate(sums))
+      e.store(sum, e.advance(waiting, vectorType, int64_t(i)));
+  });
+  e.when(e.isLess(depth - 1, panel.slice.end),
+         [&] { storeTile(panel, firstRow, rowIndices, sums); });
+}
+
+void ContractionGenerator::storeTile(const Panel &panel, Int firstRow,
+                                     ArrayRef<SmallVector<Int>> rowIndices,
+                                     ValueRange sums) {
+  bool mayOverhang = !rowCount.asConstant();
+  for (int64_t i : llvm::seq(std::ssize(rowIndices))) {
     auto storeRow = [&] {
-      for (auto [j, lanes] : llvm::enumerate(panel.vectors)) {
+      e.interleave(std::ssize(panel.vectors), [&](int64_t j) {
+        Lanes lanes = panel.vectors[j];
         Point point{rowIndices[i], columnLoop, lanes};
-        point.indices[columnLoop] =
-            point.indices[columnLoop] + int64_t(j) * n.width;
+        point.indices[columnLoop] = point.indices[columnLoop] + j * n.width;
         Value sum = sums[i * panel.vectors.size() + j];
         e.when(e.isLess(0, lanes.active), [&] { n.storeResult(point, sum); });
-      }
+      });
     };
     if (mayOverhang && i > 0)
       e.when(e.isLess(firstRow + i, rowCount), storeRow);
@@ -285,25 +339,34 @@ void ContractionGenerator::emitTile(const Panel &panel, Int firstRow,
   }
 }
 
-void ContractionGenerator::emitPanel(const Panel &panel, Range tiles) {
-  // Weights come from memory, so the tiles share out fetching the next panel.
-  auto getPrefetch = [&](Int tile) -> Prefetch {
-    if (!prefetches)
-      return {};
-    Int bytesPerStep = ceilDiv(panelWidth * elementBytes, tilesPerBlock);
-    Int share = (tile - tiles.begin) * depth * bytesPerStep;
-    return {e.advance(panel.data, e.getI8Type(),
-                      depth * (panelWidth * elementBytes) + share),
-            bytesPerStep};
+void ContractionGenerator::emitSlice(const Panel &panel, Range tiles) {
+  int64_t stepBytes = panelWidth * elementBytes;
+  auto emit = [&](Int tile, Int firstRow, int64_t rows) {
+    // Weights come from memory, so the tiles share out fetching what is next.
+    Prefetch prefetch;
+    if (prefetches) {
+      Int end = sliceDepth ? panel.slice.end : depth;
+      Int bytesPerStep = ceilDiv(stepBytes, tilesPerBlock);
+      Int share =
+          (tile - tiles.begin) * (end - panel.slice.begin) - panel.slice.begin;
+      prefetch = {e.advance(panel.data, e.getI8Type(),
+                            end * stepBytes + share * bytesPerStep),
+                  bytesPerStep};
+    }
+    emitTile(panel, firstRow, rows, prefetch,
+             sliceDepth ? e.advance(waitingTiles, e.getI8Type(),
+                                    (tile - tiles.begin) * tallRows *
+                                        (std::ssize(panel.vectors) *
+                                         e.target.vectorBytes))
+                        : nullptr);
   };
-  e.loop(tiles.begin, min(tiles.end, tallTiles), 1, [&](Int tile) {
-    emitTile(panel, tile * tallRows, tallRows, getPrefetch(tile));
-  });
+  e.loop(tiles.begin, min(tiles.end, tallTiles), 1,
+         [&](Int tile) { emit(tile, tile * tallRows, tallRows); });
   if (shortRows == 0 || (tileCount - tallTiles).is(0))
     return;
   e.loop(max(tiles.begin, tallTiles), tiles.end, 1, [&](Int tile) {
-    emitTile(panel, tallTiles * tallRows + (tile - tallTiles) * shortRows,
-             shortRows, getPrefetch(tile));
+    emit(tile, tallTiles * tallRows + (tile - tallTiles) * shortRows,
+         shortRows);
   });
 }
 
@@ -321,8 +384,16 @@ void ContractionGenerator::emitItem(ArrayRef<Int> item) {
     for (int64_t first = 0; first < columns.asConstant().value_or(panelWidth);
          first += n.width)
       panel.vectors.push_back({n.width, min(columns - first, n.width)});
-    emitPanel(panel, tiles);
+    panel.slice = {0, n.sizes[runLoop]};
+    if (sliceDepth == 0)
+      return emitSlice(panel, tiles);
+    e.loop(0, depth, sliceDepth, [&](Int first) {
+      panel.slice = {first, min(first + sliceDepth, depth)};
+      emitSlice(panel, tiles);
+    });
   };
+  if (sliceDepth)
+    waitingTiles = e.allocateBytes(kMaxWaitingBytes);
   Int fullPanels = columnCount / panelWidth, rest = columnCount % panelWidth;
   if (rest.is(0) || fullPanels.is(0))
     return emitColumns(rest.is(0) ? panelWidth : rest);

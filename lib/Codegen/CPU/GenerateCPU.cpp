@@ -24,11 +24,18 @@ static mlir::LLVM::LLVMFuncOp generateKernel(ModuleEmitter &module,
                                              FuncOp kernel) {
   std::optional<LoopNest> nest = LoopNest::read(kernel);
   return KernelEmitter::emit(module, kernel, [&](KernelEmitter &e) {
+    Operation *last = kernel.front().getTerminator()->getPrevNode();
+    if (auto attention = dyn_cast<sched::AttentionOp>(last))
+      return generateAttention(e, attention);
+    if (auto transform = dyn_cast<sched::WinogradInputOp>(last))
+      return generateWinogradInput(e, transform);
     if (!nest)
       return generateScalarLoops(e, kernel);
     NestEmitter n(e, *nest);
     if (isContraction(*nest))
       generateContraction(n);
+    else if (endsWinograd(*nest))
+      generateWinogradOutput(n);
     else if (isWindowed(*nest))
       generateWindows(n);
     else if (reducesRows(*nest))

@@ -4,6 +4,9 @@
 #define KILN_LIB_CODEGEN_CPU_GENERATORS_H
 
 #include "NestEmitter.h"
+#include "View.h"
+
+#include "Sched/IR/SchedOps.h"
 
 namespace kiln::codegen::cpu {
 
@@ -27,6 +30,13 @@ void generateTransposes(NestEmitter &n);
 /// Any nest without padding or panels, with vectors along the last parallel
 /// loop: elementwise kernels, and reductions across rows.
 void generateColumns(NestEmitter &n);
+
+/// The two ends of a Winograd convolution. The second has an epilogue.
+void generateWinogradInput(KernelEmitter &e, sched::WinogradInputOp op);
+bool endsWinograd(const LoopNest &nest);
+void generateWinogradOutput(NestEmitter &n);
+
+void generateAttention(KernelEmitter &e, sched::AttentionOp op);
 
 /// A kernel that is an scf.forall around scalar loops.
 void generateScalarLoops(KernelEmitter &e, mlir::func::FuncOp kernel);

@@ -17,10 +17,32 @@ NestEmitter::NestEmitter(KernelEmitter &e, const LoopNest &nest)
   width = e.target.vectorBytes / (isWide ? 8 : 4);
 }
 
+ArrayRef<WindowAxis> getWindowAxes(const LoopNest &nest) {
+  for (const Stage::Input &input : nest.reductions.front().inputs)
+    if (input.memory && !input.memory->windowAxes.empty())
+      return input.memory->windowAxes;
+  return {};
+}
+
+/// Whether `point` is known to be outside the input of a window.
+static bool isInPadding(const LoopNest &nest, KernelEmitter &e,
+                        const Point &point) {
+  return llvm::any_of(getWindowAxes(nest), [&](const WindowAxis &axis) {
+    Int output = point.indices[axis.outputLoop],
+        tap = point.indices[axis.tapLoop];
+    Int low = e.getSize(axis.low), size = e.getSize(axis.size);
+    if (!output.asConstant() || !tap.asConstant() || !low.asConstant() ||
+        !size.asConstant())
+      return false;
+    int64_t at = *(output * axis.step + tap * axis.dilation - low).asConstant();
+    return at < 0 || at >= *size.asConstant();
+  });
+}
+
 void NestEmitter::computeColumns(ArrayRef<Point> points,
                                  ArrayRef<Range> ranges) {
   // Unrolling a window's taps lets neighbouring points share their loads.
-  int64_t maxCopies = nest.storesEveryPoint ? 1 : 9;
+  int64_t maxCopies = nest.storesEveryPoint ? 1 : kMaxUnrolledTaps;
   auto forEachTap = [&](ValueRange carried, auto visit) {
     return forEachIndex(
         points.front().indices, nest.parallelCount, ranges, maxCopies, carried,
@@ -30,7 +52,8 @@ void NestEmitter::computeColumns(ArrayRef<Point> points,
             Point point = column;
             llvm::copy(indices.drop_front(nest.parallelCount),
                        point.indices.begin() + nest.parallelCount);
-            visit(i, point, next);
+            if (!isInPadding(nest, e, point))
+              visit(i, point, next);
           }
           return next;
         });
@@ -52,8 +75,8 @@ void NestEmitter::computeColumns(ArrayRef<Point> points,
     });
     return;
   }
-  for (auto [point, list] : llvm::zip(points, reduced))
-    storeResult(point, list);
+  e.interleave(std::ssize(points),
+               [&](int64_t i) { storeResult(points[i], reduced[i]); });
 }
 
 Values NestEmitter::forEachVector(ArrayRef<Int> indices, int64_t loop,

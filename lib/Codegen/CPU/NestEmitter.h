@@ -10,6 +10,12 @@
 namespace kiln::codegen::cpu {
 
 /// Covers the loops of a nest with native vectors.
+/// `computeColumns` unrolls a window up to this many taps.
+inline constexpr int64_t kMaxUnrolledTaps = 9;
+
+/// The padded axes that the first reduction of `nest` slides along.
+ArrayRef<WindowAxis> getWindowAxes(const LoopNest &nest);
+
 class NestEmitter : public StageEmitter {
 public:
   NestEmitter(KernelEmitter &e, const LoopNest &nest);
@@ -20,7 +26,7 @@ public:
 
   /// Computes and stores the output at `points`, whose lanes run along a
   /// parallel loop. The reduction loops run over `ranges`, once for all the
-  /// points.
+  /// points. An unrolled tap that is known to be in the padding is left out.
   void computeColumns(ArrayRef<Point> points, ArrayRef<Range> ranges);
 
   /// Covers `range` of `loop` with vectors: `count` at a time while there are

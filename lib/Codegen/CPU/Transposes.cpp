@@ -49,25 +49,6 @@ static std::optional<int64_t> findCrossLoop(const NestEmitter &n) {
 
 bool transposes(const NestEmitter &n) { return findCrossLoop(n).has_value(); }
 
-/// Swaps the off-diagonal halves of ever smaller squares.
-static void transposeBlock(Emitter &e, Values &rows) {
-  int64_t width = std::ssize(rows);
-  for (int64_t half = width / 2; half >= 1; half /= 2) {
-    SmallVector<int64_t> upper, lower;
-    for (int64_t lane : llvm::seq(width)) {
-      upper.push_back(lane & half ? width + lane - half : lane);
-      lower.push_back(upper.back() + half);
-    }
-    for (int64_t row : llvm::seq(width)) {
-      if (row & half)
-        continue;
-      Value first = rows[row], second = rows[row + half];
-      rows[row] = vector::ShuffleOp::create(e, first, second, upper);
-      rows[row + half] = vector::ShuffleOp::create(e, first, second, lower);
-    }
-  }
-}
-
 static void emitBlock(NestEmitter &n, const Point &corner, int64_t across) {
   int64_t along = *corner.vectorLoop;
   ArrayRef<Stage::Input> inputs = n.nest.result.inputs;

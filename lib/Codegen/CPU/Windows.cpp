@@ -1,9 +1,9 @@
 //===- Windows.cpp - Pooling and depthwise convolution --------------------===//
 //
 // Vectors run along the channels. Padding is never read: each reduction loop is
-// cut to the taps that lie inside the input. Away from the left and right
-// edges, neighbouring outputs have the same taps, so they are computed together
-// and share their loads.
+// cut to the taps that lie inside the input. Neighbouring outputs are computed
+// together and share their loads. At the left and right edges their taps
+// differ, so there that takes sizes which are known.
 //
 //===----------------------------------------------------------------------===//
 
@@ -13,21 +13,14 @@
 
 namespace kiln::codegen::cpu {
 
-/// The vectors that are computed together.
-static constexpr int64_t kTileSize = 4;
+/// The vectors that are computed together where sizes are open.
+static constexpr int64_t kSmallTile = 4;
 
 /// The outputs along the last spatial axis in a work item.
 static constexpr int64_t kOutputsPerItem = 256;
 
 /// Without padding, more taps than this are just a reduction.
 static constexpr int64_t kMaxTaps = 64;
-
-static ArrayRef<WindowAxis> getWindowAxes(const LoopNest &nest) {
-  for (const Stage::Input &input : nest.reductions.front().inputs)
-    if (input.memory && !input.memory->windowAxes.empty())
-      return input.memory->windowAxes;
-  return {};
-}
 
 bool isWindowed(const LoopNest &nest) {
   if (nest.reductions.size() != 1 || nest.parallelCount < 2)
@@ -56,41 +49,91 @@ static Range getInterior(NestEmitter &n, const WindowAxis &axis) {
           ceilDiv(max(low + n.e.getSize(axis.size) - reach, 0), axis.step)};
 }
 
+/// The most outputs that are computed together. Their inputs need registers
+/// too.
+static int64_t getTileSize(NestEmitter &n) {
+  return n.e.target.vectorRegisters / 4;
+}
+
+/// Whether a row is one item, and each tap of each output is known to be inside
+/// the input or not, with few outputs at the edges.
+static bool isRowKnown(NestEmitter &n, const WindowAxis *sliding,
+                       Range interior) {
+  auto isAtMost = [](Int number, int64_t limit) {
+    return number.asConstant().value_or(INT64_MAX) <= limit;
+  };
+  Int outputs = n.sizes[n.nest.parallelCount - 2];
+  if (!isAtMost(outputs, kOutputsPerItem) || outputs.is(0))
+    return false;
+  return !sliding ||
+         (isAtMost(product(ArrayRef(n.sizes).drop_front(sliding->tapLoop)),
+                   kMaxUnrolledTaps) &&
+          isAtMost(interior.begin, getTileSize(n)) &&
+          isAtMost(outputs - interior.end, getTileSize(n)));
+}
+
+/// Computes `count` neighbouring outputs from `first` on, in all channels.
+static void generateTile(NestEmitter &n, ArrayRef<Int> indices, Int first,
+                         int64_t count, ArrayRef<Range> taps) {
+  int64_t channelLoop = n.nest.parallelCount - 1;
+  n.forEachVector(indices, channelLoop, {0, n.sizes[channelLoop]}, 1, {},
+                  [&](ArrayRef<Point> vector, ValueRange) {
+                    SmallVector<Point> points(count, vector.front());
+                    for (auto [i, point] : llvm::enumerate(points))
+                      point.indices[channelLoop - 1] = first + int64_t(i);
+                    n.computeColumns(points, taps);
+                    return Values();
+                  });
+}
+
+/// A row whose sizes are known. The tiles at its edges are emitted apart, each
+/// with just the taps that it has.
+static void generateKnownRow(NestEmitter &n, ArrayRef<Int> indices,
+                             int64_t outputs, Range interior,
+                             ArrayRef<Range> taps) {
+  int64_t tiles = llvm::divideCeil(outputs, getTileSize(n));
+  int64_t size = llvm::divideCeil(outputs, tiles);
+  int64_t interiorEnd = std::min(*interior.end.asConstant(), outputs);
+  for (int64_t first = 0; first < outputs;) {
+    if (first < *interior.begin.asConstant() || first + size > interiorEnd) {
+      generateTile(n, indices, first, std::min(size, outputs - first), taps);
+      first += size;
+      continue;
+    }
+    int64_t end = first + (interiorEnd - first) / size * size;
+    n.e.loop(first, end, size,
+             [&](Int at) { generateTile(n, indices, at, size, taps); });
+    first = end;
+  }
+}
+
 static void generateItem(NestEmitter &n, ArrayRef<Int> item) {
   KernelEmitter &e = n.e;
   int64_t channelLoop = n.nest.parallelCount - 1, outputLoop = channelLoop - 1;
-  Range channels = {0, n.sizes[channelLoop]};
   SmallVector<Int> indices(item);
   indices.resize(n.sizes.size());
 
-  Int begin = item.back() * kOutputsPerItem;
-  Int end = min(begin + kOutputsPerItem, n.sizes[outputLoop]);
-  Range interior = {begin, end};
+  Int outputs = n.sizes[outputLoop];
+  Range interior = {0, outputs};
   SmallVector<Range> taps = n.getReductionRanges();
   const WindowAxis *sliding = nullptr;
   for (const WindowAxis &axis : getWindowAxes(n.nest)) {
-    if (axis.outputLoop != outputLoop) {
+    if (axis.outputLoop == outputLoop)
+      interior = getInterior(n, *(sliding = &axis));
+    else
       taps[axis.tapLoop - n.nest.parallelCount] =
           getValidTaps(n, axis, item[axis.outputLoop]);
-      continue;
-    }
-    sliding = &axis;
-    Range whole = getInterior(n, axis);
-    interior.begin = min(max(whole.begin, begin), end);
-    interior.end = max(min(whole.end, end), interior.begin);
   }
-  Int tiled = (interior.end - interior.begin) / kTileSize * kTileSize;
+  if (isRowKnown(n, sliding, interior))
+    return generateKnownRow(n, indices, *outputs.asConstant(), interior, taps);
 
-  e.loop(interior.begin, interior.begin + tiled, kTileSize, [&](Int first) {
-    n.forEachVector(indices, channelLoop, channels, 1, {},
-                    [&](ArrayRef<Point> vector, ValueRange) {
-                      SmallVector<Point> points(kTileSize, vector.front());
-                      for (auto [i, point] : llvm::enumerate(points))
-                        point.indices[outputLoop] = first + int64_t(i);
-                      n.computeColumns(points, taps);
-                      return Values();
-                    });
-  });
+  Int begin = item.back() * kOutputsPerItem;
+  Int end = min(begin + kOutputsPerItem, outputs);
+  interior.begin = min(max(interior.begin, begin), end);
+  interior.end = max(min(interior.end, end), interior.begin);
+  Int tiled = (interior.end - interior.begin) / kSmallTile * kSmallTile;
+  e.loop(interior.begin, interior.begin + tiled, kSmallTile,
+         [&](Int first) { generateTile(n, indices, first, kSmallTile, taps); });
 
   // The outputs on both sides of those, one at a time.
   e.loop(begin, end - tiled, 1, [&](Int index) {
@@ -100,8 +143,8 @@ static void generateItem(NestEmitter &n, ArrayRef<Int> item) {
     if (sliding)
       taps[sliding->tapLoop - n.nest.parallelCount] =
           getValidTaps(n, *sliding, output);
-    n.forEachVector(indices, channelLoop, channels, kTileSize, {},
-                    [&](ArrayRef<Point> points, ValueRange) {
+    n.forEachVector(indices, channelLoop, {0, n.sizes[channelLoop]}, kSmallTile,
+                    {}, [&](ArrayRef<Point> points, ValueRange) {
                       n.computeColumns(points, taps);
                       return Values();
                     });

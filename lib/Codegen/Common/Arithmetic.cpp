@@ -174,6 +174,29 @@ static Value emitExtremum(Formula f, CmpFPredicate wins, Value x, Value y) {
   return f.select(f.isNaN(x), x, result);
 }
 
+/// e^x is 2^n e^r, where r = x - n ln 2 is small. Results that would be
+/// subnormal are zero, since some CPUs take long over those.
+Value emitExp(Emitter &e, Value x) {
+  Formula f(e, x);
+  // Adding this rounds to a whole number, and leaves it in the lowest bits.
+  constexpr double kRounder = 0x1.8p23;
+  Value rounded = f.fma(x, f.like(x, std::numbers::log2e), f.like(x, kRounder));
+  Value n = f.apply<SubFOp>(rounded, kRounder), r = x;
+  // The first part is so short that its product with n is exact.
+  for (double part : {0.693359375, std::numbers::ln2 - 0.693359375})
+    r = f.fma(n, f.like(x, -part), r);
+  Value power = f.polynomial(r, {0.00138144668, 0.00836878042, 0.0416683942,
+                                 0.166665201, 0.499999934, 1, 1});
+  Value result = f.bitcast(
+      f.f32, f.apply<AddIOp>(f.bitcast(f.i32, power),
+                             f.apply<ShLIOp>(f.bitcast(f.i32, rounded), 23)));
+  result =
+      f.select(f.test(x, CmpFPredicate::OGE, -87.33654), result, f.like(x, 0));
+  // The sum is infinity, or NaN if x is.
+  return f.select(f.test(x, CmpFPredicate::UGT, 88.72283),
+                  f.apply<AddFOp>(x, HUGE_VAL), result);
+}
+
 /// An odd rational function. Past the limit, erf rounds to 1.
 static Value emitErf(Formula f, Value x) {
   constexpr double kLimit = 3.832506856900711;
@@ -280,8 +303,10 @@ static Value emitFunction(Formula f, Operation *op, ValueRange operands) {
   if (isa<AbsFOp, AbsIOp, SqrtOp, FloorOp, CeilOp, RoundEvenOp>(op))
     return nullptr;
   if (op->getResult(0).getType().isF32()) {
-    if (isa<ExpOp, ExpM1Op, Log1pOp, TanhOp>(op))
+    if (isa<ExpM1Op, Log1pOp, TanhOp>(op))
       return nullptr;
+    if (isa<ExpOp>(op))
+      return emitExp(f.e, operands[0]);
     if (isa<ErfOp>(op))
       return emitErf(f, operands[0]);
     if (isa<LogOp>(op))

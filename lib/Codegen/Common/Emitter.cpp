@@ -333,6 +333,19 @@ void Emitter::choose(Value condition, function_ref<void()> onTrue,
   onFalse();
 }
 
+void Emitter::interleave(int64_t count, function_ref<void(int64_t)> emit) {
+  std::vector<Block> pieces(count);
+  for (auto [index, piece] : llvm::enumerate(pieces)) {
+    InsertionGuard guard(*this);
+    setInsertionPointToEnd(&piece);
+    emit(int64_t(index));
+  }
+  while (llvm::any_of(pieces, [](Block &piece) { return !piece.empty(); }))
+    for (Block &piece : pieces)
+      if (!piece.empty())
+        piece.front().moveBefore(getInsertionBlock(), getInsertionPoint());
+}
+
 Type Emitter::getPointerType() { return getType<LLVM::LLVMPointerType>(); }
 
 Value Emitter::advance(Value pointer, Type type, Int index) {
@@ -373,6 +386,12 @@ Value Emitter::allocateFields(int64_t count) {
   InsertionGuard guard(*this);
   setInsertionPointAfterValue(size);
   return LLVM::AllocaOp::create(*this, getPointerType(), getI64Type(), size, 8);
+}
+
+Value Emitter::allocateBytes(int64_t bytes) {
+  Value memory = allocateFields(llvm::divideCeil(bytes, 8));
+  memory.getDefiningOp<LLVM::AllocaOp>().setAlignment(64);
+  return memory;
 }
 
 Value Emitter::callService(size_t offset, Type result, ValueRange arguments) {

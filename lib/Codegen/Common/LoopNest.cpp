@@ -105,6 +105,8 @@ static Stage readStage(linalg::GenericOp op, ArrayRef<linalg::GenericOp> all,
         input.reduction = llvm::find(all, earlier) - all.begin();
       else
         input.memory = nest.output;
+    } else if (!source.getDefiningOp<tensor::EmptyOp>()) {
+      input.producer = source.getDefiningOp();
     }
   }
   return stage;

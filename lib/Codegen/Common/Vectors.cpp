@@ -158,4 +158,30 @@ Value reduceLanes(Emitter &e, Value vector,
   return vector::ExtractOp::create(e, vector, 0);
 }
 
+/// Swaps the off-diagonal halves of ever smaller squares.
+void transposeBlock(Emitter &e, Values &rows) {
+  int64_t width = std::ssize(rows);
+  for (int64_t half = width / 2; half >= 1; half /= 2) {
+    SmallVector<int64_t> upper, lower;
+    for (int64_t lane : llvm::seq(width)) {
+      upper.push_back(lane & half ? width + lane - half : lane);
+      lower.push_back(upper.back() + half);
+    }
+    for (int64_t row : llvm::seq(width)) {
+      if (row & half)
+        continue;
+      Value first = rows[row], second = rows[row + half];
+      rows[row] = vector::ShuffleOp::create(e, first, second, upper);
+      rows[row + half] = vector::ShuffleOp::create(e, first, second, lower);
+    }
+  }
+}
+
+void forEachLanes(Emitter &e, Int count, int64_t width,
+                  function_ref<void(Int first, Lanes)> body) {
+  Int rest = count % width, whole = count - rest;
+  e.loop(0, whole, width, [&](Int first) { body(first, {width, width}); });
+  e.when(e.isLess(0, rest), [&] { body(whole, {width, rest}); });
+}
+
 } // namespace kiln::codegen

@@ -16,6 +16,9 @@ Value emitConstant(Emitter &e, mlir::TypedAttr value);
 /// or all vectors of one width.
 Value emitArithmetic(Emitter &e, mlir::Operation *op, ValueRange operands);
 
+/// e^x, for an f32 scalar or vector.
+Value emitExp(Emitter &e, Value x);
+
 } // namespace kiln::codegen
 
 #endif // KILN_CODEGEN_COMMON_ARITHMETIC_H

@@ -155,6 +155,11 @@ public:
   void choose(Value condition, function_ref<void()> onTrue,
               function_ref<void()> onFalse);
 
+  /// Emits `count` independent pieces of code with their ops taking turns. A
+  /// CPU looks too short a way ahead to overlap long chains that come one by
+  /// one.
+  void interleave(int64_t count, function_ref<void(int64_t)> emit);
+
   Type getPointerType();
   /// `pointer + index`, in elements of `type`.
   Value advance(Value pointer, Type type, Int index);
@@ -167,6 +172,8 @@ public:
   void storeField(Value value, Value array, int64_t index);
   /// Stack space for `count` 8-byte fields, made once on entry.
   Value allocateFields(int64_t count);
+  /// The same for `bytes`, which start on a cache line.
+  Value allocateBytes(int64_t bytes);
 
   /// Calls the runtime function at `offset` in `kiln_abi_services`. The first
   /// argument is the context.

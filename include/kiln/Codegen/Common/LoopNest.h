@@ -44,10 +44,11 @@ struct Access {
 /// One linalg.generic.
 struct Stage {
   /// An argument of the body: an element in memory, the result of an earlier
-  /// reduction, or neither if it is unused.
+  /// reduction or of another op, or none of these if it is unused.
   struct Input {
     std::optional<Access> memory;
     std::optional<int64_t> reduction;
+    mlir::Operation *producer = nullptr;
   };
   mlir::Block *body = nullptr;
   SmallVector<Input, 2> inputs;

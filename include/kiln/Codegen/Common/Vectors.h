@@ -47,6 +47,13 @@ Value gatherLanes(Emitter &e, Type type, Value pointer, Value positions,
 Value reduceLanes(Emitter &e, Value vector,
                   function_ref<Value(Value, Value)> combine);
 
+/// Transposes as many vectors as each has lanes.
+void transposeBlock(Emitter &e, Values &rows);
+
+/// Covers `[0, count)` with full vectors, and then a partial one.
+void forEachLanes(Emitter &e, Int count, int64_t width,
+                  function_ref<void(Int first, Lanes)> body);
+
 } // namespace kiln::codegen
 
 #endif // KILN_CODEGEN_COMMON_VECTORS_H
