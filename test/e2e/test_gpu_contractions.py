@@ -287,6 +287,12 @@ def test_attention_to_scores_that_are_not_finite(unit, emulate):
     assert len(emulate(model)) == 2
 
 
+def test_long_narrow_attention_has_more_queries_in_a_block(emulate):
+    model = Products("f16")
+    model.attend([1, 2, [150], [70], 64, 48])
+    assert [name.split("ma_")[1] for name in emulate(model)] == ["128x64"]
+
+
 def test_attention_with_larger_heads_is_decomposed(emulate):
     model = Products("f16")
     model.attend([1, 2, 9, 20, 264, 8], "full")

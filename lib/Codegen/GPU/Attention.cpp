@@ -46,7 +46,8 @@ struct AttentionPlan {
     return unit.getTile(getPaddedWidth(), keys, false);
   }
   SharedTile getWeightTile() const {
-    SharedTile tile = unit.getTile(keepsWeights() ? 0 : getQueries(), keys, true);
+    SharedTile tile =
+        unit.getTile(keepsWeights() ? 0 : getQueries(), keys, true);
     // With FMA a row's threads write 32 bytes together, and read the same ones.
     if (!unit.usesTensorCores)
       tile.unit *= 2;
