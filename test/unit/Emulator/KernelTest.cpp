@@ -195,31 +195,31 @@ TEST_F(Kernels, AnAsyncCopyLandsAtItsWait) {
 TEST_F(Kernels, CountsBankConflicts) {
   struct Case {
     const char *type;
-    int stride, conflicts;
+    int alignment, stride, conflicts;
   };
-  for (auto [type, stride, conflicts] : {
-           Case{"i32", 0, 0}, // One word goes to all.
-           {"i32", 1, 0},
-           {"i32", 2, 1},   // 16 banks with two words each.
-           {"i32", 32, 31}, // One bank.
-           {"i32", 33, 0},
-           {"i16", 1, 0},
-           {"i64", 1, 0},
-           {"i64", 2, 2}, // Two passes for each half of the warp.
-           {"<4 x i32>", 1, 0},
-           {"<4 x i32>", 8, 28}, // Eight for each quarter.
-           {"<8 x i32>", 1, 8},  // Two loads, each with two for each quarter.
+  for (auto [type, alignment, stride, conflicts] : {
+           Case{"i32", 4, 0, 0}, // One word goes to all.
+           {"i32", 4, 1, 0},
+           {"i32", 4, 2, 1},   // 16 banks with two words each.
+           {"i32", 4, 32, 31}, // One bank.
+           {"i32", 4, 33, 0},
+           {"i16", 2, 1, 0},
+           {"i64", 8, 1, 0},
+           {"i64", 8, 2, 2}, // Two passes for each half of the warp.
+           {"<4 x i32>", 16, 1, 0},
+           {"<4 x i32>", 16, 8, 28}, // Eight for each quarter.
+           {"<8 x i32>", 16, 1,
+            8}, // Two loads, each with two for each quarter.
        }) {
     start({{"COUNTERS", "1"}});
-    EXPECT_OK(run(
-        load(formatv(R"(
+    EXPECT_OK(run(load(formatv(R"(
       %i = mul i32 %t, {1}
       %at = getelementptr {0}, ptr addrspace(3) @dynamic, i32 %i
       %v = load {0}, ptr addrspace(3) %at, align {2})",
-                     type, stride, *type == '<' ? 16 : std::atoi(type + 1) / 8)
-                 .str(),
-             kShared),
-        {3, 32, 8192}, 0));
+                               type, stride, alignment)
+                           .str(),
+                       kShared),
+                  {3, 32, 8192}, 0));
     EXPECT_EQ(getReported("kernels/k/sites/0/bank_conflicts"), 3 * conflicts)
         << type << " " << stride;
   }

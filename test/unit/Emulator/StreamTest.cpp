@@ -140,11 +140,12 @@ TEST_F(Streams, NodesWithNoEdgeRunInReverse) {
   void *arguments[] = {&word, &word};
   KernelParameters kernel{function, {1, 1, 1}, {1, 1, 1},
                           0,        arguments, nullptr};
-  CopyParameters copy{{}, {}, 4, 1, 1};
-  copy.source.type = MemoryType::Device;
-  copy.source.device = word;
-  copy.target.type = MemoryType::Host;
-  copy.target.host = &seen;
+  CopyParameters copy{
+      {0, 0, 0, 0, MemoryType::Device, nullptr, word, nullptr, nullptr, 0, 0},
+      {0, 0, 0, 0, MemoryType::Host, &seen, 0, nullptr, nullptr, 0, 0},
+      4,
+      1,
+      1};
   for (size_t edges : {0, 1}) {
     set(first, 0);
     NodeHandle writer{}, reader{};
