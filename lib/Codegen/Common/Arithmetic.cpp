@@ -327,7 +327,8 @@ Value emitArithmetic(Emitter &e, Operation *op, ValueRange operands) {
     return widenFloat(f, x, from.isBF16());
   if (isa<TruncFOp>(op) && to != getMachineType(to))
     return narrowFloat(f, x, to.isBF16());
-  if (isa<MaximumFOp, MinimumFOp>(op))
+  // A GPU does these in one instruction.
+  if (isa<MaximumFOp, MinimumFOp>(op) && !(e.isOnGPU() && to.isF32()))
     return emitExtremum(
         f, isa<MaximumFOp>(op) ? CmpFPredicate::OGT : CmpFPredicate::OLT, x,
         operands[1]);
