@@ -29,6 +29,9 @@ static constexpr int64_t kCacheLine = 64;
 /// Work items that a kernel should have at least, so that threads balance.
 static constexpr int64_t kMinItems = 16;
 
+/// A tile of fewer steps is done before a prefetch could be.
+static constexpr int64_t kMinDepthToPrefetch = 32;
+
 /// The stack that an item's tiles may wait in.
 static constexpr int64_t kMaxWaitingBytes = 52 << 10;
 
@@ -65,6 +68,8 @@ private:
   void emitSlice(const Panel &panel, Range tiles);
   void emitTile(const Panel &panel, Int firstRow, int64_t rows,
                 Prefetch prefetch, Value waiting);
+  void prefetchEpilogue(const Panel &panel,
+                        ArrayRef<SmallVector<Int>> rowIndices);
   void storeTile(const Panel &panel, Int firstRow,
                  ArrayRef<SmallVector<Int>> rowIndices, ValueRange sums);
   Value getRowPointer(ArrayRef<Int> row, Value start, ArrayRef<Int> tap);
@@ -172,6 +177,12 @@ void ContractionGenerator::chooseBlocks() {
                weightBytes.asConstant().value_or(0) > 2 * e.target.l1Bytes;
 }
 
+/// Brings the line at `offset` bytes from `pointer` into L2.
+static void emitPrefetch(Emitter &e, Value pointer, Int offset) {
+  LLVM::Prefetch::create(e, e.advance(pointer, e.getI8Type(), offset), /*rw=*/0,
+                         /*hint=*/2, /*cache=*/1);
+}
+
 Values ContractionGenerator::emitRun(const Panel &panel, ValueRange rowPointers,
                                      Value columns, Prefetch prefetch,
                                      ValueRange sums) {
@@ -214,11 +225,7 @@ Values ContractionGenerator::emitRun(const Panel &panel, ValueRange rowPointers,
       panel.slice.begin, end, unroll, sums, [&](Int k, ValueRange current) {
         if (prefetch.data)
           for (int64_t offset = 0; offset < bytesAhead; offset += kCacheLine)
-            LLVM::Prefetch::create(
-                e,
-                e.advance(prefetch.data, e.getI8Type(),
-                          k * prefetch.bytesPerStep + offset),
-                /*rw=*/0, /*hint=*/2, /*cache=*/1);
+            emitPrefetch(e, prefetch.data, k * prefetch.bytesPerStep + offset);
         return emitSteps(k, unroll, current);
       });
   auto emitRest = [&] {
@@ -266,6 +273,30 @@ static Value hideFromOptimizer(Emitter &e, Value pointer) {
       .getRes();
 }
 
+/// A tile's rows are too short for the CPU to see a stream in them. What the
+/// epilogue reads and writes can arrive while the sums are made.
+void ContractionGenerator::prefetchEpilogue(
+    const Panel &panel, ArrayRef<SmallVector<Int>> rowIndices) {
+  Int bytes = rowCount * columnCount * elementBytes;
+  if (depth.asConstant().value_or(INT64_MAX) < kMinDepthToPrefetch ||
+      bytes.asConstant().value_or(INT64_MAX) < e.target.l2Bytes / 4)
+    return;
+  SmallVector<const Access *> accesses = {&n.nest.output};
+  for (const Stage::Input &input : n.nest.result.inputs)
+    if (input.memory && !rowLoops.empty() &&
+        input.memory->dependsOn(rowLoops.back()))
+      accesses.push_back(&*input.memory);
+  for (const Access *access : accesses) {
+    if (!access->isContiguousAlong(columnLoop))
+      continue;
+    int64_t rowBytes = std::ssize(panel.vectors) * n.width *
+                       access->getElementType().getIntOrFloatBitWidth() / 8;
+    for (ArrayRef<Int> indices : rowIndices)
+      for (int64_t offset = 0; offset < rowBytes; offset += kCacheLine)
+        emitPrefetch(e, n.getAddress(*access, indices), offset);
+  }
+}
+
 void ContractionGenerator::emitTile(const Panel &panel, Int firstRow,
                                     int64_t rows, Prefetch prefetch,
                                     Value waiting) {
@@ -283,6 +314,7 @@ void ContractionGenerator::emitTile(const Panel &panel, Int firstRow,
       starts.back() = hideFromOptimizer(e, starts.back());
   }
 
+  prefetchEpilogue(panel, rowIndices);
   SmallVector<Range> taps = n.getReductionRanges();
   taps.pop_back();
   Values sums(rows * panel.vectors.size(), n.getIdentity(n.nest.reductions[0]));
