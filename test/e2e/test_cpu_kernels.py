@@ -1,4 +1,4 @@
-"""The CPU's special paths: Winograd, sliced panels, known rows and attention."""
+"""The CPU generators' paths for Winograd, attention and particular shapes."""
 
 from dataclasses import replace
 
@@ -113,6 +113,17 @@ def test_row_sizes(cases, tmp_path):
         else:
             w = model.weight("f32", [channels, *window.taps, 1, 1])
             model.outputs.append(model.math("sigmoid", model.conv(x, w, window)))
+    model.check(tmp_path)
+
+
+@sweep([2, 3, 4], [1, 16, 37, 600], ["f32", "f64", "f16", "i8", "i1"], size=12)
+def test_planes_to_pixels(cases, tmp_path):
+    model = Ops(seed=7)
+    for channels, width, dtype in cases:
+        x = model.input(dtype, [2, channels, model.symbol(width)])
+        y = model.transpose(x, [0, 2, 1])
+        fill = model.input(dtype, [])
+        model.outputs += [y, model.pad(y, fill, [0, 1, 0], [1, 2, 0])]
     model.check(tmp_path)
 
 

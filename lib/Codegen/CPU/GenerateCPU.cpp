@@ -42,6 +42,8 @@ static mlir::LLVM::LLVMFuncOp generateKernel(ModuleEmitter &module,
       generateRows(n);
     else if (transposes(n))
       generateTransposes(n);
+    else if (interleaves(n))
+      generateInterleaves(n);
     else
       generateColumns(n);
   });

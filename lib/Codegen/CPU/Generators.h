@@ -27,6 +27,10 @@ void generateRows(NestEmitter &n);
 bool transposes(const NestEmitter &n);
 void generateTransposes(NestEmitter &n);
 
+/// An elementwise kernel that reads planes, and writes pixels of few channels.
+bool interleaves(const NestEmitter &n);
+void generateInterleaves(NestEmitter &n);
+
 /// Any nest without padding or panels, with vectors along the last parallel
 /// loop: elementwise kernels, and reductions across rows.
 void generateColumns(NestEmitter &n);
