@@ -293,6 +293,12 @@ def test_long_narrow_attention_has_more_queries_in_a_block(emulate):
     assert [name.split("ma_")[1] for name in emulate(model)] == ["128x64"]
 
 
+def test_one_warp_copies_rows_of_an_odd_length(emulate):
+    model = Products("f16")
+    model.attend([1, 1, 16, [6], 4, 33])
+    assert [name.split("ma_")[1] for name in emulate(model)] == ["16x64"]
+
+
 def test_attention_with_larger_heads_is_decomposed(emulate):
     model = Products("f16")
     model.attend([1, 2, 9, 20, 264, 8], "full")

@@ -210,8 +210,9 @@ void TileCopier::copyChunks(ArrayRef<Chunk> chunks, Value target) {
 void TileCopier::copy(Int firstMoving, Value target) {
   // Neighbouring threads cover a line, or more if there are few rows.
   int64_t threads = e.config.threads, perRow = tile.columns / chunkElements;
-  int64_t along = int64_t(llvm::MinAlign(
-      perRow, std::max(kLineBytes / chunkBytes, threads / tile.rows)));
+  int64_t wanted = std::max(kLineBytes / chunkBytes, threads / tile.rows);
+  // A line may have more chunks than a small block has threads.
+  int64_t along = int64_t(llvm::MinAlign(perRow | threads, wanted));
   int64_t across = threads / along, columnStep = along * chunkElements;
   Coordinate row = e.getThread() / along;
   Coordinate column = e.getThread() % along * chunkElements;
