@@ -10,15 +10,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "AttentionPlan.h"
 #include "Generators.h"
-#include "Multiplier.h"
-#include "TileCopier.h"
 
 #include "kiln/Codegen/Common/Arithmetic.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 #include <numbers>
 
@@ -27,51 +25,7 @@ using mlir::math::FmaOp;
 
 namespace kiln::codegen::cuda {
 
-static constexpr int64_t kGranule = MultiplyUnit::kGranule;
-
 namespace {
-
-struct AttentionPlan {
-  AttentionPlan(Launcher &l, sched::AttentionOp op);
-
-  /// Narrow weights go from one product to the next in registers.
-  bool keepsWeights() const { return getBytes(unit.type) == 2; }
-  int64_t getQueries() const { return warps * queriesPerWarp; }
-  int64_t getPaddedWidth() const { return llvm::alignTo(width, kGranule); }
-
-  SharedTile getKeyTile(int64_t rows) const {
-    return unit.getTile(rows, llvm::alignTo(depth, unit.getStepDepth()), true);
-  }
-  SharedTile getValueTile() const {
-    return unit.getTile(getPaddedWidth(), keys, false);
-  }
-  SharedTile getWeightTile() const {
-    SharedTile tile =
-        unit.getTile(keepsWeights() ? 0 : getQueries(), keys, true);
-    // With FMA a row's threads write 32 bytes together, and read the same ones.
-    if (!unit.usesTensorCores)
-      tile.unit *= 2;
-    return tile;
-  }
-  SharedTile getResultTile() const {
-    return Multiplier::getSumTile(unit.getSumType(), getQueries(), width);
-  }
-  /// Where queries, keys, values and weights start, and where those end.
-  std::array<int64_t, 5> getOffsets() const;
-  int64_t getSharedBytes() const {
-    return std::max(getOffsets().back(), getResultTile().getSize());
-  }
-
-  sched::AttentionOp op;
-  /// The moving axis of each is its last but one: the queries, or the keys.
-  Matrix query, key, value, output;
-  std::optional<Matrix> bias;
-  SmallVector<Int> batchSizes;
-  MultiplyUnit unit;
-  /// The sizes of a query and of a value.
-  int64_t depth, width;
-  int64_t warps = 4, queriesPerWarp = kGranule, keys = 64;
-};
 
 /// What a thread knows after some of the keys. `totals` has only the weights of
 /// its own columns.
@@ -114,71 +68,6 @@ private:
 };
 
 } // namespace
-
-//===----------------------------------------------------------------------===//
-// The plan
-//===----------------------------------------------------------------------===//
-
-static mlir::memref::ReinterpretCastOp getView(Value memref) {
-  return memref.getDefiningOp<mlir::memref::ReinterpretCastOp>();
-}
-
-static Matrix readMatrix(Launcher &l, Value memref) {
-  auto view = getView(memref);
-  SmallVector<Int> sizes = l.getSizes(view.getMixedSizes());
-  Matrix matrix;
-  matrix.buffer = view.getSource();
-  matrix.offset = l.getSize(view.getMixedOffsets().front());
-  matrix.batchStrides = l.getSizes(view.getMixedStrides());
-  matrix.fillsFixed = true;
-  for (Matrix::Axis *axis : {&matrix.fixed, &matrix.moving})
-    *axis = {{sizes.pop_back_val()}, {matrix.batchStrides.pop_back_val()}};
-  return matrix;
-}
-
-AttentionPlan::AttentionPlan(Launcher &l, sched::AttentionOp op)
-    : op(op), query(readMatrix(l, op.getQuery())),
-      key(readMatrix(l, op.getKey())), value(readMatrix(l, op.getValue())),
-      output(readMatrix(l, op.getOutput())),
-      batchSizes(l.getSizes(getView(op.getQuery()).getMixedSizes())),
-      unit(query.getElementType(), l.gpu),
-      depth(*query.fixed.getSize().asConstant()),
-      width(*value.fixed.getSize().asConstant()) {
-  batchSizes.pop_back_n(2);
-  if (op.getBias())
-    bias = readMatrix(l, op.getBias());
-
-  int64_t queryCount = query.moving.getSize().asConstant().value_or(INT64_MAX);
-  int64_t keyCount = key.moving.getSize().asConstant().value_or(INT64_MAX);
-  // Twice the queries halve the reads of shared memory, if there are registers
-  // for them, and blocks enough.
-  Int blocks =
-      product(batchSizes) * query.moving.getSize() / (2 * getQueries());
-  if (keepsWeights() && !bias && std::max(depth, width) <= 64 &&
-      queryCount >= 256 &&
-      blocks.asConstant().value_or(INT64_MAX) >= 2 * l.gpu.multiprocessors)
-    queriesPerWarp *= 2;
-  if (width > (keepsWeights() ? 128 : 64))
-    keys /= 2;
-  while (keys > kGranule && keys / 2 >= keyCount)
-    keys /= 2;
-  while (warps > 1 && getQueries() / 2 >= queryCount)
-    warps /= 2;
-  while (getSharedBytes() > l.gpu.sharedBytes)
-    (keys > kGranule ? keys : warps) /= 2;
-}
-
-std::array<int64_t, 5> AttentionPlan::getOffsets() const {
-  std::array<int64_t, 5> offsets = {
-      0, getKeyTile(getQueries()).getSize(), getKeyTile(keys).getSize(),
-      getValueTile().getSize(), getWeightTile().getSize()};
-  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
-  return offsets;
-}
-
-//===----------------------------------------------------------------------===//
-// The kernel
-//===----------------------------------------------------------------------===//
 
 AttentionGenerator::AttentionGenerator(KernelEmitter &e,
                                        const AttentionPlan &plan,
@@ -402,15 +291,6 @@ void generateAttention(Launcher &l, sched::AttentionOp op) {
     widths.emplace_back(
         getBytes(plan.unit.type), kVectorBytes,
         [&](int64_t bytes) { return matrix->allowsChunks(l, bytes); });
-  Int bound = 0;
-  for (Value operand : op->getOperands()) {
-    auto view = getView(operand);
-    Int last = l.getSize(view.getMixedOffsets().front());
-    for (auto [size, stride] : llvm::zip(l.getSizes(view.getMixedSizes()),
-                                         l.getSizes(view.getMixedStrides())))
-      last = last + size * max(max(stride, 0 - stride), 1);
-    bound = max(bound, last);
-  }
 
   LaunchConfig config{
       .name = {},
@@ -420,7 +300,7 @@ void generateAttention(Launcher &l, sched::AttentionOp op) {
       .sharedBytes = plan.getSharedBytes(),
       .minResidentBlocks = 1};
   forEachTiledVariant(
-      l, l.isNarrow(bound), widths,
+      l, l.isNarrow(plan.indexBound), widths,
       [&](ArrayRef<int64_t> chunkBytes, bool isWide, bool isFallback) {
         config.name = plan.unit.getVariantName({plan.getQueries(), plan.keys},
                                                isFallback);
