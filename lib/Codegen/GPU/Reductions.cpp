@@ -198,13 +198,15 @@ static void launch(Launcher &l, const LoopNest &nest, Plan plan) {
         llvm::divideCeil(stage.identity.getType().getIntOrFloatBitWidth(), 8));
 
   std::string stem = plan.isRows ? "rows" : "columns";
+  // Left to itself, ptxas spills the addresses of many single elements.
   LaunchConfig config{
       .name = plan.variant.getName(plan.isResident ? "short_" + stem : stem),
       .blocks = ceilDiv(plan.teams, layout.getTeamsPerBlock()),
       .threads = layout.threads,
       .sharedBytes = layout.getSharedBytes(
           sumBytes * (plan.isRows ? 1 : plan.variant.width)),
-      .isWide = plan.variant.isWide};
+      .isWide = plan.variant.isWide,
+      .minResidentBlocks = plan.variant.width == 1 ? 1 : 0};
   l.launch(config,
            [&](KernelEmitter &e) { ReductionEmitter(e, nest, plan).run(); });
 }
