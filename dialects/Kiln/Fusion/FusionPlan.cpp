@@ -24,6 +24,11 @@ using namespace kiln;
 
 /// Bounds a kernel's code, and the depth to which lowering recurses.
 static constexpr int64_t kMaxOpsPerKernel = 64;
+/// A GPU kernel takes at most 512 parameters. Half are for what its views add,
+/// which leaves enough for the operands of so many ops, and for its loops.
+static constexpr size_t kMaxViewParameters = 256;
+/// Each lane of a vector, or unrolled step, may have its multiple of a stride.
+static constexpr size_t kParametersPerStride = 16;
 
 bool kiln::isStoredConstant(Operation *op) {
   return isa<WeightOp>(op) ||
@@ -51,6 +56,8 @@ struct Kernel {
   SmallVector<int64_t> axes;
   /// For Rows: whether the result has one element for each row.
   bool resultIsPerRow = false;
+  /// Those of its reads that are not constants.
+  Shape openStrides, openOffsets;
 };
 
 struct Read {
@@ -136,6 +143,24 @@ static bool hasStridesFor(Need need, const StridedView &view) {
          (need == Need::EitherEnd && view.strides.front() == 1);
 }
 
+/// Counts the parameters that reading through `view` takes, if they fit.
+static bool tryAddParameters(Kernel &kernel, const StridedView &view) {
+  auto join = [](Shape known, ArrayRef<Dim> numbers) {
+    for (Dim number : numbers)
+      if (!number.asConstant() && !llvm::is_contained(known, number))
+        known.push_back(number);
+    return known;
+  };
+  Shape strides = join(kernel.openStrides, view.strides);
+  Shape offsets = join(kernel.openOffsets, view.offset);
+  if (strides.size() * kParametersPerStride + offsets.size() >
+      kMaxViewParameters)
+    return false;
+  kernel.openStrides = std::move(strides);
+  kernel.openOffsets = std::move(offsets);
+  return true;
+}
+
 static bool isPerRow(const Read &read) {
   return read.kernel->kind == Kind::Rows &&
          (read.space == 0) == read.kernel->resultIsPerRow;
@@ -183,7 +208,8 @@ bool Planner::tryInlineView(Operation *op, ArrayRef<Read> opReads) {
     read.path = read.path.after(op);
     auto view = read.path.applyToDense(getShape(op->getOperand(0)));
     if (!view || (read.need == Need::Dense && !isa<ReshapeOp>(op)) ||
-        !hasStridesFor(read.need, *view))
+        !hasStridesFor(read.need, *view) ||
+        (read.kernel && !tryAddParameters(*read.kernel, *view)))
       return false;
     extended.push_back(std::move(read));
   }
@@ -217,6 +243,10 @@ bool Planner::tryInlineComputation(Operation *op, ArrayRef<Read> opReads) {
   }
   if (!view.getRepeatedAxes().empty())
     return false;
+  if (auto gather = dyn_cast<GatherOp>(op);
+      gather && !tryAddParameters(*kernel, StridedView::getDense(
+                                               getShape(gather.getInput()))))
+    return false;
 
   bool isDirect = view == StridedView::getDense(shape);
   if (isWindowOrDot(op)) {
@@ -249,7 +279,7 @@ void Planner::readOperands(Operation *op, const Read &result) {
       read.path = read.path.after(op);
     addRead(op->getOperand(0), read);
   } else if (auto gather = dyn_cast<GatherOp>(op)) {
-    addRead(gather.getInput(), {Need::Memory});
+    addRead(gather.getInput(), {Need::Memory, result.kernel});
     addRead(gather.getIndices(), {Need::Value, result.kernel, result.space,
                                   result.path.afterIndexing(gather)});
   } else if (isa<ReduceOp>(op)) {
