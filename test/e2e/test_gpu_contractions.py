@@ -5,20 +5,20 @@ tf32 too, so there is no tolerance in which a lost term could hide.
 """
 
 import itertools
-import json
 import re
 from dataclasses import replace
 
+import gpu_support
 import numpy as np
 import pytest
-from cli_support import in_own_folder, kiln
-from cuda_support import CHIPS, assemble, needs_tool, needs_toolkit
-from ir_model import EPSILON, RUN_ALL, Value, find_fault, size_of
+from cli_support import in_own_folder, kiln, tool
+from cuda_support import CHIPS, assemble, find_tool, needs_tool, needs_toolkit
+from gpu_support import ON_GPU, compile_to_ptx
+from ir_model import EPSILON, RUN_ALL, Value, size_of
 from ir_ops import Ops, Window
 
 pytestmark = in_own_folder
 
-ON_GPU = ["--target", "cuda", "--place", "*=gpu"]
 UNITS = ["f32", "f16", "bf16", "tf32", "f64"]
 
 
@@ -82,32 +82,16 @@ class Products(Ops):
         self.outputs.append(self.transpose(y, [0, 2, 1, 3]))
 
 
-@pytest.fixture
-def emulate(tmp_path, monkeypatch):
-    """Checks a model against the interpreter, and gives the kernels that ran."""
-    report = tmp_path / "report.json"
-    monkeypatch.setenv("KILN_EMULATOR_REPORT", str(report))
+def only_tiled(kernels):
+    return {name: k for name, k in kernels.items() if re.search("_[fm]ma_", name)}
 
-    def run(model, *flags, outputs=()):
-        model.save(tmp_path)
-        model.outputs += outputs
-        expected = model.run(tmp_path, ["--interpret", *flags])
-        on_gpu = [*ON_GPU, "--emulate", "--keep-dims", *model.flags]
-        actual = model.run(tmp_path, [*on_gpu, *flags])
-        faults = [
-            f"{y.type} {y}: {fault}"
-            for y, got, wanted in zip(model.outputs, actual, expected, strict=True)
-            if (fault := find_fault(got, wanted, y.error))
-        ]
-        assert not faults
-        kernels = json.loads(report.read_text())["kernels"]
-        return {
-            name: kernel
-            for name, kernel in kernels.items()
-            if any(kernel["launches"]) and re.search("_[fm]ma_", name)
-        }
 
-    return run
+def emulate(model, *flags, outputs=()):
+    """Checks a model with its sizes open, and gives the tiled kernels that ran."""
+    gpu_flags = ["--keep-dims", *model.flags]
+    return only_tiled(
+        gpu_support.emulate(model, *flags, gpu_flags=gpu_flags, outputs=outputs)
+    )
 
 
 def each_unit(default, every=UNITS):
@@ -129,7 +113,7 @@ LAYOUTS = list(itertools.product(["plain", "transposed"], repeat=2))
 
 
 @each_unit(["f32", "f16", "tf32"])
-def test_transposes(unit, emulate):
+def test_transposes(unit):
     model = Products(unit)
     for layouts in LAYOUTS:
         model.add_dot([2, 40, 200, 72], *layouts)
@@ -148,7 +132,7 @@ def test_transposes(unit, emulate):
     ["plain", "transposed", "weight"],
     size=6,
 )
-def test_dot_sizes(unit, cases, emulate):
+def test_dot_sizes(unit, cases):
     model = Products(unit)
     for batch, m, k, n, left, right in cases:
         model.add_dot([*batch, m, k, n], left, right)
@@ -157,7 +141,7 @@ def test_dot_sizes(unit, cases, emulate):
 
 @each_unit(["f16"])
 @pytest.mark.parametrize("layouts", LAYOUTS if RUN_ALL else LAYOUTS[:1], ids="-".join)
-def test_largest_tiles(unit, layouts, emulate):
+def test_largest_tiles(unit, layouts):
     """Open sizes are taken to be large. The second are not multiples of 16 bytes."""
     model = Products(unit)
     model.add_dot([[1], [136], [168], [264]], *layouts)
@@ -169,7 +153,7 @@ def test_largest_tiles(unit, layouts, emulate):
 
 
 @each_unit([])
-def test_every_tile_shape(unit, emulate):
+def test_every_tile_shape(unit):
     """Each shape is the best for a large batch of results of just that shape."""
     shapes = [(128, 64), (64, 128), (64, 64), (128, 32), (32, 128), (32, 32)]
     shapes += [(16, 64), (64, 16), (256, 64), (128, 128), (256, 128)]
@@ -181,14 +165,14 @@ def test_every_tile_shape(unit, emulate):
     assert len(tiles) >= {"f32": 8, "f64": 6}.get(unit, 11)
 
 
-def test_blocks_cover_bands_of_tiles(emulate):
+def test_blocks_cover_bands_of_tiles():
     model = Products("f32")
     model.add_dot([19 * 32 - 3, 8, 100])
     assert emulate(model)
 
 
 @each_unit(["f16"])
-def test_long_sums_are_split(unit, emulate):
+def test_long_sums_are_split(unit):
     model = Products(unit)
     for terms in [1024, 1031, [1100], [100]] if RUN_ALL else [1031, [1100]]:
         model.add_dot([24, terms, 10], "transposed", "weight")
@@ -210,7 +194,7 @@ GROUPINGS += [(1, 16, 1), (8, 1, 1), (5, 1, 2)]
 
 @each_unit(["f32"])
 @sweep(IMAGES, GROUPINGS, WINDOWS, [True, False], size=6)
-def test_conv_sizes(unit, cases, emulate):
+def test_conv_sizes(unit, cases):
     model = Products(unit)
     for case in cases:
         model.add_exact(model.convolve(*case)[2])
@@ -218,7 +202,7 @@ def test_conv_sizes(unit, cases, emulate):
 
 
 @each_unit(["f16"])
-def test_padded_convolutions_that_have_no_tiles(unit, emulate):
+def test_padded_convolutions_that_have_no_tiles(unit):
     model = Products(unit)
     for grouping in (8, 1, 1), (1, 16, 1):
         model.add_exact(model.convolve([2, 7, 7], grouping, (3, 1, 1, 1, 1), True)[2])
@@ -237,7 +221,7 @@ def test_padded_convolutions_that_have_no_tiles(unit, emulate):
         ((2, 3, 4, 7), (1, 16, 24), (2, 2, 1, 0, 1)),
     ][: None if RUN_ALL else 1],
 )
-def test_conv_gradients(unit, case, emulate):
+def test_conv_gradients(unit, case):
     model = Products(unit)
     x, w, y = model.convolve(*case)
     loss = replace(model.arithmetic("mul", y, model.integers(y.shape)), error=0)
@@ -269,7 +253,7 @@ ATTENTION_UNITS = UNITS[:-1]
     size=3,
     parts=10,
 )
-def test_attention_sizes(unit, cases, emulate):
+def test_attention_sizes(unit, cases):
     model = Products(unit)
     for queries, keys, head, bias, zero_nan in cases:
         model.attend([2, 2, queries, keys, *head], bias, zero_nan)
@@ -279,7 +263,7 @@ def test_attention_sizes(unit, cases, emulate):
 
 
 @each_unit(["f32"], ATTENTION_UNITS)
-def test_attention_to_scores_that_are_not_finite(unit, emulate):
+def test_attention_to_scores_that_are_not_finite(unit):
     model = Products(unit)
     for y in model.attend_to_extremes(model.dtype):
         error = y.error + EPSILON["f16"] * bool(model.flags)
@@ -287,26 +271,26 @@ def test_attention_to_scores_that_are_not_finite(unit, emulate):
     assert len(emulate(model)) == 2
 
 
-def test_long_narrow_attention_has_more_queries_in_a_block(emulate):
+def test_long_narrow_attention_has_more_queries_in_a_block():
     model = Products("f16")
     model.attend([1, 2, [150], [70], 64, 48])
     assert [name.split("ma_")[1] for name in emulate(model)] == ["128x64"]
 
 
-def test_one_warp_copies_rows_of_an_odd_length(emulate):
+def test_one_warp_copies_rows_of_an_odd_length():
     model = Products("f16")
     model.attend([1, 1, 16, [6], 4, 33])
     assert [name.split("ma_")[1] for name in emulate(model)] == ["16x64"]
 
 
-def test_attention_with_larger_heads_is_decomposed(emulate):
+def test_attention_with_larger_heads_is_decomposed():
     model = Products("f16")
     model.attend([1, 2, 9, 20, 264, 8], "full")
     assert all(name.startswith("dot_") for name in emulate(model))
 
 
 @each_unit([])
-def test_64_bit_indices(unit, emulate, monkeypatch):
+def test_64_bit_indices(unit, monkeypatch):
     monkeypatch.setenv("KILN_TEST_WIDE_INDICES", "1")
     model = Products(unit)
     model.add_dot([3, 70, 100, 40])
@@ -317,7 +301,7 @@ def test_64_bit_indices(unit, emulate, monkeypatch):
 
 @each_unit(["f16"])
 @pytest.mark.parametrize("layouts", LAYOUTS if RUN_ALL else LAYOUTS[:1], ids="-".join)
-def test_main_loops_have_no_bank_conflicts(unit, layouts, emulate, monkeypatch):
+def test_main_loops_have_no_bank_conflicts(unit, layouts, monkeypatch):
     monkeypatch.setenv("KILN_EMULATOR_COUNTERS", "1")
     model = Products(unit)
     model.add_dot([[1], [128], [128], [256]], *layouts)
@@ -332,15 +316,10 @@ def test_main_loops_have_no_bank_conflicts(unit, layouts, emulate, monkeypatch):
             assert site["sectors"] == site["minimum_sectors"], (name, site)
 
 
-def compile_to_ptx(model, folder):
-    model.save(folder)
-    return kiln("compile", "model.mlir", *ON_GPU, *model.flags, "--emit", "ptx")
-
-
 @needs_toolkit
 @each_unit(["f16"])
 @pytest.mark.parametrize("chip", CHIPS)
-def test_kernels_do_not_spill(unit, chip, tmp_path):
+def test_kernels_do_not_spill(unit, chip):
     model = Products(unit)
     for layouts in LAYOUTS if RUN_ALL else LAYOUTS[:1]:
         model.add_dot([[1], [1], [1], [1]], *layouts)
@@ -352,10 +331,22 @@ def test_kernels_do_not_spill(unit, chip, tmp_path):
             model.outputs.append(model.math("erf", y))
         for head, bias in itertools.product([32, 64, 128, 256], [None, "mask", "full"]):
             model.attend([1, 2, [1], [1], head, head], bias, zero_nan=bool(bias))
-    kernels = assemble(compile_to_ptx(model, tmp_path), chip).kernels
-    usage = {name: k for name, k in kernels.items() if re.search("_[fm]ma_", name)}
+    usage = only_tiled(assemble(compile_to_ptx(model, *model.flags), chip).kernels)
     assert usage
     assert not {name: k for name, k in usage.items() if k.spill_bytes or k.stack_bytes}
+
+
+@needs_toolkit
+@pytest.mark.parametrize("number", [80, 86, 87, 89, 90, 100, 120])
+def test_each_chip_has_the_instructions_and_ptx_version_it_is_given(number):
+    chip = f"sm_{number}"
+    if chip not in tool(find_tool("ptxas"), "--help"):
+        pytest.skip(f"this ptxas is older than {chip}")
+    model = Products("bf16")
+    model.attend([1, 1, 16, 16, 16, 16])
+    ptx = compile_to_ptx(model, "--gpu", chip)
+    assert f".target {chip}\n" in ptx
+    assert only_tiled(assemble(ptx, chip).kernels)
 
 
 @needs_toolkit

@@ -1,65 +1,28 @@
 """GPU kernels other than contractions: on the emulator, and as PTX."""
 
-import json
 import re
 
 import numpy as np
 import pytest
 from cli_support import in_own_folder, kiln, refusal
 from cuda_support import CHIPS, assemble, needs_toolkit, split_kernels
-from gpu_families import FAMILIES, tall_input
-from ir_model import RUN_ALL, find_fault
+from gpu_families import FAMILIES, open_input, tall_input
+from gpu_support import ON_GPU, compile_to_ptx, emulate, launched_kernels
+from ir_model import RUN_ALL
 from ir_ops import MATH_OPS, Ops
+from random_graphs import RandomGraph
 
 pytestmark = in_own_folder
 
-ON_GPU = ["--target", "cuda", "--place", "*=gpu"]
 each_family = pytest.mark.parametrize("name", FAMILIES)
-
-
-@pytest.fixture
-def report(tmp_path, monkeypatch):
-    """Gives the kernels that the last run on the emulator launched."""
-    path = tmp_path / "report.json"
-    monkeypatch.setenv("KILN_EMULATOR_REPORT", str(path))
-
-    def read():
-        kernels = json.loads(path.read_text())["kernels"]
-        return {name: k for name, k in kernels.items() if any(k["launches"])}
-
-    return read
-
-
-@pytest.fixture
-def emulate(tmp_path, report):
-    """Checks a model against the interpreter, and gives the kernels that ran."""
-
-    def run(model, *flags):
-        model.save(tmp_path)
-        expected = model.run(tmp_path, ["--interpret"])
-        actual = model.run(tmp_path, [*ON_GPU, "--emulate", *flags])
-        faults = [
-            f"{y.type} {y}: {fault}"
-            for y, got, wanted in zip(model.outputs, actual, expected, strict=True)
-            if (fault := find_fault(got, wanted, y.error))
-        ]
-        assert not faults
-        return report()
-
-    return run
 
 
 def variants(kernels):
     return {re.sub(r"^\D+\d+_", "", name) for name in kernels}
 
 
-def compile_to_ptx(model, folder, *flags):
-    model.save(folder)
-    return kiln("compile", "model.mlir", *ON_GPU, "--emit", "ptx", *flags)
-
-
 @each_family
-def test_family(name, emulate):
+def test_family(name):
     make, expected = FAMILIES[name]
     ran = variants(emulate(make(), "--keep-dims")) | variants(emulate(make()))
     assert expected <= ran
@@ -67,7 +30,7 @@ def test_family(name, emulate):
 
 
 @pytest.mark.parametrize("name", FAMILIES if RUN_ALL else ["pieces", "scatters"])
-def test_family_with_64_bit_indices(name, emulate, monkeypatch):
+def test_family_with_64_bit_indices(name, monkeypatch):
     monkeypatch.setenv("KILN_TEST_WIDE_INDICES", "1")
     ran = emulate(FAMILIES[name][0](), "--keep-dims")
     assert ran
@@ -80,7 +43,7 @@ def get_sites(kernels, requests):
     return sites
 
 
-def test_elementwise_access_is_coalesced(emulate, monkeypatch):
+def test_elementwise_access_is_coalesced(monkeypatch):
     monkeypatch.setenv("KILN_EMULATOR_COUNTERS", "1")
     model = Ops(seed=0)
     for dtype in "f32", "f16", "f64":
@@ -94,7 +57,7 @@ def test_elementwise_access_is_coalesced(emulate, monkeypatch):
     assert {site["size"] for site in sites} == {8, 16}
 
 
-def test_other_access_is_coalesced_and_free_of_conflicts(emulate, monkeypatch):
+def test_other_access_is_coalesced_and_free_of_conflicts(monkeypatch):
     monkeypatch.setenv("KILN_EMULATOR_COUNTERS", "1")
     model = Ops(seed=0)
     x = model.input("f32", [96, 1024])
@@ -110,6 +73,29 @@ def test_other_access_is_coalesced_and_free_of_conflicts(emulate, monkeypatch):
         assert site["sectors"] == site["minimum_sectors"]
     for site in get_sites(kernels, "shared_requests"):
         assert site["bank_conflicts"] == 0
+
+
+@pytest.mark.parametrize(
+    "read", ["slice", "transpose", "gather"][: 3 if RUN_ALL else 1]
+)
+def test_kernels_have_no_more_parameters_than_a_launch_takes(read):
+    """Each operand has its own open strides. The runtime refuses more than 512."""
+    model = Ops(seed=0)
+    shape = [model.symbol(2) for _ in range(4)]
+
+    def operand(dtype):
+        x = open_input(model, dtype, [3] * len(shape))
+        if read == "gather":
+            return model.gather(x, model.input("i64", shape[:1], [2, 0]), 0, 0)
+        return model.transpose(x, [0, 3, 1, 2]) if read == "transpose" else x
+
+    y = model.input("f32", shape)
+    for _ in range(63):
+        condition, x = (model.cut(operand(dtype), shape) for dtype in ("i1", "f32"))
+        y = model.select(condition, x, y)
+    model.outputs = [y]
+    kernels = split_kernels(compile_to_ptx(model)).values()
+    assert max(text.split(")")[0].count(".param") for text in kernels) <= 512
 
 
 SUM_OF_PARTS = """
@@ -129,26 +115,27 @@ func.func @main(%x: !rows {kiln.name = "x"}) -> (!part {kiln.name = "y"}) {
 """
 
 
-def test_only_aligned_rows_are_read_as_vectors(report, tmp_path):
+def test_only_aligned_rows_are_read_as_vectors(tmp_path):
     (tmp_path / "model.mlir").write_text(SUM_OF_PARTS)
     x = np.arange(45, dtype=np.float32).reshape(5, 9)
     np.savez("inputs.npz", x=x)
     flags = [*ON_GPU, "--emulate", "--inputs", "inputs.npz", "--output=y=y.npy"]
-    kiln("run", "model.mlir", *flags)
+    with launched_kernels() as kernels:
+        kiln("run", "model.mlir", *flags)
     assert (np.load("y.npy") == x[:, :8].sum(0)).all()
     # Rows 0 and 4 start on a multiple of 16 bytes.
-    sums = {name: k["launches"][0] for name, k in report().items() if "map" in name}
+    sums = {name: k["launches"][0] for name, k in kernels.items() if "map" in name}
     assert sorted(sums.values()) == [2, 3]
 
 
 @needs_toolkit
 @each_family
-def test_ptxas_assembles(name, tmp_path):
+def test_ptxas_assembles(name):
     model = FAMILIES[name][0]()
     # With open sizes, one op has all the variants of its generator.
     if not RUN_ALL:
         model.outputs = model.outputs[:1]
-    ptx = compile_to_ptx(model, tmp_path)
+    ptx = compile_to_ptx(model)
     for chip in CHIPS:
         for kernel, usage in assemble(ptx, chip).kernels.items():
             assert (kernel, usage.stack_bytes, usage.spill_bytes) == (kernel, 0, 0)
@@ -157,10 +144,17 @@ def test_ptxas_assembles(name, tmp_path):
     assert spaces <= {"ld.param", "ld.global", "st.global", "ld.shared", "st.shared"}
 
 
-def test_a_norm_reads_its_row_once(tmp_path):
+@needs_toolkit
+@pytest.mark.parametrize("seed", range(30 if RUN_ALL else 1))
+def test_ptxas_assembles_random_graphs(seed):
+    """The emulator takes kernels before LLVM's back end has seen them."""
+    assert assemble(compile_to_ptx(RandomGraph(seed)), CHIPS[0]).kernels
+
+
+def test_a_norm_reads_its_row_once():
     model = Ops(seed=0)
     model.outputs = [model.normalize("softmax", model.input("f32", [64, 384]), [1])]
-    (text,) = split_kernels(compile_to_ptx(model, tmp_path)).values()
+    (text,) = split_kernels(compile_to_ptx(model)).values()
     # A warp holds the row in three vectors a lane.
     assert re.findall(r"\b(?:ld|st)\.global\S*", text) == (
         ["ld.global.v4.b32"] * 3 + ["st.global.v4.b32"] * 3
@@ -181,17 +175,17 @@ def test_common_functions_need_no_toolkit(tmp_path, monkeypatch):
     names = ["sqrt", "exp", "expm1", "log", "log1p", "sigmoid", "erf", "tanh"]
     model, x = apply_each([*names, "sin", "cos", "floor", "round"], "f32")
     model.outputs.append(model.divide(x, model.outputs[0]))
-    ptx = compile_to_ptx(model, tmp_path)
+    ptx = compile_to_ptx(model)
     # Nothing is approximate, and nothing flushes subnormals.
     assert not re.findall(r"\.extern \.func|\.approx|\.full|\.ftz", ptx)
 
 
-def test_rounding_is_kept(tmp_path):
+def test_rounding_is_kept():
     model, x = apply_each([], "f32")
     square = model.arithmetic("mul", x, x)
     model.outputs = [model.arithmetic("add", square, x)]
     # ptxas may fuse these unless each names its rounding.
-    ops = re.findall(r"\b(?:add|mul|fma)\S*\.f32", compile_to_ptx(model, tmp_path))
+    ops = re.findall(r"\b(?:add|mul|fma)\S*\.f32", compile_to_ptx(model))
     assert set(ops) == {"mul.rn.f32", "add.rn.f32"}
 
 
@@ -210,10 +204,10 @@ def test_missing_libdevice(tmp_path, monkeypatch):
 
 @needs_toolkit
 @pytest.mark.parametrize("dtype", ["f32", "f64"])
-def test_libdevice_is_linked(dtype, tmp_path):
+def test_libdevice_is_linked(dtype):
     model, x = apply_each(MATH_OPS, dtype)
     y = model.input(dtype, x.shape, np.ones(64))
     model.outputs += [model.elementwise(name, [x, y]) for name in ("pow", "rem")]
-    ptx = compile_to_ptx(model, tmp_path)
+    ptx = compile_to_ptx(model)
     assert ".extern .func" not in ptx
     assemble(ptx, CHIPS[0])
