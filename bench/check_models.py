@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 import onnxruntime
 import peer_torch
-from engines import KILN, ROOT, Kiln, OnnxRuntime, compile_library
-from models import CNN, MODELS, Tensors
+from engines import KILN, ROOT, Kiln, OnnxRuntime, compile_library, link_program
+from models import CNN, MLP, MODELS, Tensors
 from numpy.typing import NDArray
 from training import read_weights
 
@@ -46,11 +46,7 @@ def run(*command: str | Path, stdin: str | None = None) -> str:
 def link_example(source: str, model: Path, output: Path) -> Path:
     """Compiles `model` to the object `output`, and links an example with it."""
     run(KILN, "compile", model, "-o", output)
-    program = output.with_suffix("")
-    includes = f"-I{output.parent}", f"-I{ROOT}/runtime/include"
-    libraries = ROOT / "build/lib/libkiln_runtime.a", "-lm", "-pthread", "-ldl"
-    run("cc", ROOT / "examples" / source, output, *includes, *libraries, "-o", program)
-    return program
+    return link_program(ROOT / "examples" / source, output)
 
 
 def check_minilm(folder: Path) -> Iterator[Measure]:
@@ -92,7 +88,7 @@ def check_resnet(folder: Path) -> Iterator[Measure]:
 
 
 def check_mlp(folder: Path) -> Iterator[Measure]:
-    program = link_example("minimal/main.c", MODELS["mlp"].fetch(), folder / "mlp.o")
+    program = link_example("minimal/main.c", MLP.fetch(), folder / "mlp.o")
     run("strip", program)
     run(program)
     yield Measure("MLP: stripped executable, KB", program.stat().st_size / 1e3, 200)
@@ -135,9 +131,8 @@ def check_training(folder: Path) -> Iterator[Measure]:
 
 
 def main() -> int:
-    for name in "minilm", "resnet50", "mlp":
-        MODELS[name].fetch()
-    CNN.fetch()
+    for model in MODELS["minilm"], MODELS["resnet50"], MLP, CNN:
+        model.fetch()
     print("| Measure | Value | Limit | Result |\n| --- | ---: | ---: | --- |")
     failures = 0
     with tempfile.TemporaryDirectory() as folder:

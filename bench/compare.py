@@ -1,56 +1,115 @@
-"""Times inference and training beside ONNX Runtime, TensorFlow, PyTorch and JAX."""
+"""Times kiln beside other engines, in parts.
+
+Each part's tables are printed, and written with any chart to build/bench.
+"""
 
 import argparse
+import io
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
+from functools import partial
+from typing import NamedTuple
 
+import conditions
+import decoding
 import inference
 import keras_inference
 import training
+from engines import RESULTS
 from keras_models import KERAS_MODELS
-from models import MODELS
-from timing import order_cpus
+from models import ALL_MODELS, DECODER, MODELS, OTHER_MODELS
+from timing import confined_to, order_cpus
 from training_tasks import TASKS
 
-# Each part's function, models and default numbers of threads.
+
+class Part(NamedTuple):
+    measure: Callable[[list[str], list[list[int]], float], None]
+    rows: Iterable[str]
+
+
 PARTS = {
-    "inference": (inference.main, list(MODELS), [1, 2]),
-    "tensorflow": (keras_inference.main, list(KERAS_MODELS), [1, 2]),
-    "training": (training.main, list(TASKS), [2]),
+    "inference": Part(partial(inference.main, "inference"), MODELS),
+    "other-models": Part(partial(inference.main, "other-models"), OTHER_MODELS),
+    "decoding": Part(decoding.main, [DECODER.name]),
+    "conditions": Part(conditions.main, conditions.CONDITIONS),
+    "training": Part(training.main, TASKS),
+    "tensorflow": Part(keras_inference.main, KERAS_MODELS),
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("--only", choices=PARTS)
+class Transcript(io.StringIO):
+    """Keeps what is printed, and shows it as well."""
+
+    def write(self, text: str) -> int:
+        print(text, end="", file=sys.__stdout__, flush=True)
+        return super().write(text)
+
+
+def parse_arguments() -> tuple[argparse.Namespace, dict[str, list[str]]]:
+    """The flags, and the rows to measure in each part."""
+    parser = argparse.ArgumentParser(
+        prog="./dev bench",
+        description=__doc__,
+        epilog="rows:\n"
+        + "\n".join(f"  {name}: {' '.join(part.rows)}" for name, part in PARTS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = partial(parser.add_argument, nargs="+")
+    add("--only", choices=PARTS, default=PARTS, metavar="PART", help="parts to run")
+    add("--models", "--rows", metavar="ROW", help="rows to measure (default: all)")
+    add("--threads", type=int, default=[1, 2], metavar="N", help="default: 1 2")
     parser.add_argument(
-        "--models",
-        nargs="+",
-        choices=[*dict.fromkeys([*MODELS, *KERAS_MODELS, *TASKS])],
+        "--seconds", type=float, default=3, help="timing for each row (default: 3)"
     )
     parser.add_argument(
-        "--threads", nargs="+", type=int, help="default: 1 2, or for training 2"
-    )
-    parser.add_argument(
-        "--seconds", type=float, default=6, help="timing for each row (default: 6)"
+        "--prepare",
+        action="store_true",
+        help="only cache the ONNX models, and what IREE and XLA compile",
     )
     arguments = parser.parse_args()
-    if min(arguments.threads or [1]) < 1:
+    if min(arguments.threads) < 1:
         parser.error("--threads must be at least 1")
+    known = {name: PARTS[name].rows for name in arguments.only}
+    for row in arguments.models or []:
+        if not any(row in rows for rows in known.values()):
+            parser.error(f"there is no row {row!r} in {', '.join(known)}; see --help")
+    chosen = {
+        name: [row for row in arguments.models or rows if row in rows]
+        for name, rows in known.items()
+    }
+    return arguments, {name: rows for name, rows in chosen.items() if rows}
+
+
+def main() -> int:
+    arguments, parts = parse_arguments()
+    if arguments.prepare:
+        for name, rows in parts.items():
+            for row in ALL_MODELS.keys() & rows:
+                ALL_MODELS[row].fetch()
+            if name in ("inference", "other-models"):
+                inference.prepare(rows)
+        return 0
 
     cpus = order_cpus()
-    measured = False
-    for part, (measure, known, threads) in PARTS.items():
-        names = [name for name in arguments.models or known if name in known]
-        if names and arguments.only in (None, part):
-            if measured:
-                print()
-            counts = dict.fromkeys(
-                min(n, len(cpus)) for n in arguments.threads or threads
-            )
-            measure(names, [cpus[:count] for count in counts], arguments.seconds)
-            measured = True
-    if not measured:
-        parser.error(f"the models for {arguments.only} are {PARTS[arguments.only][1]}")
+    counts = dict.fromkeys(min(count, len(cpus)) for count in arguments.threads)
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    status = 0
+    for name, rows in parts.items():
+        print(f"## {name}\n")
+        with confined_to(cpus), redirect_stdout(Transcript()) as transcript:
+            # One part's failure should not cost the figures of the others.
+            try:
+                PARTS[name].measure(rows, [cpus[:n] for n in counts], arguments.seconds)
+            except Exception:
+                traceback.print_exc()
+                status = 1
+        (RESULTS / f"{name}.md").write_text(transcript.getvalue())
+        print()
+    return status
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

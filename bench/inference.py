@@ -1,104 +1,152 @@
-"""Times kiln beside ONNX Runtime, in f32 at batch 1, and prints a Markdown table.
+"""Times inference in kiln and its peers, prints a Markdown table and draws a chart.
 
-The engines take turns in short blocks on the same cores, so that a change in
-the machine's speed falls on both. Each figure is the median of all its calls.
+Each engine has a process of its own. They take turns in short blocks on the same
+cores, so that a change in the machine's speed falls on all of them.
 """
 
-import os
+import sys
 import tempfile
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from statistics import geometric_mean, median
 
 import numpy as np
-import onnxruntime
-from engines import Kiln, NativeLoops, OnnxRuntime, compile_library, find_dims
-from models import MODELS, Model
-from timing import BLOCK_SECONDS, format_time, get_cpu_name, print_row, time_block
+from engines import RESULTS, TOLERANCE, NativeLoops, compile_as_timed, measure_error
+from models import ALL_MODELS, Model
+from peers import PEERS, Xla, compile_for_iree
+from timing import (
+    confined_to,
+    format_time,
+    get_cpu_name,
+    print_heading,
+    print_row,
+    take_turns,
+)
+from workers import EngineError, Worker
 
-# The call of this model is shorter than the way to it from Python.
-TINY_MODEL = "mlp"
+ENGINES = "kiln", *PEERS
+REFERENCE = "ONNX Runtime"
+# Loose enough for any order of f32 sums, and too tight for bf16.
+PEER_TOLERANCE = 1e-3
+# A peer that takes this much longer than another in the first round has no more.
+FAR_BEHIND = 2
 
 
 @dataclass
 class Result:
     model: Model
     threads: int
-    kiln: float
-    onnx_runtime: float
-    kiln_from_c: float | None
+    times: dict[str, float] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
 
     @property
-    def speed(self) -> float:
-        return self.onnx_runtime / self.kiln
+    def speed(self) -> float | None:
+        """The fastest peer's time over kiln's."""
+        peers = [time for engine, time in self.times.items() if engine in PEERS]
+        return min(peers) / self.times["kiln"] if "kiln" in self.times else None
+
+
+def load(result: Result, workers: list[Worker], library: Path) -> list[Worker]:
+    """Loads the model in all `workers`, and returns those that get it right."""
+    for worker in workers:
+        worker.send(
+            "load", result.model.name, library, library.with_name(worker.engine)
+        )
+    outputs = {}
+    for worker in workers:
+        try:
+            worker.receive()
+            with np.load(library.with_name(f"{worker.engine}.npz")) as saved:
+                outputs[worker.engine] = list(saved.values())
+        except EngineError as error:
+            result.failures[worker.engine] = str(error)
+    if REFERENCE not in outputs:
+        raise EngineError(f"{result.model.title}: {result.failures[REFERENCE]}")
+    for engine, found in outputs.items():
+        difference = measure_error(found, outputs[REFERENCE])
+        if difference > (PEER_TOLERANCE if engine in PEERS else TOLERANCE):
+            result.failures[engine] = f"it differs from {REFERENCE} by {difference:.2g}"
+    return [worker for worker in workers if worker.engine not in result.failures]
 
 
 def compare(
-    model: Model, library: Path, threads: int, seconds: float, loops: NativeLoops
-) -> Result:
-    inputs = model.inputs()
-    peer = OnnxRuntime(model.fetch(), inputs, threads)
-    with closing(Kiln(library, inputs, threads)) as kiln:
-        kiln.run()
-        for actual, expected in zip(kiln.outputs, peer.outputs, strict=True):
-            tolerance = 1e-4 * np.abs(expected).max()
-            np.testing.assert_allclose(
-                actual, expected, rtol=0, atol=tolerance, err_msg=model.title
-            )
-
-        kiln_times, peer_times = [], []
-        for _ in range(max(1, round(seconds / (2 * BLOCK_SECONDS)))):
-            peer_times += time_block(peer.run)
-            kiln_times += time_block(kiln.run)
-        from_c = None
-        if model.name == TINY_MODEL:
-            from_c = median(kiln.time_from_c(loops, 1000) for _ in range(101))
-    return Result(model, threads, median(kiln_times), median(peer_times), from_c)
+    result: Result, workers: list[Worker], library: Path, seconds: float
+) -> None:
+    blocks = {
+        worker.engine: partial(worker.ask, "times")
+        for worker in load(result, workers, library)
+    }
+    times = result.times = {engine: median(block()) for engine, block in blocks.items()}
+    limit = FAR_BEHIND * min(times[engine] for engine in times if engine in PEERS)
+    close = [engine for engine in times if engine == "kiln" or times[engine] < limit]
+    medians = take_turns([blocks[engine] for engine in close], seconds)
+    times.update(zip(close, medians, strict=True))
 
 
-def print_heading(loops: NativeLoops) -> None:
-    print(
-        f"{get_cpu_name()}, measured FMA peak "
-        f"{loops.measure_fma_peak():.0f} GFLOP/s a core; "
-        f"ONNX Runtime {onnxruntime.__version__}.\n"
+def print_result(result: Result) -> None:
+    cells = (
+        format_time(result.times[engine]) if engine in result.times else "–"
+        for engine in ENGINES
     )
-    print_row("Model", "Threads", "kiln", "ONNX Runtime", "kiln's speed")
-    print_row("---", *["---:"] * 4)
+    speed = f"{result.speed:.2f}x" if result.speed else "–"
+    print_row(result.model.title, result.threads, *cells, speed)
 
 
-def print_summary(results: list[Result]) -> None:
-    large = [result for result in results if result.model.name != TINY_MODEL]
-    for threads in sorted({result.threads for result in large}):
-        speeds = [result.speed for result in large if result.threads == threads]
-        title = f"Geometric mean of {len(speeds)}, without the MLP"
-        print_row(title, threads, "", "", f"{geometric_mean(speeds):.2f}x")
-    from_c = [
-        f"{format_time(result.kiln_from_c)} with threads={result.threads}"
+def print_mean(results: list[Result]) -> None:
+    if speeds := [result.speed for result in results if result.speed]:
+        title, mean = f"Geometric mean of {len(speeds)}", geometric_mean(speeds)
+        print_row(title, results[0].threads, *[""] * len(ENGINES), f"**{mean:.2f}x**")
+
+
+def print_failures(results: list[Result]) -> None:
+    notes = dict.fromkeys(
+        f"- {engine} on {result.model.title}: {reason}"
         for result in results
-        if result.kiln_from_c
-    ]
-    if from_c:
-        print("\nBoth engines' MLP times are mostly Python's overhead.")
-        print(f"From C, kiln takes {', '.join(from_c)}.")
+        for engine, reason in result.failures.items()
+    )
+    if notes:
+        print("", *notes, sep="\n")
 
 
-def main(names: list[str], cpus: list[list[int]], seconds: float) -> None:
+def prepare(names: list[str]) -> None:
+    for model in (ALL_MODELS[name] for name in names):
+        model.fetch()
+        # The table gives the reason for a failure.
+        with suppress(RuntimeError):
+            compile_for_iree(model)
+        with suppress(RuntimeError):
+            Xla(model, 1)
+
+
+def main(part: str, names: list[str], cpus: list[list[int]], seconds: float) -> None:
     """Measures the named models on each set of `cpus`, with a thread for each."""
+    from chart import draw_chart
+
+    command = sys.executable, Path(__file__).with_name("inference_worker.py")
+    models = [ALL_MODELS[name] for name in names]
     results = []
     with tempfile.TemporaryDirectory() as folder:
-        libraries = {}
-        for model in (MODELS[name] for name in names):
-            dims = find_dims(model.fetch(), model.inputs())
-            libraries[model] = compile_library(model.fetch(), dims, Path(folder))
-        loops = NativeLoops(Path(folder))
-        print_heading(loops)
-        for model, library in libraries.items():
-            for chosen in cpus:
-                # Both engines' workers start after this, and inherit it.
-                os.sched_setaffinity(0, chosen)
-                result = compare(model, library, len(chosen), seconds, loops)
-                times = map(format_time, (result.kiln, result.onnx_runtime))
-                print_row(model.title, len(chosen), *times, f"{result.speed:.2f}x")
-                results.append(result)
-    print_summary(results)
+        libraries = [compile_as_timed(model, Path(folder)) for model in models]
+        peak = NativeLoops(Path(folder)).measure_fma_peak()
+        peers = ", ".join(f"{name} {version(PEERS[name][0])}" for name in PEERS)
+        print(f"{get_cpu_name()}, FMA peak {peak:.0f} GFLOP/s a core; {peers}.\n")
+        print_heading("Model", "Threads", *ENGINES, "kiln's speed over the fastest")
+        for chosen in cpus:
+            with confined_to(chosen), ExitStack() as stack:
+                workers = [
+                    stack.enter_context(closing(Worker(engine, *command, engine)))
+                    for engine in ENGINES
+                ]
+                for model, library in zip(models, libraries, strict=True):
+                    results.append(Result(model, len(chosen)))
+                    compare(results[-1], workers, library, seconds)
+                    print_result(results[-1])
+            print_mean(results[-len(models) :])
+    print_failures(results)
+    rows = {(result.model.title, result.threads): result.times for result in results}
+    draw_chart(rows, ENGINES, RESULTS / f"{part}.svg")
+    if any("kiln" in result.failures for result in results):
+        raise EngineError("kiln failed on a model")

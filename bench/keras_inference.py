@@ -6,11 +6,9 @@ the same cores, and each figure is the median of all its calls.
 
 import os
 import tempfile
-from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 from engines import Kiln, compile_library, find_dims
 from keras_models import (
@@ -22,19 +20,11 @@ from keras_models import (
     read_reference,
 )
 from models import MODELS
-from timing import BLOCK_SECONDS, format_time, get_cpu_name, print_row, time_block
+from timing import Block, format_time, get_cpu_name, print_row, take_turns, time_block
 from workers import Worker
 
 MODES = "graph", "xla"
 RESNET = "keras_resnet50"
-
-
-def take_turns(blocks: list[Callable[[], list[float]]], seconds: float) -> list[float]:
-    times: list[list[float]] = [[] for _ in blocks]
-    for _ in range(max(1, round(seconds / (len(blocks) * BLOCK_SECONDS)))):
-        for own, block in zip(times, blocks, strict=True):
-            own += block()
-    return list(map(median, times))
 
 
 def compare(
@@ -53,7 +43,7 @@ def compare(
         for engine, logits in results.items():
             error = measure_error(logits, expected)
             assert error <= 1e-4, f"{name}: the error of {engine} is {error:.3g}"
-        blocks: list[Callable[[], list[float]]] = [partial(time_block, kiln.run)]
+        blocks: list[Block] = [partial(time_block, kiln.run)]
         blocks += [partial(peer.ask, f"{mode} times") for mode in MODES]
         return take_turns(blocks, seconds), peer.ask("version")
 

@@ -55,11 +55,22 @@ double measure_fma_peak(void) {
   return best;
 }
 
+/// Reads `bytes` of memory that is aligned as a vector is, as `streams` equal
+/// parts side by side. Which number is fastest depends on the prefetchers.
+__attribute__((min_vector_width(512))) void
+read_memory(const volatile vector *memory, int64_t bytes, int streams) {
+  int64_t length = bytes / (int64_t)sizeof(vector) / streams;
+  for (int64_t i = 0; i < length; ++i)
+    for (int stream = 0; stream < streams; ++stream)
+      (void)memory[stream * length + i];
+}
+
 /// Returns the mean seconds of `calls` calls through a library's kiln_call.
 double time_calls(__typeof__(kiln_call) *call, kiln_instance *instance,
-                  const void *const *inputs, void *const *outputs, int calls) {
+                  const int64_t *dims, const void *const *inputs,
+                  void *const *outputs, int calls) {
   double start = now();
   for (int i = 0; i < calls; ++i)
-    call(instance, 0, NULL, inputs, outputs);
+    call(instance, 0, dims, inputs, outputs);
   return (now() - start) / calls;
 }

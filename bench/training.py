@@ -4,13 +4,13 @@ Each engine has a process of its own, so that its peak memory can be told. They
 start from the same weights, and take turns in short blocks on the same cores.
 """
 
-import os
 import sys
 import tempfile
 from contextlib import ExitStack, closing
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,14 @@ import onnx
 from engines import Kiln, compile_library, find_dims
 from models import Tensors
 from onnx.numpy_helper import to_array
-from timing import BLOCK_SECONDS, format_time, get_cpu_name, print_row
+from timing import (
+    confined_to,
+    format_time,
+    get_cpu_name,
+    print_heading,
+    print_row,
+    take_turns,
+)
 from training_tasks import LEARNING_RATE, TASKS, Task
 from workers import Worker
 
@@ -43,7 +50,6 @@ def read_weights(model: Path) -> Tensors:
 def compile_step(task: Task, folder: Path, *flags: str) -> int:
     """Compiles the step into `folder`, and returns its bytes of workspace."""
     model, batch = task.model.fetch(), task.make_batch()
-    folder.mkdir(exist_ok=True)
     flags += "--loss", task.loss, "--lr", str(LEARNING_RATE)
     library = compile_library(model, find_dims(model, batch), folder, *flags)
     with closing(Kiln(library, batch, 1, "train_step")) as kiln:
@@ -65,20 +71,17 @@ def compare(task: Task, folder: Path, seconds: float) -> tuple[list[float], list
             message = f"{task.title}: the first losses of kiln and {peer} differ"
             np.testing.assert_allclose(own, losses, rtol=1e-3, err_msg=message)
 
-        times: list[list[float]] = [[] for _ in workers]
-        for _ in range(max(1, round(seconds / (len(workers) * BLOCK_SECONDS)))):
-            for worker, found in zip(workers, times, strict=True):
-                found += worker.ask("times")
-        return list(map(median, times)), [worker.ask("memory") for worker in workers]
+        times = take_turns([partial(each.ask, "times") for each in workers], seconds)
+        return times, [worker.ask("memory") for worker in workers]
 
 
 def main(names: list[str], cpus: list[list[int]], seconds: float) -> None:
     """Measures the named tasks on each set of `cpus`, with a thread for each."""
     peers = f"PyTorch {version('torch')}, JAX {version('jax')}"
     print(f"An Adam step in f32 on {get_cpu_name()}; {peers}.\n")
-    print_row("Model", "Threads", *ENGINES, "kiln's speed over the faster")
-    print_row("---", *["---:"] * 5)
+    print_heading("Model", "Threads", *ENGINES, "kiln's speed over the faster")
     memory = []
+    speeds: dict[int, list[float]] = {len(chosen): [] for chosen in cpus}
     for task in (TASKS[name] for name in names):
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
@@ -86,15 +89,19 @@ def main(names: list[str], cpus: list[list[int]], seconds: float) -> None:
             np.savez(folder / "weights.npz", **weights)
             workspace = compile_step(task, folder)
             for chosen in cpus:
-                os.sched_setaffinity(0, chosen)
-                times, peaks = compare(task, folder, seconds)
-                speed = f"{min(times[1:]) / times[0]:.2f}x"
-                print_row(task.title, len(chosen), *map(format_time, times), speed)
+                with confined_to(chosen):
+                    times, peaks = compare(task, folder, seconds)
+                speed = min(times[1:]) / times[0]
+                speeds[len(chosen)].append(speed)
+                cells = *map(format_time, times), f"{speed:.2f}x"
+                print_row(task.title, len(chosen), *cells)
             smaller = compile_step(task, folder / "recompute", "--recompute")
         memory.append((task.title, [*peaks, workspace, smaller]))
+    for threads, found in speeds.items():
+        mean = f"{geometric_mean(found):.2f}x"
+        print_row(f"Geometric mean of {len(found)}", threads, "", "", "", mean)
 
     print("\nThe peak memory of each whole Python process, and kiln's workspace.\n")
-    print_row("Model", *ENGINES, "Workspace", "With `--recompute`")
-    print_row("---", *["---:"] * 5)
+    print_heading("Model", *ENGINES, "Workspace", "With `--recompute`")
     for title, sizes in memory:
         print_row(title, *(f"{size / 1e6:.1f} MB" for size in sizes))

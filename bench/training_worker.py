@@ -6,13 +6,12 @@ with its peak bytes. It has a thread for each CPU that it may use.
 """
 
 import os
-import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from timing import time_block
+from timing import read_memory, time_block
 from training_tasks import LEARNING_RATE, TASKS
 from workers import serve
 
@@ -42,19 +41,12 @@ def make_step(engine: str, name: str, folder: Path) -> Callable[[], float]:
     return peer_jax.make_step(name, weights, batch, LEARNING_RATE)
 
 
-def get_peak_memory() -> int:
-    # Unlike getrusage, this does not count the parent's memory at the fork.
-    peak = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    assert peak
-    return int(peak[1]) * 1024
-
-
 def main() -> None:
     step = make_step(sys.argv[1], sys.argv[2], Path(sys.argv[3]))
     answers: dict[str, Callable[[], object]] = {
         "losses": lambda: [step() for _ in range(3)],
         "times": lambda: time_block(step),
-        "memory": get_peak_memory,
+        "memory": read_memory,
     }
     serve(answers)
 

@@ -1,0 +1,94 @@
+"""Times a language model's decode step against the bandwidth of memory."""
+
+import math
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+from engines import (
+    Kiln,
+    NativeLoops,
+    OnnxRuntime,
+    check_outputs,
+    compile_library,
+    find_dims,
+)
+from models import DECODER
+from numpy.typing import NDArray
+from timing import (
+    confined_to,
+    format_time,
+    get_cpu_name,
+    print_heading,
+    print_row,
+    take_turns,
+    time_block,
+)
+
+
+def count_weight_bytes(model: Path) -> int:
+    """The bytes of the weights that are read whole: all but the embedding tables."""
+    graph = onnx.load(model).graph
+    read = {name for n in graph.node if n.op_type != "Gather" for name in n.input}
+    return sum(
+        4 * math.prod(weight.dims)
+        for weight in graph.initializer
+        if weight.name in read and weight.data_type == onnx.TensorProto.FLOAT
+    )
+
+
+def make_reader(
+    loops: NativeLoops, pool: ThreadPoolExecutor, threads: int, size: int
+) -> Callable[[], object]:
+    """The fastest way found to read `size` bytes, a share on each thread."""
+    shares = [np.ones(size // threads + 64, np.uint8) for _ in range(threads)]
+
+    def read_share(streams: int, share: NDArray[np.uint8]) -> None:
+        start = share.ctypes.data
+        loops.read_memory(start + -start % 64, size // threads, streams)
+
+    def read(streams: int) -> object:
+        return list(pool.map(partial(read_share, streams), shares))
+
+    readers = [partial(read, streams) for streams in (1, 2, 4, 8, 12)]
+    return min(readers, key=lambda reader: min(time_block(reader)))
+
+
+def main(_: list[str], cpus: list[list[int]], seconds: float) -> None:
+    path, inputs = DECODER.fetch(), DECODER.inputs()
+    dims = find_dims(path, inputs)
+    # The cache is read, and written again with one more token.
+    size = count_weight_bytes(path) + 2 * sum(x.nbytes for x in inputs.values())
+    print(f"{DECODER.title}, which moves {size / 1e6:.0f} MB, on {get_cpu_name()}.\n")
+    engines = "kiln", "kiln, open cache length", "ONNX Runtime"
+    print_heading("Threads", "Reading memory", *engines)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        loops = NativeLoops(folder)
+        libraries = (
+            compile_library(path, dims, folder / "fixed"),
+            compile_library(path, {}, folder / "open"),
+        )
+        for chosen in cpus:
+            threads = len(chosen)
+            with (
+                confined_to(chosen),
+                ThreadPoolExecutor(threads) as pool,
+                closing(Kiln(libraries[0], inputs, threads)) as fixed,
+                closing(Kiln(libraries[1], inputs, threads, dims=dims)) as unfixed,
+            ):
+                peer = OnnxRuntime(path, inputs, threads)
+                for kiln in fixed, unfixed:
+                    check_outputs(DECODER.title, kiln, peer)
+                read = make_reader(loops, pool, threads, size)
+                calls = read, fixed.run, unfixed.run, peer.run
+                floor, *times = take_turns(
+                    [partial(time_block, call) for call in calls], seconds
+                )
+            cells = (f"{format_time(time)}, {floor / time:.0%}" for time in times)
+            print_row(threads, f"{size / floor / 1e9:.1f} GB/s", *cells)
