@@ -80,7 +80,8 @@ class DecodeStep(nn.Module):  # type: ignore[misc]
         self.model = AutoModelForCausalLM.from_pretrained(name)
 
     def forward(self, ids: Any, positions: Any, *past: Any) -> Any:
-        body, present = self.model.transformer, []
+        body = self.model.transformer
+        present: list[Any] = []
         x = body.wte(ids) + body.wpe(positions)
         for block, keys, values in zip(body.h, past[::2], past[1::2], strict=True):
             query, key, value = (
@@ -96,7 +97,7 @@ class DecodeStep(nn.Module):  # type: ignore[misc]
 
 def build_mlp(*widths: int) -> Any:
     torch.manual_seed(0)
-    layers = []
+    layers: list[Any] = []
     for before, after in zip(widths, widths[1:], strict=False):
         layers += nn.Linear(before, after), nn.ReLU()
     return nn.Sequential(*layers[:-1])

@@ -56,6 +56,7 @@ def serve(answers: Mapping[str, Callable[..., object]]) -> None:
     # Whatever a library prints must not be taken for an answer.
     channel = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    reply: tuple[object, str | None]
     for line in sys.stdin:
         question, *arguments = json.loads(line)
         try:

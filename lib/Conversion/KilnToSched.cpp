@@ -1,6 +1,7 @@
 //===- KilnToSched.cpp - Entries as host programs -------------------------===//
 
 #include "KernelTable.h"
+#include "Work.h"
 
 #include "Kiln/Fusion/FusionPlan.h"
 #include "Kiln/IR/Constants.h"
@@ -38,9 +39,9 @@ using VariablePlaces = llvm::StringMap<VariablePlace>;
 class EntryConverter {
 public:
   EntryConverter(FuncOp entry, KernelTable &kernels,
-                 const VariablePlaces &variablePlaces)
+                 const VariablePlaces &variablePlaces, bool profile)
       : entry(entry), kernels(kernels), variablePlaces(variablePlaces),
-        builder(entry.getLoc(), entry.getContext()) {}
+        profile(profile), builder(entry.getLoc(), entry.getContext()) {}
   LogicalResult run();
 
 private:
@@ -75,6 +76,7 @@ private:
   FuncOp entry;
   KernelTable &kernels;
   const VariablePlaces &variablePlaces;
+  bool profile;
   mlir::ImplicitLocOpBuilder builder;
   mlir::IRMapping buffers;
   llvm::StringMap<Value> variables;
@@ -254,7 +256,16 @@ LogicalResult EntryConverter::convert(FusionOp op) {
     allocate(op->getResults(), op->getResults());
   Value output = getBuffer(op);
   makeRoom(output, sched::getBufferType(output).getContents().getShape());
-  return kernels.emitLaunches(builder, op, getBuffers(op.getInputs()), output);
+  mlir::Block *block = builder.getInsertionBlock();
+  Operation *before = block->empty() ? nullptr : &block->back();
+  if (failed(kernels.emitLaunches(builder, op, getBuffers(op.getInputs()),
+                                  output)))
+    return failure();
+  if (profile)
+    describeWork(op,
+                 {before ? std::next(before->getIterator()) : block->begin(),
+                  block->end()});
+  return success();
 }
 
 LogicalResult EntryConverter::convert(Operation *op) {
@@ -402,6 +413,8 @@ LogicalResult EntryConverter::run() {
 
 namespace {
 struct KilnToSched : impl::KilnToSchedBase<KilnToSched> {
+  using Base::Base;
+
   void runOnOperation() override {
     // Variables are known by number from here on, which frees their names.
     VariablePlaces variablePlaces;
@@ -414,7 +427,7 @@ struct KilnToSched : impl::KilnToSchedBase<KilnToSched> {
     }
     KernelTable kernels(getOperation());
     for (FuncOp entry : llvm::to_vector(getOperation().getOps<FuncOp>()))
-      if (failed(EntryConverter(entry, kernels, variablePlaces).run()))
+      if (failed(EntryConverter(entry, kernels, variablePlaces, profile).run()))
         return signalPassFailure();
   }
 };

@@ -68,6 +68,12 @@ struct Library::Runtime {
   KILN_FUNCTION(kiln_save_with_note);
   KILN_FUNCTION(kiln_load);
   KILN_FUNCTION(kiln_read_note);
+
+  /// The first release's libraries have only the functions above.
+  const char *missingRequired = missing;
+  KILN_FUNCTION(kiln_profile_start);
+  KILN_FUNCTION(kiln_profile_kernel);
+  KILN_FUNCTION(kiln_profile_save_trace);
 #undef KILN_FUNCTION
 };
 
@@ -145,8 +151,9 @@ Error Library::load(StringRef path, StringRef name) {
   runtime = std::make_unique<Runtime>(handle);
   model = static_cast<const kiln_model *>(
       dlsym(handle, (name + kDescriptorSuffix).str().c_str()));
-  if (runtime->missing)
-    return makeError(quote(path) + " lacks the runtime's " + runtime->missing +
+  if (runtime->missingRequired)
+    return makeError(quote(path) + " lacks the runtime's " +
+                     runtime->missingRequired +
                      "; make it with `kiln compile MODEL -o NAME.so`");
   return Error::success();
 }
@@ -316,4 +323,26 @@ Expected<std::string> Library::readNote(StringRef path) {
 
 Error Library::setLearningRate(float rate) {
   return check(runtime->kiln_set_learning_rate(instance, rate));
+}
+
+Error Library::startProfile(int64_t traceLength) {
+  if (runtime->missing)
+    return makeError("the library is too old to time its kernels; compile it "
+                     "again, with --profile");
+  return check(runtime->kiln_profile_start(instance, traceLength));
+}
+
+SmallVector<const kiln_kernel_profile *> Library::getProfile() {
+  SmallVector<const kiln_kernel_profile *> kernels;
+  for (const kiln_kernel_profile *kernel = nullptr;;
+       kernels.push_back(kernel)) {
+    llvm::cantFail(check(
+        runtime->kiln_profile_kernel(instance, std::ssize(kernels), &kernel)));
+    if (!kernel)
+      return kernels;
+  }
+}
+
+Error Library::saveTrace(StringRef path) {
+  return check(runtime->kiln_profile_save_trace(instance, path.str().c_str()));
 }

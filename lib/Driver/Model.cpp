@@ -141,6 +141,7 @@ Expected<std::unique_ptr<Model>> Model::load(StringRef path,
                                  mlir::UnitAttr::get(&model->context));
   model->signature = getEntries(*model->module).front();
   model->recompute = options.recompute;
+  model->profile = options.profile;
   return model;
 }
 
@@ -196,7 +197,7 @@ Error Model::writeHeader(const Target &target, StringRef name,
 }
 
 Error Model::lower(const Target &target, Stage stage) {
-  if (failed(runPipeline(*module, target, stage, recompute)))
+  if (failed(runPipeline(*module, target, stage, recompute, profile)))
     return takeDiagnostic();
   return Error::success();
 }
@@ -229,6 +230,9 @@ Error Model::writeCode(const Target &target, StringRef name, CodeFormat format,
     return variables.takeError();
   if (Error error = lower(target, Stage::Schedule))
     return error;
+  std::optional<ProfileRows> rows;
+  if (profile)
+    rows = assignProfileRows(*module);
   GPUProgram gpu;
   if (target.gpu)
     if (Error error = getDeviceLayout(*module).moveInto(gpu.layout))
@@ -253,7 +257,7 @@ Error Model::writeCode(const Target &target, StringRef name, CodeFormat format,
     if (Error error = embedKernels(std::move(kernels), *target.gpu, *code, gpu))
       return error;
   addInterface(*code, name, entries, target, std::move(*variables),
-               target.gpu ? &gpu : nullptr);
+               target.gpu ? &gpu : nullptr, rows);
   if (Error error = optimize(*code, target))
     return error;
   return file.write([&](llvm::raw_pwrite_stream &os) {

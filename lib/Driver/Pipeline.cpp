@@ -27,7 +27,7 @@ LogicalResult kiln::prepareGraph(mlir::ModuleOp module, bool recompute) {
 }
 
 LogicalResult kiln::runPipeline(mlir::ModuleOp module, const Target &target,
-                                Stage stage, bool recompute) {
+                                Stage stage, bool recompute, bool profile) {
   if (stage > Stage::Graph && failed(prepareGraph(module, recompute)))
     return failure();
   // The pass manager verifies the module after each pass.
@@ -51,7 +51,7 @@ LogicalResult kiln::runPipeline(mlir::ModuleOp module, const Target &target,
       passes.addPass(createPlace());
   }
   if (stage >= Stage::Schedule) {
-    passes.addPass(createKilnToSched());
+    passes.addPass(createKilnToSched({profile}));
     passes.addNestedPass<FuncOp>(sched::createInsertTransfers());
     passes.addNestedPass<FuncOp>(sched::createElideCopies());
     passes.addNestedPass<FuncOp>(sched::createPlanMemory());

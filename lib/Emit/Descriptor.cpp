@@ -25,10 +25,10 @@ public:
   DescriptorBuilder(llvm::Module &module, GPUProgram *gpu)
       : module(module), gpu(gpu), builder(module.getContext()) {}
 
-  llvm::GlobalVariable *describeModel(StringRef name,
-                                      ArrayRef<Signature> entries,
-                                      MutableArrayRef<VariableSpec> variables,
-                                      const Target &target);
+  llvm::GlobalVariable *
+  describeModel(StringRef name, ArrayRef<Signature> entries,
+                MutableArrayRef<VariableSpec> variables, const Target &target,
+                const std::optional<ProfileRows> &profile);
 
 private:
   Constant *describeEntry(const Signature &entry);
@@ -36,6 +36,7 @@ private:
   Constant *describeTensor(const TensorSpec &tensor, int64_t device,
                            bool sizedByData = false);
   Constant *describeGPU(const GPUTarget &target);
+  Constant *describeProfile(const ProfileRows &rows);
 
   Constant *number(int64_t value) { return builder.getInt64(value); }
   Constant *count(size_t value) { return builder.getInt64(value); }
@@ -123,6 +124,13 @@ Constant *DescriptorBuilder::describeGPU(const GPUTarget &target) {
                  array(layout.constants, constant)});
 }
 
+Constant *DescriptorBuilder::describeProfile(const ProfileRows &rows) {
+  return record({count(rows.size()), array(rows, [&](const ProfileRow &row) {
+                   return record({text(row.entry), text(row.kernel),
+                                  text(row.shape), text(row.nodes)});
+                 })});
+}
+
 Constant *DescriptorBuilder::describeEntry(const Signature &entry) {
   size_t argument = 0;
   auto tensor = [&](const TensorSpec &spec) {
@@ -144,7 +152,8 @@ Constant *DescriptorBuilder::describeEntry(const Signature &entry) {
 llvm::GlobalVariable *
 DescriptorBuilder::describeModel(StringRef name, ArrayRef<Signature> entries,
                                  MutableArrayRef<VariableSpec> variables,
-                                 const Target &target) {
+                                 const Target &target,
+                                 const std::optional<ProfileRows> &profile) {
   auto variable = [&](VariableSpec &spec) {
     return describeVariable(spec, &spec - variables.begin());
   };
@@ -159,7 +168,8 @@ DescriptorBuilder::describeModel(StringRef name, ArrayRef<Signature> entries,
                  text(llvm::join(target.features, ",")), count(entries.size()),
                  array(entries, entry), count(variables.size()),
                  array(variables, variable),
-                 gpu ? describeGPU(*target.gpu) : number(0), spare});
+                 gpu ? describeGPU(*target.gpu) : number(0),
+                 profile ? describeProfile(*profile) : number(0), spare});
 }
 
 /// Makes `global` the public symbol `name`.
@@ -237,8 +247,8 @@ static llvm::Function *createTypedFunction(llvm::GlobalVariable &model,
 
 void kiln::addInterface(llvm::Module &module, StringRef name,
                         ArrayRef<Signature> entries, const Target &target,
-                        SmallVector<VariableSpec, 0> variables,
-                        GPUProgram *gpu) {
+                        SmallVector<VariableSpec, 0> variables, GPUProgram *gpu,
+                        const std::optional<ProfileRows> &profile) {
   module.setModuleIdentifier(name);
   module.setSourceFileName(name);
   module.setPICLevel(llvm::PICLevel::BigPIC);
@@ -250,7 +260,7 @@ void kiln::addInterface(llvm::Module &module, StringRef name,
   llvm::GlobalVariable *model =
       DescriptorBuilder(module, gpu)
           .describeModel(name, entries, {variables.begin(), variables.end()},
-                         target);
+                         target, profile);
   publish(*model, (name + kDescriptorSuffix).str());
   for (auto [index, entry] : llvm::enumerate(entries))
     publish(*createTypedFunction(*model, entry, index, target),

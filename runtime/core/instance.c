@@ -129,6 +129,7 @@ void kiln_destroy(kiln_instance *instance) {
   for (int64_t i = 0; i < instance->slot_count; ++i)
     kiln_buffer_free(&instance->slots[i]);
   free(instance->slots);
+  free(instance->profiler);
   kiln_buffer_free(&instance->workspace);
   kiln_buffer_free(&instance->variables.block);
   free_store(&instance->store);

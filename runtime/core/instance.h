@@ -9,6 +9,7 @@
 #include "kiln/abi.h"
 #include "kiln/runtime.h"
 #include "plan.h"
+#include "profiler.h"
 #include "variables.h"
 
 #include <stdatomic.h>
@@ -50,6 +51,8 @@ struct kiln_instance {
   /// The memory that compiled code has asked for with `reserve`.
   kiln_buffer *slots;
   int64_t slot_count;
+  /// Null until a profile is started.
+  kiln_profiler *profiler;
   /// The entry that is running.
   kiln_entry_state *current_call;
   /// The entry of the last call, or null if that failed.

@@ -126,4 +126,6 @@ const kiln_abi_services kiln_services = {
     .copy_on_gpu = serve_copy_on_gpu,
     .send = serve_send,
     .recv = serve_recv,
+    .begin_row = kiln_begin_row,
+    .end_row = kiln_end_row,
 };

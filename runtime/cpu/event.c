@@ -27,7 +27,7 @@ static void relax(void) {
 #endif
 }
 
-static int64_t read_clock(void) {
+int64_t kiln_read_clock(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
@@ -42,7 +42,7 @@ uint32_t kiln_event_wait(kiln_event *event, uint32_t old, bool is_idle) {
         return value;
       relax();
     }
-    int64_t now = read_clock();
+    int64_t now = kiln_read_clock();
     start = start ? start : now;
     waited = now - start;
     if (is_idle && waited > YIELD_AFTER_NANOSECONDS)

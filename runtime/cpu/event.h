@@ -25,4 +25,7 @@ uint32_t kiln_event_wait(kiln_event *event, uint32_t old, bool is_idle);
 /// change of the value.
 void kiln_event_wake(kiln_event *event);
 
+/// Nanoseconds on a clock that never goes back.
+int64_t kiln_read_clock(void);
+
 #endif // KILN_RUNTIME_CPU_EVENT_H

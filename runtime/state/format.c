@@ -18,6 +18,17 @@ const char *kiln_format_type_name(kiln_type type) {
   return names[type];
 }
 
+void kiln_put_json_string(const char *text, FILE *out) {
+  fputc('"', out);
+  for (; *text; ++text) {
+    if ((unsigned char)*text < ' ')
+      fprintf(out, "\\u%04x", *text);
+    else
+      fprintf(out, *text == '"' || *text == '\\' ? "\\%c" : "%c", *text);
+  }
+  fputc('"', out);
+}
+
 void kiln_crc_init(kiln_crc *crc) {
   // Table k holds the remainder of a byte that k zero bytes follow.
   for (uint32_t byte = 0; byte < 256; ++byte) {

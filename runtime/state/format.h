@@ -10,6 +10,8 @@
 
 #include "kiln/runtime.h"
 
+#include <stdio.h>
+
 #define KILN_CHECKPOINT_VERSION 1
 
 #define KILN_METADATA_KEY "__metadata__"
@@ -21,6 +23,8 @@ enum { KILN_LENGTH_BYTES = 8, KILN_CHECKSUM_DIGITS = 8 };
 
 /// The format's name for `type`: "F32".
 const char *kiln_format_type_name(kiln_type type);
+
+void kiln_put_json_string(const char *text, FILE *out);
 
 /// The CRC-32 of zlib, taken eight bytes at a time.
 typedef struct kiln_crc {

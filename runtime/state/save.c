@@ -62,17 +62,6 @@ static int fetch_values(contents *file, kiln_instance *instance) {
   return status;
 }
 
-static void put_string(const char *text, FILE *out) {
-  fputc('"', out);
-  for (; *text; ++text) {
-    if ((unsigned char)*text < ' ')
-      fprintf(out, "\\u%04x", *text);
-    else
-      fprintf(out, *text == '"' || *text == '\\' ? "\\%c" : "%c", *text);
-  }
-  fputc('"', out);
-}
-
 static void put_metadata(contents *file, const char *note, FILE *out) {
   fprintf(out,
           "\"" KILN_METADATA_KEY "\":{\"" KILN_VERSION_KEY
@@ -80,13 +69,13 @@ static void put_metadata(contents *file, const char *note, FILE *out) {
           KILN_CHECKPOINT_VERSION);
   file->checksum_offset = ftell(out);
   fprintf(out, "%0*d\",\"" KILN_NOTE_KEY "\":", KILN_CHECKSUM_DIGITS, 0);
-  put_string(note ? note : "", out);
+  kiln_put_json_string(note ? note : "", out);
   fputc('}', out);
 }
 
 static void put_tensor(const kiln_abi_tensor *tensor, int64_t begin,
                        int64_t end, FILE *out) {
-  put_string(tensor->name, out);
+  kiln_put_json_string(tensor->name, out);
   fprintf(out, ":{\"dtype\":\"%s\",\"shape\":[",
           kiln_format_type_name((kiln_type)tensor->type));
   for (int64_t axis = 0; axis < tensor->rank; ++axis)

@@ -3,12 +3,15 @@
 #include "Commands.h"
 #include "Launcher.h"
 #include "Options.h"
+#include "PrintProfile.h"
 #include "kiln/Support/Text.h"
 
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Format.h"
 
 #include <chrono>
 #include <cmath>
+#include <numeric>
 
 using namespace kiln;
 
@@ -40,9 +43,24 @@ static void printTime(StringRef label, double seconds) {
                << " ms per call\n";
 }
 
+/// Adds the file of `--trace`, if there is one.
+static Expected<OutputFile *> addTrace(OutputFiles &files,
+                                       const CommandLine &line) {
+  if (!line.has(Flag::Trace))
+    return nullptr;
+  StringRef path = line.get(Flag::Trace);
+  if (llvm::sys::fs::equivalent(path, line.getModel()))
+    return badValue(Flag::Trace, path, "it would replace the model");
+  Expected<OutputFile &> file = files.add(path);
+  if (!file)
+    return file.takeError();
+  return &*file;
+}
+
 Error kiln::benchCommand(const CommandLine &line) {
   constexpr size_t kWarmUpCalls = 2, kFewestCalls = 10;
   constexpr double kWarmUpSeconds = 0.2, kSeconds = 1;
+  constexpr int64_t kTraceLength = 50000;
 
   Expected<int> steps = getCount(line, Flag::Steps);
   if (!steps)
@@ -50,6 +68,10 @@ Error kiln::benchCommand(const CommandLine &line) {
   Expected<SmallVector<std::string>> outputs = getNames(line, Flag::Output);
   if (!outputs)
     return outputs.takeError();
+  OutputFiles files;
+  Expected<OutputFile *> trace = addTrace(files, line);
+  if (!trace)
+    return trace.takeError();
   Expected<Launcher> launcher = Launcher::create(line);
   if (!launcher)
     return launcher.takeError();
@@ -70,11 +92,26 @@ Error kiln::benchCommand(const CommandLine &line) {
   if (Error error =
           timeCalls(*library, kWarmUpCalls, kWarmUpSeconds).takeError())
     return error;
+  if (line.has(Flag::Profile) || *trace)
+    if (Error error = library->startProfile(*trace ? kTraceLength : 0))
+      return error;
   auto times = *steps ? timeCalls(*library, *steps, 0)
                       : timeCalls(*library, kFewestCalls, kSeconds);
   if (!times)
     return times.takeError();
   llvm::sort(*times);
+
+  Peaks peaks;
+  if (line.has(Flag::Profile))
+    if (Error error =
+            measurePeaks(launcher->getTarget(), library->getThreadCount())
+                .moveInto(peaks))
+      return error;
+  if (*trace)
+    if (Error error = library->saveTrace((*trace)->getDraftPath()))
+      return error;
+  if (Error error = files.commit())
+    return error;
 
   raw_ostream &os = llvm::outs();
   for (auto [spec, input] :
@@ -86,5 +123,8 @@ Error kiln::benchCommand(const CommandLine &line) {
      << "calls:     " << times->size() << '\n';
   printTime("median:    ", (*times)[times->size() / 2]);
   printTime("min:       ", times->front());
+  if (line.has(Flag::Profile))
+    printProfile(library->getProfile(), times->size(),
+                 std::reduce(times->begin(), times->end()), peaks, os);
   return Error::success();
 }

@@ -71,6 +71,7 @@ warm-up. If no inputs are given they are made up, and then --dim must give each
 open dimension a size.
 
   kiln bench net.onnx --dim batch=1 --threads 2
+  kiln bench net.onnx --dim batch=1 --profile --trace net.json
   kiln bench net.so --inputs batch.npz
 )"},
     {Command::Ops, "ops", "List the ONNX or TensorFlow ops that kiln imports",
@@ -239,6 +240,13 @@ static constexpr FlagInfo kFlags[] = {
      "Call N times on one instance, and keep the last outputs."},
     {Flag::Steps, kBench, "--steps", "N",
      "Time N calls. Default: as many as take about a second."},
+    {Flag::Profile, kCompile, "--profile", "",
+     "Let a program, or kiln bench, time each kernel: see kiln_profile_start."},
+    {Flag::Profile, kBench, "--profile", "",
+     "List each kernel's nodes, time, GFLOP/s and GB/s, against this machine's "
+     "peaks."},
+    {Flag::Trace, kBench, "--trace", "F.json",
+     "Write a timeline of the kernels, for Perfetto."},
     {Flag::Threads, kCalls | kTrain, "--threads", "N",
      "Default: KILN_THREADS, or else the CPUs that this process may use."},
     {Flag::Name, kCalls, "--name", "NAME",

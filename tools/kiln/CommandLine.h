@@ -78,6 +78,8 @@ enum class Flag : uint8_t {
   Interpret,
   Steps,
   Threads,
+  Profile,
+  Trace,
   Target,
   GPU,
   Place,

@@ -28,6 +28,8 @@ public:
   /// The inputs that were given, or made-up ones if `bench` was given none.
   Expected<Arguments> getArguments() const;
 
+  const Target &getTarget() const { return target; }
+
   /// The imported model, until it is compiled.
   Model &getModel() { return *model; }
 

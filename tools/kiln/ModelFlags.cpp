@@ -129,6 +129,10 @@ static Expected<ModelOptions> getSharedOptions(const CommandLine &line) {
     options.places.emplace_back(pattern, *constraint);
   }
   options.recompute = line.has(Flag::Recompute);
+  options.profile = line.has(Flag::Profile) || line.has(Flag::Trace);
+  if (options.profile && line.get(Flag::Target) == "cuda")
+    return makeError("--profile and --trace time kernels on the CPU alone; for "
+                     "--target cuda, use Nsight Systems");
   if (line.has(Flag::Inference))
     options.mode = Mode::Inference;
   if (line.has(Flag::Seed) &&

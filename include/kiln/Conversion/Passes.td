@@ -18,6 +18,10 @@ def KilnToSched : Pass<"kiln-to-sched", "::mlir::ModuleOp"> {
     adjacent loops are merged where all strides allow. Scatter, sort and
     cumulate do not fit linalg, and are an `scf.forall` around scalar loops.
   }];
+  let options = [
+    Option<"profile", "profile", "bool", "false",
+           "Note each fusion's nodes, FLOPs and bytes on its launches">
+  ];
   let dependentDialects = [
     "::kiln::sched::SchedDialect", "::mlir::arith::ArithDialect",
     "::mlir::bufferization::BufferizationDialect",

@@ -55,6 +55,11 @@ public:
   Expected<std::string> readNote(StringRef path);
   Error setLearningRate(float rate);
 
+  /// As those for profiles. The last two must follow the first.
+  Error startProfile(int64_t traceLength);
+  SmallVector<const kiln_kernel_profile *> getProfile();
+  Error saveTrace(StringRef path);
+
 private:
   struct Runtime;
 

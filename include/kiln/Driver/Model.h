@@ -99,7 +99,7 @@ private:
   MLIRContext context;
   mlir::OwningOpRef<mlir::ModuleOp> module;
   Signature signature;
-  bool recompute = false;
+  bool recompute = false, profile = false;
   StringRef runtime;
   /// What the interpreter has left in the variables, once it has run.
   std::optional<VariableValues> values;

@@ -40,6 +40,9 @@ struct ModelOptions : ImportOptions {
 
   /// `--recompute`: gradients recompute activations rather than keep them.
   bool recompute = false;
+
+  /// `--profile`: the code can time each of its kernels.
+  bool profile = false;
 };
 
 } // namespace kiln

@@ -24,7 +24,8 @@ LogicalResult prepareGraph(mlir::ModuleOp module, bool recompute);
 
 /// Takes an imported module to `stage`. Errors are diagnostics in its context.
 LogicalResult runPipeline(mlir::ModuleOp module, const Target &target,
-                          Stage stage, bool recompute = false);
+                          Stage stage, bool recompute = false,
+                          bool profile = false);
 
 /// Takes a module from `Stage::Schedule` to the LLVM and NVVM dialects.
 LogicalResult generateCode(mlir::ModuleOp module, const Target &target);

@@ -12,6 +12,7 @@
 #include "kiln/Codegen/GPU/DeviceCode.h"
 #include "kiln/Emit/Contents.h"
 #include "kiln/Emit/Devices.h"
+#include "kiln/Emit/ProfileRows.h"
 #include "kiln/Target/Target.h"
 
 #include "llvm/IR/Module.h"
@@ -41,7 +42,8 @@ struct GPUProgram {
 void addInterface(llvm::Module &module, StringRef name,
                   ArrayRef<Signature> entries, const Target &target,
                   SmallVector<VariableSpec, 0> variables = {},
-                  GPUProgram *gpu = nullptr);
+                  GPUProgram *gpu = nullptr,
+                  const std::optional<ProfileRows> &profile = std::nullopt);
 
 /// The C type of an element: "float", "uint8_t".
 StringRef getCType(DType type);

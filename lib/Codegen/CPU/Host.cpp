@@ -4,6 +4,7 @@
 
 #include "HostEmitter.h"
 
+#include "Sched/IR/Profile.h"
 #include "kiln/abi.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -34,6 +35,7 @@ private:
   void findWorkspaces();
   Value reserve(Device device, int64_t slot, Int bytes, Value address);
   void emitBlock(mlir::Block &block);
+  void emitOp(Operation *op);
   void emitLoop(mlir::Block &body, function_ref<Value()> goesOn,
                 function_ref<void()> step);
 
@@ -311,18 +313,38 @@ void RunEmitter::emit(sched::ForOp op) {
       [&] { assign(op.getSymbol(), evaluate(trip + 1)); });
 }
 
+void RunEmitter::emitOp(Operation *op) {
+  llvm::TypeSwitch<Operation *>(op)
+      .Case<sched::ConstantOp, sched::PlaceOp, sched::SlotOp, sched::VariableOp,
+            sched::RowOp, sched::ResizeOp, sched::CopyOp, sched::LaunchOp,
+            sched::SendOp, sched::RecvOp, sched::CheckOp, sched::AssignOp,
+            sched::BindOp, sched::IfOp, sched::WhileOp, sched::ForOp,
+            RequireOp>([&](auto op) { emit(op); })
+      .Case([&](mlir::func::ReturnOp) {
+        LLVM::ReturnOp::create(*this, getSuccess());
+      })
+      .DefaultUnreachable("not an op of a planned host program");
+}
+
+static mlir::IntegerAttr getProfileRow(Operation *op) {
+  return op ? op->getAttrOfType<mlir::IntegerAttr>(sched::kRowAttr) : nullptr;
+}
+
 void RunEmitter::emitBlock(mlir::Block &block) {
-  for (Operation &op : block)
-    llvm::TypeSwitch<Operation *>(&op)
-        .Case<sched::ConstantOp, sched::PlaceOp, sched::SlotOp,
-              sched::VariableOp, sched::RowOp, sched::ResizeOp, sched::CopyOp,
-              sched::LaunchOp, sched::SendOp, sched::RecvOp, sched::CheckOp,
-              sched::AssignOp, sched::BindOp, sched::IfOp, sched::WhileOp,
-              sched::ForOp, RequireOp>([&](auto op) { emit(op); })
-        .Case([&](mlir::func::ReturnOp) {
-          LLVM::ReturnOp::create(*this, getSuccess());
-        })
-        .DefaultUnreachable("not an op of a planned host program");
+  for (Operation &op : block) {
+    auto getCount = [&](StringRef name) {
+      return getValue(evaluate(op.getAttrOfType<DimAttr>(name).getValue()));
+    };
+    mlir::IntegerAttr row = getProfileRow(&op);
+    if (row && row != getProfileRow(op.getPrevNode()))
+      callService(offsetof(kiln_abi_services, begin_row), /*result=*/nullptr,
+                  {getArgument(0)});
+    emitOp(&op);
+    if (row && row != getProfileRow(op.getNextNode()))
+      callService(offsetof(kiln_abi_services, end_row), /*result=*/nullptr,
+                  {getArgument(0), getValue(row.getInt()),
+                   getCount(sched::kFlopsAttr), getCount(sched::kBytesAttr)});
+  }
 }
 
 void RunEmitter::run() {

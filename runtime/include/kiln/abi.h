@@ -117,6 +117,12 @@ typedef struct kiln_abi_services {
   /* Puts all that follows, on both devices, after that copy. Returns a status.
    */
   int (*recv)(kiln_abi_context *context, int64_t channel);
+
+  /* A model with a kiln_abi_profile calls these around the work of each row.
+     They do not nest. */
+  void (*begin_row)(kiln_abi_context *context);
+  void (*end_row)(kiln_abi_context *context, int64_t row, int64_t flops,
+                  int64_t bytes);
 } kiln_abi_services;
 
 /* An input, output or variable. */
@@ -203,6 +209,19 @@ typedef struct kiln_abi_gpu {
   const kiln_abi_gpu_constant *const *constants;
 } kiln_abi_gpu;
 
+/* The text of a kiln_kernel_profile. */
+typedef struct kiln_abi_profile_row {
+  const char *entry;
+  const char *kernel;
+  const char *shape;
+  const char *nodes;
+} kiln_abi_profile_row;
+
+typedef struct kiln_abi_profile {
+  int64_t row_count;
+  const kiln_abi_profile_row *const *rows;
+} kiln_abi_profile;
+
 struct kiln_model {
   int64_t magic;
   int64_t abi_version;
@@ -219,6 +238,8 @@ struct kiln_model {
 
   /* Null for a model that runs on the CPU alone. */
   const kiln_abi_gpu *gpu;
+  /* Null unless the model was compiled with --profile. */
+  const kiln_abi_profile *profile;
 };
 
 #ifdef __cplusplus

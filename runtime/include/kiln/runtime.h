@@ -198,6 +198,40 @@ KILN_API int kiln_load(kiln_instance *instance, const char *path);
 KILN_API int kiln_read_note(const char *path, char *note, size_t capacity);
 
 //===----------------------------------------------------------------------===//
+// Profiles
+//
+// For a model that was compiled with --profile. These serve between calls.
+//===----------------------------------------------------------------------===//
+
+/// The totals of one kernel at one place in an entry, since kiln_profile_start.
+/// Only the runtime makes one, so fields may be added at the end.
+typedef struct kiln_kernel_profile {
+  /// The kernel's name, the shape of its result, and the source nodes that it
+  /// computes, with ", " between them. All are printable UTF-8.
+  const char *entry, *kernel, *shape, *nodes;
+  /// More than the number of calls, for a kernel in a loop.
+  int64_t runs;
+  double seconds;
+  /// Floating-point operations, and bytes of its operands and result.
+  double flops, bytes;
+} kiln_kernel_profile;
+
+/// Forgets any earlier profile, and times each kernel of the calls to come. The
+/// first `trace_length` runs of kernels are also kept for a trace.
+KILN_API int kiln_profile_start(kiln_instance *instance, int64_t trace_length);
+
+/// Leaves the calls to come out of the profile.
+KILN_API int kiln_profile_stop(kiln_instance *instance);
+
+/// Gives the totals of kernel `index`, counted in the order of the program, or
+/// NULL after the last. They are valid until the next kiln_profile_start.
+KILN_API int kiln_profile_kernel(kiln_instance *instance, int64_t index,
+                                 const kiln_kernel_profile **kernel);
+
+/// Writes the trace as JSON that Perfetto opens, whole or not at all.
+KILN_API int kiln_profile_save_trace(kiln_instance *instance, const char *path);
+
+//===----------------------------------------------------------------------===//
 // What a model holds
 //
 // These return no status. Given a bad argument they set kiln_error and return

@@ -45,7 +45,7 @@ static const kiln_abi_entry kEntry = {
 static const kiln_abi_entry *const kEntries[] = {&kEntry};
 static const kiln_model kRepeat = {
     KILN_ABI_MAGIC, KILN_ABI_VERSION, "repeat", "", 1, kEntries, 0,
-    nullptr,        nullptr};
+    nullptr,        nullptr,          nullptr};
 
 namespace {
 struct DataSize : testing::Test {

@@ -1,0 +1,82 @@
+//===- Work.cpp - How much a fusion does ----------------------------------===//
+
+#include "Work.h"
+
+#include "Sched/IR/Profile.h"
+
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace kiln;
+
+static Dim countElements(Value tensor) { return product(getShape(tensor)); }
+
+/// A multiply-add is two operations, and any elementwise op is one.
+static Dim countFlops(Operation *op) {
+  if (op->getNumResults() != 1 || !isFloat(getDType(op->getResult(0))))
+    return 0;
+  Dim results = countElements(op->getResult(0));
+  return llvm::TypeSwitch<Operation *, Dim>(op)
+      .Case([&](DotOp dot) {
+        return 2 * results * getShape(dot.getLhs()).back();
+      })
+      .Case([&](ConvOp conv) {
+        return 2 * results *
+               product(getShape(conv.getFilter()).drop_front().drop_back());
+      })
+      .Case([&](AttentionOp attention) {
+        return 2 * (countElements(attention.getQuery()) + results) *
+               getShape(attention.getKey()).drop_back().back();
+      })
+      .Case([&](PoolOp pool) {
+        return results * product(Shape(pool.getSizes()));
+      })
+      .Case<ReduceOp, CumulateOp>(
+          [](auto combining) { return countElements(combining.getInput()); })
+      .Case([](ScatterOp scatter) {
+        return scatter.getCombiner() ? countElements(scatter.getUpdates()) : 0;
+      })
+      .Default(isElementwise(op) ? results : 0);
+}
+
+/// Slices and gathers read only part of a tensor. Nothing counts twice.
+static Dim countElementsRead(Value tensor) {
+  Dim whole = countElements(tensor), read = 0;
+  for (mlir::OpOperand &use : tensor.getUses()) {
+    Operation *user = use.getOwner();
+    if (isView(user))
+      read = read + countElementsRead(user->getResult(0));
+    else if (isa<GatherOp>(user) && use.getOperandNumber() == 0)
+      read = read + countElements(user->getResult(0));
+    else
+      return whole;
+  }
+  return minimum(whole, read);
+}
+
+void kiln::describeWork(FusionOp fusion,
+                        llvm::iterator_range<mlir::Block::iterator> launches) {
+  // The fusion's own node is that of the op which does most of the work.
+  llvm::SetVector<StringRef> nodes;
+  nodes.insert(getNodeName(fusion.getLoc()));
+  Dim flops = 0;
+  for (Operation &op : fusion.getBody()->without_terminator()) {
+    flops = flops + countFlops(&op);
+    if (!isView(&op) && op.getNumOperands() > 0)
+      nodes.insert(getNodeName(op.getLoc()));
+  }
+  nodes.remove("");
+  Dim bytes = countElements(fusion) * getByteSize(getDType(fusion));
+  for (Value input : fusion.getBody()->getArguments())
+    bytes = bytes + countElementsRead(input) * getByteSize(getDType(input));
+
+  mlir::Builder builder(fusion);
+  for (Operation &launch : launches) {
+    launch.setAttr(sched::kNodesAttr,
+                   builder.getStrArrayAttr(nodes.getArrayRef()));
+    launch.setAttr(sched::kFlopsAttr, builder.getAttr<DimAttr>(flops));
+    launch.setAttr(sched::kBytesAttr, builder.getAttr<DimAttr>(bytes));
+    if (launch.getIterator() != launches.begin())
+      launch.setAttr(sched::kContinuesAttr, builder.getUnitAttr());
+  }
+}

@@ -1,0 +1,41 @@
+//===- ProfileRows.cpp - The kernels that a profile lists -----------------===//
+
+#include "kiln/Emit/ProfileRows.h"
+
+#include "Sched/IR/Profile.h"
+#include "Sched/IR/SchedOps.h"
+#include "kiln/Support/Text.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace kiln;
+
+ProfileRows kiln::assignProfileRows(mlir::ModuleOp module) {
+  ProfileRows rows;
+  auto add = [&](Operation *op, StringRef kernel, Value output,
+                 StringRef nodes) {
+    Shape shape(sched::getBufferType(output).getContents().getShape());
+    rows.push_back({op->getParentOfType<mlir::func::FuncOp>().getName().str(),
+                    kernel.str(), escapeUnprintable(toString(shape)),
+                    escapeUnprintable(nodes)});
+  };
+  mlir::Builder builder(module);
+  module.walk([&](Operation *op) {
+    if (auto copy = dyn_cast<sched::CopyOp>(op)) {
+      add(op, "memcpy", copy.getSource(), getNodeName(op->getLoc()));
+      op->setAttr(sched::kFlopsAttr, builder.getAttr<DimAttr>(0));
+      op->setAttr(sched::kBytesAttr,
+                  builder.getAttr<DimAttr>(2 * copy.getBytes()));
+    } else if (auto launch = dyn_cast<sched::LaunchOp>(op); !launch) {
+      return;
+    } else if (!op->hasAttr(sched::kContinuesAttr)) {
+      auto nodes = op->getAttrOfType<mlir::ArrayAttr>(sched::kNodesAttr);
+      add(op, launch.getKernel(), launch.getOutput(),
+          llvm::join(llvm::to_vector(nodes.getAsValueRange<mlir::StringAttr>()),
+                     ", "));
+    }
+    op->setAttr(sched::kRowAttr,
+                builder.getI64IntegerAttr(std::ssize(rows) - 1));
+  });
+  return rows;
+}
