@@ -3,7 +3,6 @@
 #include "Node.h"
 
 #include "Walk.h"
-#include "kiln/Builder/Random.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -64,14 +63,6 @@ void Node::writeVariable(int64_t index, Expr value) const {
   bool isWidened = isNarrowFloat(type) && value.getDType() == DType::F32 &&
                    site.vertex.info->precision == OpInfo::Wide;
   site.walk.write(variable, isWidened ? convert(value, type) : value);
-}
-
-Expr Node::drawKey() const {
-  Expr key = build::drawKey(getBuilder());
-  for (StringRef name : {"seed", "seed2"})
-    if (has(name) && getInt(name) != 0)
-      key = deriveKey(key, getBuilder().size(getInt(name) & INT32_MAX));
-  return key;
 }
 
 int64_t Node::getNumOutputs() const { return std::ssize(site.outputs); }

@@ -35,10 +35,6 @@ public:
   Expr readVariable(int64_t index) const;
   void writeVariable(int64_t index, Expr value) const;
 
-  /// A new key from the model's generator, in the stream that the attributes
-  /// `seed` and `seed2` pick.
-  Expr drawKey() const;
-
   /// An attribute that the node leaves out has its default from Ops.def. One
   /// without a default is required, except that a missing list is empty.
   bool has(StringRef name) const;
