@@ -30,6 +30,12 @@ static constexpr size_t kMaxViewParameters = 256;
 /// Each lane of a vector, or unrolled step, may have its multiple of a stride.
 static constexpr size_t kParametersPerStride = 16;
 
+/// Integer ops are about one instruction each, and a random generator has well
+/// over a hundred, so tangled that a cut stores all those before it.
+static double weigh(Operation *op) {
+  return isElementwise(op) && isInteger(getDType(op->getResult(0))) ? 0.25 : 1;
+}
+
 bool kiln::isStoredConstant(Operation *op) {
   return isa<WeightOp>(op) ||
          (isa<ConstantOp>(op) && !getSplatValue(op->getResult(0)));
@@ -49,7 +55,7 @@ struct Kernel {
   };
   Kind kind = Kind::Elementwise;
   Operation *root = nullptr;
-  int64_t opCount = 1;
+  double opCount = 1;
   /// That of the ops that compute, once it has any.
   std::optional<Device> device;
   Shape shape;
@@ -261,7 +267,7 @@ bool Planner::tryInlineComputation(Operation *op, ArrayRef<Read> opReads) {
         ArrayRef(kernel->shape) != getShape(reduce.getInput()))
       return false;
   }
-  ++kernel->opCount;
+  kernel->opCount += weigh(op);
   kernel->device = device;
   readOperands(op, read);
   return true;

@@ -34,8 +34,10 @@ Philox Philox::fromSeed(Expr seed) {
   Expr zero = builder.splat({}, DType::U64, 0);
   Philox mixer = {zero + 0x02461E293EC8F720, view(pair[0], {}),
                   view(pair[1], {})};
-  auto [a, b, c, d] = mixer.generate(zero);
-  return {join(a, b), zero, join(c, d)};
+  // One block would do. But its words are scalars with different readers, and
+  // then each round is a kernel, whereas a vector of blocks is one.
+  Expr words = mixer.drawBits(4, /*areLong=*/true);
+  return {view(take(words, 0, 0, 1), {}), zero, view(take(words, 0, 1, 1), {})};
 }
 
 Philox Philox::skip(Expr blocks) const {
