@@ -34,6 +34,8 @@ LogicalResult kiln::runPipeline(mlir::ModuleOp module, const Target &target,
   mlir::PassManager passes(module.getContext());
   if (stage >= Stage::Optimized) {
     buildGraphRaisingPipeline(passes);
+    if (target.gpu)
+      passes.addPass(createRaiseMaskedAttentionPass());
     passes.addPass(createPlace({target.gpu.has_value()}));
     buildGraphLoweringPipeline(passes);
     if (target.allowsWinograd)

@@ -97,6 +97,16 @@ def RaiseCompositesPass : Kiln_Pass<"raise-composites"> {
   }];
 }
 
+def RaiseMaskedAttentionPass : Kiln_Pass<"raise-masked-attention"> {
+  let summary = "Recognises attention whose mask is a select";
+  let description = [{
+    Keras replaces masked scores by a huge negative number, and may zero their
+    weights after the softmax. The mask becomes a bias, and a row that is all
+    masked keeps its value. A masked score that is NaN or infinite then spoils
+    its row, so this runs only for a GPU, where attention is one kernel.
+  }];
+}
+
 def FoldBatchNormPass : Kiln_Pass<"fold-batch-norm"> {
   let summary = "Folds constant scales after a conv or dot into its weights";
   let description = [{

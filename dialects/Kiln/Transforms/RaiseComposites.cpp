@@ -2,6 +2,7 @@
 
 #include "Kiln/Transforms/Matching.h"
 #include "Kiln/Transforms/Passes.h"
+#include "Kiln/Transforms/RaiseAttention.h"
 #include "Kiln/Transforms/RaiseNorms.h"
 
 #include <array>
@@ -151,51 +152,6 @@ static Value raiseGelu(OpBuilder &builder, Value result) {
           expandsTo(curve->getOperand(0), {x, {}}, argument) &&
           isSelfContained(result, x))
         return GeluOp::create(builder, result.getLoc(), x, approximate);
-  }
-  return {};
-}
-
-//===----------------------------------------------------------------------===//
-// Attention
-//===----------------------------------------------------------------------===//
-
-/// The w of `select(w != w, 0, w)`.
-static Value matchNanGuard(Value value) {
-  auto select = match<SelectOp>(value);
-  auto test = select ? match<CompareOp>(select.getCondition()) : CompareOp();
-  if (!test || test.getPredicate() != Predicate::NE ||
-      getSplatNumber(select.getOnTrue()) != 0.0)
-    return {};
-  Value weights = select.getOnFalse();
-  return test.getLhs() == weights && test.getRhs() == weights ? weights
-                                                              : Value();
-}
-
-static Value raiseAttention(OpBuilder &builder, Value result) {
-  auto mix = match<DotOp>(result);
-  int64_t rank = getRank(result);
-  if (!mix || mix.getBatchRank() != rank - 2)
-    return {};
-  Value guarded = matchNanGuard(mix.getLhs());
-  auto softmax = match<SoftmaxOp>(guarded ? guarded : mix.getLhs());
-  if (!softmax || softmax.getAxes() != ArrayRef<int64_t>{rank - 1})
-    return {};
-  SmallVector<ValuePair, 2> sums = operandsOf<AddOp>(softmax.getInput());
-  sums.emplace_back(softmax.getInput(), Value());
-  for (auto [scores, bias] : sums) {
-    auto [scaled, scale] = matchScale(scores);
-    auto product = match<DotOp>(scaled ? scaled : scores);
-    if (!product || product.getBatchRank() != rank - 2 ||
-        !isSelfContained(
-            result, {product.getLhs(), product.getRhs(), mix.getRhs(), bias}))
-      continue;
-    Axes order = getOtherAxes({}, rank);
-    std::swap(order[rank - 2], order[rank - 1]);
-    Value key = builder.createOrFold<TransposeOp>(product.getLoc(),
-                                                  product.getRhs(), order);
-    return AttentionOp::create(
-        builder, result.getLoc(), result.getType(), product.getLhs(), key,
-        mix.getRhs(), bias, llvm::APFloat(scaled ? scale : 1.0), bool(guarded));
   }
   return {};
 }

@@ -171,8 +171,12 @@ static Value matchMeanSquare(Value value, ArrayRef<int64_t> axes) {
 /// the gradient at the mean, which changes nothing: it is zero there.
 static bool isVariance(Value variance, const Norm &norm) {
   auto skipStop = [](Value value) {
-    Value input = inputOf<StopGradientOp>(value);
-    return input ? input : value;
+    // No reshape sinks below the stop, so "keep dimensions" may be left.
+    auto skipReshape = [](Value x) {
+      return match<ReshapeOp>(x) ? inputOf<ReshapeOp>(x) : x;
+    };
+    Value input = skipReshape(inputOf<StopGradientOp>(skipReshape(value)));
+    return input && input.getType() == value.getType() ? input : value;
   };
   auto centred = match<SubOp>(matchMeanSquare(variance, norm.axes));
   return centred && centred.getLhs() == norm.x &&

@@ -121,6 +121,45 @@ static LogicalResult dotOfBroadcast(DotOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Keras's attention has (k q')', which is q k' with one transpose less.
+static LogicalResult transposeOfBatchedDot(TransposeOp op,
+                                           PatternRewriter &rewriter) {
+  auto dot = op.getInput().getDefiningOp<DotOp>();
+  int64_t rank = op.getType().getRank();
+  if (!dot || !dot->hasOneUse() || rank < 3 || dot.getBatchRank() != rank - 2)
+    return failure();
+  Axes swap = getOtherAxes({}, rank);
+  std::swap(swap[rank - 2], swap[rank - 1]);
+  auto rhs = dot.getRhs().getDefiningOp<TransposeOp>();
+  if (op.getPermutation() != ArrayRef(swap) || !rhs ||
+      rhs.getPermutation()[rank - 2] != rank - 1)
+    return failure();
+  Value first = TransposeOp::create(rewriter, rhs.getLoc(), rhs, swap);
+  Value second = TransposeOp::create(rewriter, op.getLoc(), dot.getLhs(), swap);
+  rewriter.replaceOp(op, DotOp::create(rewriter, dot.getLoc(), first, second));
+  return success();
+}
+
+/// TensorFlow flattens the rows of a product, and restores them afterwards. A
+/// dot needs neither, and the second would cut it off from its epilogue.
+static LogicalResult reshapeOfFlattenedDot(ReshapeOp op,
+                                           PatternRewriter &rewriter) {
+  auto dot = op.getInput().getDefiningOp<DotOp>();
+  if (!dot || dot.getBatchRank() != 0 || !dot->hasOneUse())
+    return failure();
+  auto flatten = dot.getLhs().getDefiningOp<ReshapeOp>();
+  ArrayRef<Dim> to = op.getType().getShape();
+  if (!flatten || to.empty() || to.back() != getShape(dot).back())
+    return failure();
+  Shape rows(to);
+  rows.back() = getShape(flatten).back();
+  if (getShape(flatten.getInput()) != ArrayRef(rows))
+    return failure();
+  rewriter.replaceOp(op, DotOp::create(rewriter, dot.getLoc(),
+                                       flatten.getInput(), dot.getRhs()));
+  return success();
+}
+
 /// A slice that lies within one input of a concat is a slice of that input.
 static LogicalResult sliceOfConcat(SliceOp op, PatternRewriter &rewriter) {
   auto concat = op.getInput().getDefiningOp<ConcatOp>();
@@ -219,6 +258,8 @@ void kiln::populateViewPatterns(mlir::RewritePatternSet &patterns) {
   patterns.add(sliceOfBroadcast);
   patterns.add(broadcastOfReshape);
   patterns.add(dotOfBroadcast);
+  patterns.add(transposeOfBatchedDot);
+  patterns.add(reshapeOfFlattenedDot);
   patterns.add(sliceOfConcat);
   patterns.add(gatherOfProgression);
   patterns.add<ElementwiseOfBroadcasts>(patterns.getContext());

@@ -4,6 +4,7 @@
 
 !x = !kiln.tensor<[n, 8], f32>
 !rows = !kiln.tensor<[n], f32>
+!column = !kiln.tensor<[n, 1], f32>
 !channels = !kiln.tensor<[8], f32>
 
 // CHECK-LABEL: @centred_layer_norm(
@@ -17,7 +18,9 @@ func.func @centred_layer_norm(%x: !x, %gamma: !x) -> !x {
   %epsilon = kiln.constant 0.25 : f32 -> !rows
   %0 = kiln.reduce add %x along [1] : !x -> !rows
   %mean = kiln.div %0, %eight : !rows
-  %stopped = kiln.stop_gradient %mean : !rows
+  %kept = kiln.reshape %mean : !rows -> !column
+  %stop = kiln.stop_gradient %kept : !column
+  %stopped = kiln.reshape %stop : !column -> !rows
   %1 = kiln.broadcast %stopped along [1] : !rows -> !x
   %2 = kiln.sub %x, %1 : !x
   %3 = kiln.mul %2, %2 : !x
@@ -53,7 +56,8 @@ func.func @offset_layer_norm(%x: !x, %gamma: !x, %beta: !x) -> !x {
   %epsilon = kiln.constant 0.25 : f32 -> !rows
   %0 = kiln.reduce add %x along [1] : !x -> !rows
   %mean = kiln.div %0, %eight : !rows
-  %1 = kiln.broadcast %mean along [1] : !rows -> !x
+  %stopped = kiln.stop_gradient %mean : !rows
+  %1 = kiln.broadcast %stopped along [1] : !rows -> !x
   %2 = kiln.sub %x, %1 : !x
   %3 = kiln.mul %2, %2 : !x
   %4 = kiln.reduce add %3 along [1] : !x -> !rows

@@ -185,3 +185,50 @@ func.func @other_padding(%x: !x, %w: !filter) -> !y {
   %y = kiln.conv %t, %w strides [1] dilations [1] low [1] high [0] : (!last, !filter) -> !y
   return %y : !y
 }
+
+// -----
+
+!image = !kiln.tensor<[n, 3, 4], f32>
+!flat = !kiln.tensor<[3*n, 4], f32>
+!other = !kiln.tensor<[3, n, 4], f32>
+!w = !kiln.tensor<[4, 4], f32>
+
+// CHECK-LABEL: @flattened_rows(
+// CHECK-NEXT:    kiln.dot %arg0, %arg1 {{.*}} loc("dense")
+// CHECK-NEXT:    return
+func.func @flattened_rows(%x: !image, %w: !w) -> !image {
+  %0 = kiln.reshape %x : !image -> !flat
+  %1 = kiln.dot %0, %w : (!flat, !w) -> !flat loc("dense")
+  %2 = kiln.reshape %1 : !flat -> !image
+  return %2 : !image
+}
+
+// CHECK-LABEL: @rows_split_another_way(
+// CHECK-NEXT:    kiln.reshape
+// CHECK-NEXT:    kiln.dot
+// CHECK-NEXT:    kiln.reshape
+func.func @rows_split_another_way(%x: !image, %w: !w) -> !other {
+  %0 = kiln.reshape %x : !image -> !flat
+  %1 = kiln.dot %0, %w : (!flat, !w) -> !flat
+  %2 = kiln.reshape %1 : !flat -> !other
+  return %2 : !other
+}
+
+// -----
+
+!q = !kiln.tensor<[n, 3, 4], f32>
+!k = !kiln.tensor<[n, 5, 4], f32>
+!qt = !kiln.tensor<[n, 4, 3], f32>
+!kq = !kiln.tensor<[n, 5, 3], f32>
+!qk = !kiln.tensor<[n, 3, 5], f32>
+
+// CHECK-LABEL: @keys_first(
+// CHECK-NEXT:    %[[KEYS:.+]] = kiln.transpose %arg1
+// CHECK-NEXT:    kiln.dot %arg0, %[[KEYS]]
+// CHECK-NEXT:    return
+func.func @keys_first(%q: !q, %k: !k) -> !qk {
+  %0 = kiln.transpose %q by [0, 2, 1] : !q -> !qt
+  %1 = kiln.dot %k, %0 : (!k, !qt) -> !kq
+  %2 = kiln.transpose %1 by [0, 2, 1] : !kq -> !qk
+  return %2 : !qk
+}
