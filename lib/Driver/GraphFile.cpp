@@ -5,6 +5,7 @@
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Signature.h"
 #include "Kiln/IR/Symbols.h"
+#include "kiln/Builder/Initialization.h"
 #include "kiln/Driver/Arguments.h"
 #include "kiln/Driver/Model.h"
 #include "kiln/Support/InputFile.h"
@@ -156,6 +157,8 @@ static Error loadWeights(ModuleOp module, StringRef graphPath,
                        ", which " + quote(graphPath) + " needs");
     getWeights(module.getContext()).set(key, stored->at(key));
   }
+  for (const auto &[name, value] : replacements)
+    build::startInitialized(module, name);
   return replaceWeights(module, replacements);
 }
 

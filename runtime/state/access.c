@@ -75,6 +75,43 @@ int kiln_set_variable(kiln_instance *instance, int64_t index,
   return KILN_OK;
 }
 
+const char *kiln_flagged_weight(const char *name) {
+  size_t length = sizeof KILN_ABI_INITIALIZED_PREFIX - 1;
+  return strncmp(name, KILN_ABI_INITIALIZED_PREFIX, length) == 0 ? name + length
+                                                                 : NULL;
+}
+
+/// The index of the flag of variable `index`, or -1.
+static int64_t find_flag(const kiln_model *model, int64_t index) {
+  for (int64_t i = 0; i < model->variable_count; ++i) {
+    const kiln_abi_variable *flag = model->variables[i];
+    const char *weight =
+        flag->is_internal ? kiln_flagged_weight(flag->tensor->name) : NULL;
+    if (weight && strcmp(weight, model->variables[index]->tensor->name) == 0 &&
+        kiln_variable_bytes(flag) == 1)
+      return i;
+  }
+  return -1;
+}
+
+int kiln_note_initialized(kiln_instance *instance, int64_t index) {
+  const uint8_t yes = 1;
+  int64_t flag = find_flag(instance->model, index);
+  return flag < 0 ? KILN_OK : kiln_set_variable(instance, flag, &yes);
+}
+
+int kiln_check_initialized(kiln_instance *instance, int64_t index) {
+  uint8_t is_set = 1;
+  int64_t flag = find_flag(instance->model, index);
+  int status = flag < 0 ? KILN_OK : kiln_get_variable(instance, flag, &is_set);
+  if (status != KILN_OK || is_set)
+    return status;
+  return kiln_fail(KILN_CHECK_FAILED,
+                   "the variable '%s' has no value yet; first call the entry "
+                   "that initializes it",
+                   instance->model->variables[index]->tensor->name);
+}
+
 /// Copies the variable `name` to `to`, or else from `from`.
 static int copy(kiln_instance *instance, const char *name, kiln_type type,
                 void *to, const void *from, int64_t count) {
@@ -92,14 +129,16 @@ static int copy(kiln_instance *instance, const char *name, kiln_type type,
                      " elements of type %s, not %" PRId64 " of type %s",
                      name, own_count, kiln_type_name(own_type), count,
                      type_name);
-  if (to)
-    return kiln_get_variable(instance, index, to);
-  if (from)
-    return kiln_set_variable(instance, index, from);
-  if (bytes)
+  if (bytes && !to && !from)
     return kiln_fail(KILN_INVALID_ARGUMENT,
                      "the data for variable '%s' is NULL", name);
-  return KILN_OK;
+  if (to) {
+    int status = kiln_check_initialized(instance, index);
+    return status == KILN_OK ? kiln_get_variable(instance, index, to) : status;
+  }
+  // Without data the variable is empty, and so has all the value that it can.
+  int status = from ? kiln_set_variable(instance, index, from) : KILN_OK;
+  return status == KILN_OK ? kiln_note_initialized(instance, index) : status;
 }
 
 int kiln_read_variable(kiln_instance *instance, const char *name,

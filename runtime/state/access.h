@@ -14,4 +14,13 @@ int64_t kiln_look_up_variable(const struct kiln_model *model, const char *name);
 int kiln_get_variable(kiln_instance *instance, int64_t index, void *data);
 int kiln_set_variable(kiln_instance *instance, int64_t index, const void *data);
 
+/// The weight that the flag `name` is for, or null for any other name. See
+/// KILN_ABI_INITIALIZED_PREFIX.
+const char *kiln_flagged_weight(const char *name);
+
+/// Set and test the flag of variable `index`, if it has one. They return a
+/// status.
+int kiln_note_initialized(kiln_instance *instance, int64_t index);
+int kiln_check_initialized(kiln_instance *instance, int64_t index);
+
 #endif // KILN_RUNTIME_STATE_ACCESS_H

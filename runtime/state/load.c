@@ -190,6 +190,10 @@ static int check_tensor(const source *file, const kiln_header_tensor *given,
   return KILN_OK;
 }
 
+static bool is_flag(const kiln_abi_variable *variable) {
+  return variable->is_internal && kiln_flagged_weight(variable->tensor->name);
+}
+
 /// Sets `values` to where the file holds each variable, or leaves it null.
 static int match(const source *file, const kiln_model *model,
                  const char **values) {
@@ -199,6 +203,14 @@ static int match(const source *file, const kiln_model *model,
     if (index < 0 &&
         kiln_header_find(&file->header, KILN_ABI_FROZEN_PREFIX, given->name))
       continue;
+    // Whether a weight has a flag depends on how the model was compiled.
+    const char *flagged = index < 0 ? kiln_flagged_weight(given->name) : NULL;
+    if (flagged && given->end - given->begin == 1) {
+      if (file->data[given->begin])
+        continue;
+      return kiln_fail(KILN_BAD_FILE, "'%s' was saved before '%s' had a value",
+                       file->path, flagged);
+    }
     if (index < 0)
       return kiln_fail(KILN_BAD_FILE,
                        OTHER_MODEL "it holds '%s', which is not a variable of "
@@ -212,7 +224,7 @@ static int match(const source *file, const kiln_model *model,
     values[index] = file->data + given->begin;
   }
   for (int64_t i = 0; i < model->variable_count; ++i)
-    if (!values[i] &&
+    if (!values[i] && !is_flag(model->variables[i]) &&
         (file->is_checkpoint || !model->variables[i]->is_internal))
       return kiln_fail(KILN_BAD_FILE, OTHER_MODEL "it lacks the variable '%s'",
                        file->path, model->variables[i]->tensor->name);
@@ -226,6 +238,9 @@ static int assign(kiln_instance *instance, const source *file) {
   if (!values)
     return kiln_fail(KILN_OUT_OF_MEMORY, "out of memory for '%s'", file->path);
   int status = match(file, model, values);
+  // The file has every weight. Flags of its own, if any, overrule these.
+  for (int64_t i = 0; status == KILN_OK && i < model->variable_count; ++i)
+    status = kiln_note_initialized(instance, i);
   for (int64_t i = 0; status == KILN_OK && i < model->variable_count; ++i)
     if (values[i])
       status = kiln_set_variable(instance, i, values[i]);

@@ -53,7 +53,10 @@ static int fetch_values(contents *file, kiln_instance *instance) {
   for (int64_t i = 0, next = table;
        status == KILN_OK && i < model->variable_count; ++i) {
     values[i] = instance->variables.data[i];
-    if (must_fetch(file, model, i)) {
+    // Only a checkpoint can say that a weight has no value.
+    if (!file->is_checkpoint)
+      status = kiln_check_initialized(instance, i);
+    if (status == KILN_OK && must_fetch(file, model, i)) {
       values[i] = file->values.data + next;
       next += kiln_variable_bytes(model->variables[i]);
       status = kiln_get_variable(instance, i, values[i]);

@@ -33,8 +33,11 @@ class Schedule:
     """Where `--emit schedule` runs each kernel, and what it sends."""
 
     def __init__(self, graph, folder, flags=()):
-        path = folder / "model.onnx"
-        path.write_bytes(graph.model().SerializeToString())
+        if isinstance(graph, Graph):
+            path = folder / "model.onnx"
+            path.write_bytes(graph.model().SerializeToString())
+        else:
+            path = graph.save(folder / "graph.pbtxt")
         self.text = call_kiln(
             "compile", path, "--target", "cuda", "--emit", "schedule", *flags
         )

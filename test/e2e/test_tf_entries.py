@@ -5,8 +5,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from c_models import PROGRAMS, ROOT, link, run
-from cli_support import in_own_folder, kiln, refusal
-from harness import assert_same, floats, in_every_mode, run_kiln
+from cli_support import in_own_folder, kiln, refusal, save_safetensors
+from harness import (
+    KilnError,
+    also_on_the_emulator,
+    assert_same,
+    floats,
+    in_every_mode,
+    run_kiln,
+)
+from instances import Instance
 from tf_graph import Graph
 from tf_models import CONFIG, DATA, compile_regression, compile_rings, write_step
 from train_support import read_safetensors
@@ -65,6 +73,88 @@ def test_initializer_that_reads_another_variable():
 def test_variable_without_a_value_is_refused(flags):
     message = refusal("compile", REGRESSION, "-o", "m.o", *flags.split())
     assert "is read before it has a value; add --init init" in message
+
+
+ENTRIES = ["--entry", "reset", "--run", "init", "--entry", "predict", "--output", "y"]
+
+
+def predict(instance):
+    y = np.zeros((1, 1), np.float32)
+    instance.call("predict", 1, np.float32([[1, 10, 100]]), y)
+    return y.item()
+
+
+def use_file(instance, action, path):
+    function = getattr(instance.library, f"kiln_{action}")
+    instance.check(function(instance.handle, path.encode()))
+
+
+@also_on_the_emulator(every=1)
+def test_variable_has_no_value_until_it_is_given_one():
+    def expect_none(name):
+        advice = f"'{name}' is read before it has a value; first call the entry 'reset'"
+        with pytest.raises(KilnError, match=advice):
+            predict(m)
+
+    m = Instance(REGRESSION, *ENTRIES)
+    use_file(m, "save", "blank.ckpt")
+    m["b"] = 4
+    expect_none("w")
+    with pytest.raises(KilnError, match="'w' has no value yet"):
+        m["w"]
+    with pytest.raises(KilnError, match="'w' has no value yet"):
+        use_file(m, "save_weights", "w.safetensors")
+    m["w"] = [[1], [2], [3]]
+    assert predict(m) == 325
+
+    for action in "save", "save_weights":
+        use_file(m, action, "full")
+        use_file(m, "load", "blank.ckpt")
+        expect_none("[wb]")
+        use_file(m, "load", "full")
+        assert predict(m) == 325
+    use_file(m, "load", "blank.ckpt")
+    m.call("reset")
+    assert predict(m) == pytest.approx((m["w"].T @ [1, 10, 100]).item(), rel=1e-5)
+
+
+def test_checkpoints_pass_between_objects_that_start_differently():
+    lazy = Instance(REGRESSION, *ENTRIES)
+    ready = Instance(REGRESSION, "--restore", DATA / "regression", *ENTRIES)
+    use_file(lazy, "save", "blank.ckpt")
+    with pytest.raises(KilnError, match="was saved before '[wb]' had a value"):
+        use_file(ready, "load", "blank.ckpt")
+    use_file(ready, "save", "first.ckpt")
+    use_file(lazy, "load", "first.ckpt")
+    assert predict(lazy) == 325
+    lazy["b"] = 5
+    use_file(lazy, "save", "second.ckpt")
+    use_file(ready, "load", "second.ckpt")
+    assert predict(ready) == 326
+
+
+def test_kiln_ir_keeps_a_variable_without_a_value():
+    kiln("compile", REGRESSION, *ENTRIES, "--emit", "graph", "-o", "g.mlir")
+    with pytest.raises(KilnError, match="first call the entry 'reset'"):
+        predict(Instance("g.mlir"))
+    save_safetensors("w.safetensors", "w", np.float32([[1], [2], [3]]))
+    m = Instance("g.mlir", "--weights", "w.safetensors")
+    m["b"] = 4
+    assert predict(m) == 325
+
+
+@in_every_mode
+def test_variable_that_only_one_branch_assigns(flags):
+    graph = Graph()
+    v = graph.variable(0.0, "v", resource=False)
+    _, value = graph.Switch(7.0, graph.input(True, name="sets"), results=2)
+    skipped = graph.Identity(value.removesuffix(":1"))
+    done = graph.Merge(skipped, graph.Assign(v, value), N=2)
+    y = graph.Neg(v, after=[done])
+    path = graph.save("g.pbtxt")
+    assert run_kiln(path, {"sets": np.bool_(True)}, flags, [y])[y] == -7
+    with pytest.raises(KilnError, match="'v' is read before it has a value"):
+        run_kiln(path, {"sets": np.bool_(False)}, flags, [y])
 
 
 def test_initializer_that_needs_a_placeholder():

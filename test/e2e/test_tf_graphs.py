@@ -4,7 +4,9 @@ import re
 
 import numpy as np
 import pytest
+from cli_support import save_safetensors
 from harness import KilnError, call_kiln, floats, in_every_mode
+from test_gpu_placement import Schedule
 from tf_graph import RESOURCE, STRING, Graph, Shape, check, refuse, run
 
 F32, I32 = np.float32, np.int32
@@ -54,6 +56,20 @@ def test_constants_and_weights_are_replaced(tmp_path):
     del g.feeds["k"]
     np.save(tmp_path / "k.npy", X + 1)
     check(g, ["--const", f"k={tmp_path}/k.npy"], {y: X * (X + 1)})
+
+
+@in_every_mode
+def test_a_frozen_weight_is_replaced(tmp_path, flags):
+    g = Graph()
+    y = g.Mul(g.input(X), g.constant(X, "layer/scale"))
+    y = g.AddV2(y, g.constant(X, "layer/bias"))
+    path = tmp_path / "w.safetensors"
+    save_safetensors(path, "layer/scale", X + 1)
+    check(g, [*flags, "--weights", path], {y: X * (X + 1) + X})
+    save_safetensors(path, "layer/scale", X[0])
+    refuse(g, [*flags, "--weights", path], y, "'layer/scale'", "[3, 4]")
+    save_safetensors(path, "layer/gain", X)
+    refuse(g, [*flags, "--weights", path], y, "'layer/gain'", "'layer/scale'")
 
 
 def test_wrong_names_get_suggestions(tmp_path):
@@ -129,11 +145,14 @@ def test_an_unknown_effect_is_not_dropped():
 def test_a_ref_is_read_when_its_user_runs(flags):
     g = Graph()
     v = g.variable(X, resource=False)
-    before = g.Identity(v)
-    added = g.AssignAdd(v, g.input(X), after=[before])
-    late = g.Neg(v, after=[added])
-    kept = g.Neg(before, after=[added])
-    check(g, [*flags, "--steps", 2], {late: -3 * X, kept: -2 * X, v: 3 * X})
+    shared = g.Identity(v)
+    early = g.Neg(shared)
+    added = g.AssignAdd(v, g.input(X), after=[early])
+    late = [g.Neg(x, after=[added]) for x in (v, shared, g.Identity(shared))]
+    # This one waits for a write too, but to another variable.
+    other = g.AssignAdd(g.variable(0.0, resource=False), 1.0)
+    expected = {early: -2 * X, g.Neg(shared, after=[other]): -2 * X, v: 3 * X}
+    check(g, [*flags, "--steps", 2], expected | dict.fromkeys(late, -3 * X))
 
 
 def test_an_unordered_read_comes_before_the_write():
@@ -325,3 +344,26 @@ def test_devices_are_recorded(tmp_path):
     assert f"kiln.devices = {{{devices}}}" in text
     assert 'kiln.colocated = [["call", "any"]]' in text
     assert "kiln.devices" not in emit(g, tmp_path, "--output", "x0")
+
+
+def pinned_graph(second):
+    g = Graph()
+    y = g.Exp(g.input(X), name="first", device="/device:GPU:0")
+    g.Sin(y, name="second", device=second)
+    return g
+
+
+@pytest.mark.parametrize("second", ["cpu", "gpu:0", "gpu:1"])
+def test_devices_decide_the_schedule(tmp_path, second):
+    graph = pinned_graph("/cpu:0" if second == "cpu" else f"/{second}")
+    schedule = Schedule(graph, tmp_path, ["--output", "second"])
+    assert schedule.kernels == list(dict.fromkeys(["gpu:0", second]))
+
+
+def test_a_gpu_is_a_preference_unless_placement_is_strict():
+    g = pinned_graph("/cpu:0")
+    check(g, [], {"second": np.sin(np.exp(X))})
+    refuse(g, ["--strict-placement"], "second", "a GPU for 'first';", "--target cuda")
+    # What is pruned asks for nothing.
+    g.feeds = {"first": X}
+    check(g, ["--strict-placement"], {"second": np.sin(X)})

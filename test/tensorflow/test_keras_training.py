@@ -6,11 +6,16 @@ import numpy as np
 import pytest
 from keras_sweep import DRAWS, draw_arguments, generator, keras, randomize
 from tf_support import (
+    MODES,
     Case,
+    assert_same,
     compare,
+    export,
+    flatten,
     floats,
     integers,
     opened,
+    run_kiln,
     tf,
     uniform,
     with_gradient_ops,
@@ -211,3 +216,18 @@ def test_training_step(make):
     x, body = make()
     model = keras.Sequential([*body, keras.layers.Dense(5)])
     compare(training_case(model, optimizers.SGD(0.1, 0.9), x, CLASSES[:, 0], steps=2))
+
+
+def test_lstm_trains_from_call_to_call(tmp_path):
+    x, labels = floats(4, 6, 3), CLASSES[:, 0]
+    model = keras.Sequential([keras.layers.LSTM(4), keras.layers.Dense(5)])
+    case = training_case(model, optimizers.Adam(0.05), x, labels, steps=1)
+    export({"lstm": case}, tmp_path)
+    history = [flatten(case.function(x, labels)) for _ in range(10)]
+    assert history[-1][0] < history[0][0] / 2
+    expected = {f"lstm_y{i}": y for i, y in enumerate(history[-1])}
+    for flags in MODES.values():
+        feeds = {"lstm_x0": x, "lstm_x1": labels}
+        actual = run_kiln(tmp_path, feeds, expected, [*flags, "--steps", 10])
+        for name, value in expected.items():
+            assert_same(actual[name], value, name, atol=1e-4)

@@ -161,3 +161,19 @@ def test_an_effect_behind_an_unread_result(style, tmp_path):
             return tf.floor(count.read_value() / 3)
 
     compare_graph(build, tmp_path, steps=4)
+
+
+def test_a_ref_variable_is_seen_through_its_identities(tmp_path):
+    def build(xs, w):
+        count = v1.Variable(np.float32(0), use_resource=False)
+        before = count.read_value()
+        with tf.control_dependencies([before]):
+            added = v1.assign_add(count, 1.0)
+        with tf.control_dependencies([added]):
+            counts = tf.identity(count) + 10, before + 10
+        loss = tf.reduce_sum(tf.square(xs @ w))
+        train = v1.train.GradientDescentOptimizer(0.01).minimize(loss, var_list=[w])
+        with tf.control_dependencies([train]):
+            return counts, w * 2
+
+    compare_graph(build, tmp_path, steps=3)

@@ -12,6 +12,7 @@
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Signature.h"
 #include "Saver.h"
+#include "kiln/Builder/Initialization.h"
 #include "kiln/Builder/Random.h"
 #include "kiln/Builder/Variables.h"
 #include "kiln/Interpreter/Interpreter.h"
@@ -159,6 +160,7 @@ void TFImporter::initialize(ArrayRef<std::string> targets,
          quote(getSignature(entry).inputs.front().name),
          "; give it a value with --const");
   checkInitialized(**module, *model, initialized);
+  checkFlags(**module);
 
   setSeed(**module, seed);
   VariableValues values = getInitialValues(**module);
@@ -282,6 +284,7 @@ Expected<NamedTensors> TFImporter::finish(mlir::ModuleOp module) {
   } catch (const BuildError &error) {
     return makeError(error.what());
   }
+  checkFlags(module);
   if (auto counter = module.lookupSymbol<VariableOp>(kCounterVariable);
       counter && randomCounter)
     counter.setFillAttr(toAttribute(context, *randomCounter));
@@ -297,17 +300,6 @@ Expected<NamedTensors> TFImporter::finish(mlir::ModuleOp module) {
     read->replaceAllUsesWith(WeightOp::create(
         ops, read.getLoc(), read.getType(), read.getVariable()));
     read.erase();
-  });
-  auto isUnreadFlag = [&](StringRef name) {
-    return name.starts_with(kInitializedPrefix) &&
-           !accesses.read.contains(name);
-  };
-  module.walk([&](Operation *op) {
-    auto write = dyn_cast<WriteOp>(op);
-    auto variable = dyn_cast<VariableOp>(op);
-    if ((write && isUnreadFlag(write.getVariable())) ||
-        (variable && isUnreadFlag(variable.getName())))
-      op->erase();
   });
   NamedTensors values;
   auto markTrainable = [&](Operation *op, StringRef name) {

@@ -30,10 +30,6 @@ struct ModelSignature {
   SmallVector<Endpoint, 0> inputs, outputs;
 };
 
-/// Begins the name of the internal variable that says whether another has been
-/// assigned.
-inline constexpr llvm::StringLiteral kInitializedPrefix = "kiln.initialized.";
-
 /// What a VarHandleOp, VariableV2 or Variable node stands for. Nodes with one
 /// shared name stand for one variable.
 struct Variable {

@@ -3,6 +3,7 @@
 #include "Walk.h"
 
 #include "Regions.h"
+#include "kiln/Builder/Initialization.h"
 #include "kiln/Builder/Variables.h"
 #include "kiln/Support/Text.h"
 
@@ -76,23 +77,17 @@ void Walk::write(const Variable &variable, Expr value) {
   build::write(model.declare(builder.getModule(), variable), value);
 }
 
-/// Whether a variable that has no value to start with has been assigned.
-static VariableOp declareFlag(Builder &builder, const Variable &variable) {
-  return declareInternal(builder.getModule(),
-                         (kInitializedPrefix + variable.name).str(), {},
-                         Tensor::scalar(DType::Bool, 0));
-}
-
 void Walk::initialize(const Variable &variable) {
   if (!variable.hasValue())
-    build::write(declareFlag(builder, variable),
+    build::write(declareFlag(builder.getModule(), variable.name),
                  builder.splat({}, DType::Bool, 1));
 }
 
 Expr Walk::isInitialized(const Variable &variable) {
   return variable.hasValue()
              ? builder.splat({}, DType::Bool, 1)
-             : build::read(builder, declareFlag(builder, variable));
+             : build::read(builder,
+                           declareFlag(builder.getModule(), variable.name));
 }
 
 //===----------------------------------------------------------------------===//
@@ -115,6 +110,41 @@ static void importOp(Site &site) {
   applyCustomGradient(site);
 }
 
+/// Whether edges put `node` after one of `others`.
+static bool follows(const Flow &flow, int node,
+                    const llvm::SmallDenseSet<int, 2> &others) {
+  llvm::DenseSet<int> seen;
+  for (SmallVector<int> pending = {node}; !pending.empty();)
+    for (int before : flow.getDependencies(pending.pop_back_val())) {
+      if (others.contains(before))
+        return true;
+      if (seen.insert(before).second)
+        pending.push_back(before);
+    }
+  return false;
+}
+
+/// In TensorFlow an Identity of a ref variable shares its memory, and Python
+/// hands every op the one called "NAME/read". So an op that waits for a write
+/// sees the new value, however early the Identity ran.
+Binding Walk::getInput(const Scope &scope, int node, Edge input) {
+  const Flow &flow = scope.plan.flow;
+  const Binding &value = scope.get(input);
+  if (writers.empty() || flow.body.function || !value.tensor)
+    return value;
+  Edge source = input;
+  while (flow.body.nodes[source.node].op == "Identity" &&
+         !flow.fed.contains(source) && !sources.contains(source))
+    source = flow.body.nodes[source.node].inputs.front();
+  const Binding &ref = scope.get(source);
+  if (!hasKind(ref, Object::Ref))
+    return value;
+  auto found = writers.find(ref.object->variable);
+  return found != writers.end() && follows(flow, node, found->second)
+             ? dereference(ref)
+             : value;
+}
+
 void Walk::runNode(Scope &scope, int node) {
   const Body &body = scope.plan.getBody();
   const Vertex &vertex = body.nodes[node];
@@ -126,12 +156,16 @@ void Walk::runNode(Scope &scope, int node) {
                need,
                scope.prefix + vertex.name.str(),
                device.empty() ? scope.device : device};
-  for (auto [index, input] : llvm::enumerate(vertex.inputs))
-    site.inputs.push_back(need.inputs[index] ? scope.get(input) : Binding());
   site.outputs.resize(std::max(vertex.numOutputs, 0));
   placements.note(site);
   importAsNode(builder, site.name, vertex.op, [&] {
+    for (auto [index, input] : llvm::enumerate(vertex.inputs))
+      site.inputs.push_back(need.inputs[index] ? getInput(scope, node, input)
+                                               : Binding());
     importOp(site);
+    if (writesState(vertex.op) && !site.inputs.empty() &&
+        hasKind(site.inputs.front(), Object::Ref))
+      writers[site.inputs.front().object->variable].insert(node);
     for (int output : need.outputs.set_bits()) {
       Binding value = site.outputs[output];
       if (!value)

@@ -107,9 +107,13 @@ public:
 
 private:
   void run(Scope &scope, const Steps &steps);
+  Binding getInput(const Scope &scope, int node, Edge input);
   void runNode(Scope &scope, int node);
   void runBranch(Scope &scope, const Step &step);
   void runLoop(Scope &scope, const Step &step);
+
+  /// The nodes of the main graph that have written each ref variable so far.
+  DenseMap<const Variable *, llvm::SmallDenseSet<int, 2>> writers;
 };
 
 /// Gives the outputs of a node the gradient that its attributes name, if any.

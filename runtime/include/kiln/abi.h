@@ -30,6 +30,10 @@ extern "C" {
    says that training left it alone, so an object may have it as a constant. */
 #define KILN_ABI_FROZEN_PREFIX "kiln.frozen."
 
+/* A weight that starts with no value has an internal bool, whose name is this
+   prefix and the weight's. Whatever gives the weight a value sets it. */
+#define KILN_ABI_INITIALIZED_PREFIX "kiln.initialized."
+
 /* A device is a GPU, counted from 0, or one of these. The caller's inputs and
    outputs are on the host unless an option of the instance puts them on GPU 0,
    so only the runtime knows what KILN_ABI_CALLER is. */
