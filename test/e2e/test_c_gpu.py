@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 from c_models import PROGRAMS, ROOT, compile_learner, link, run, run_reference
+from cuda_support import assemble, needs_toolkit, split_kernels
 from ir_model import RUN_ALL
 
 EMULATOR = ROOT / "build/lib/libkiln_emulator.so"
@@ -21,9 +22,13 @@ def learner(tmp_path_factory):
     return compile_learner(tmp_path_factory.mktemp("learner"), *flags)
 
 
+def link_program(learner):
+    return link(PROGRAMS / "gpu.c", learner, EMULATOR, f"-Wl,-rpath,{EMULATOR.parent}")
+
+
 @pytest.fixture(scope="module")
 def program(learner):
-    return link(PROGRAMS / "gpu.c", learner, EMULATOR, f"-Wl,-rpath,{EMULATOR.parent}")
+    return link_program(learner)
 
 
 @pytest.fixture
@@ -103,6 +108,28 @@ def test_device_pointers_on_the_callers_stream(emulate, program):
 def test_a_checkpoint_carries_training_on(emulate, learner, tmp_path):
     _, report = emulate(link(PROGRAMS / "checkpoint.c", learner), tmp_path / "state")
     assert report["launches"][0] > 0
+
+
+@needs_toolkit
+def test_an_object_for_hardware_describes_the_kernels_of_its_ptx(emulate, tmp_path):
+    """The emulator is given another image, so only this test sees the real one."""
+    learner = compile_learner(tmp_path, "--target", "cuda", "--place", "*=gpu")
+    table, ptx = run(link(PROGRAMS / "gpu_image.c", learner)).stdout.split("\n\n", 1)
+    needs, *rows = map(str.split, table.splitlines())
+    assert needs == ["libcuda.so.1", "11000", "80"]
+    assert "\n.version 7.0\n.target sm_80\n" in ptx
+    assert assemble(ptx, "sm_90").kernels.keys() == {name for name, _, _ in rows}
+    texts = split_kernels(ptx)
+    for name, threads, shared_bytes in rows:
+        assert f".maxntid {threads}, 1, 1\n" in texts[name]
+        assert int(shared_bytes) > 0 or "st.shared" not in texts[name]
+        # The runtime passes eight bytes for each.
+        assert set(re.findall(r"\t\.param (\S+)", texts[name].split(")")[0])) == {
+            ".u64"
+        }
+
+    output, _ = emulate(link_program(learner), "create")
+    assert "compile the model with --emulate" in output
 
 
 @pytest.fixture(scope="module")
