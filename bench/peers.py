@@ -18,12 +18,16 @@ from models import CACHE, Model, cache
 from numpy.typing import NDArray
 from timing import get_cpu_name
 
+# The default limit on a kernel's stack refuses some models.
+IREE_STACK_BYTES = 1 << 20
 IREE_FLAGS = (
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=host",
     "--iree-opt-level=O3",
     "--iree-opt-data-tiling",
+    f"--iree-llvmcpu-stack-allocation-limit={IREE_STACK_BYTES}",
+    "--iree-global-opt-use-im2col-for-convs",
 )
 
 
@@ -112,7 +116,10 @@ class Iree:
     def __init__(self, model: Model, threads: int) -> None:
         import iree.runtime
 
-        iree.runtime.flags.parse_flags(f"--task_topology_group_count={threads}")
+        iree.runtime.flags.parse_flags(
+            f"--task_topology_group_count={threads}",
+            f"--task_worker_stack_size={2 * IREE_STACK_BYTES}",
+        )
         config = iree.runtime.Config("local-task" if threads > 1 else "local-sync")
         path = str(compile_for_iree(model))
         code = iree.runtime.VmModule.mmap(config.vm_instance, path)

@@ -60,8 +60,9 @@ class Encoder(nn.Module):  # type: ignore[misc]
     """A pretrained text encoder with fused attention, which gives token vectors."""
 
     def __init__(self, name: str) -> None:
-        from transformers import AutoModel
+        from transformers import AutoModel, logging
 
+        logging.disable_progress_bar()
         super().__init__()
         self.model = AutoModel.from_pretrained(name, attn_implementation="sdpa")
 
