@@ -81,12 +81,13 @@ def test_other_access_is_coalesced_and_free_of_conflicts(monkeypatch):
 def test_kernels_have_no_more_parameters_than_a_launch_takes(read):
     """Each operand has its own open strides. The runtime refuses more than 512."""
     model = Ops(seed=0)
-    shape = [model.symbol(2) for _ in range(4)]
+    # Gathers count as ops, so a kernel holds fewer of them.
+    shape = [model.symbol(1) for _ in range(10 if read == "gather" else 4)]
 
     def operand(dtype):
-        x = open_input(model, dtype, [3] * len(shape))
+        x = open_input(model, dtype, [2] * len(shape))
         if read == "gather":
-            return model.gather(x, model.input("i64", shape[:1], [2, 0]), 0, 0)
+            return model.gather(x, model.input("i64", shape[:1], [0]), 0, 0)
         return model.transpose(x, [0, 3, 1, 2]) if read == "transpose" else x
 
     y = model.input("f32", shape)
