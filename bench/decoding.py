@@ -43,17 +43,19 @@ def count_weight_bytes(model: Path) -> int:
 
 
 def make_reader(
-    loops: NativeLoops, pool: ThreadPoolExecutor, threads: int, size: int
+    loops: NativeLoops, pool: ThreadPoolExecutor, cpus: list[int], size: int
 ) -> Callable[[], object]:
-    """The fastest way found to read `size` bytes, a share on each thread."""
-    shares = [np.ones(size // threads + 64, np.uint8) for _ in range(threads)]
+    """The fastest way found to read `size` bytes, a share on each of `cpus`."""
+    length = size // len(cpus)
+    shares = [np.ones(length + 64, np.uint8) for _ in cpus]
 
-    def read_share(streams: int, share: NDArray[np.uint8]) -> None:
+    def read_share(streams: int, cpu: int, share: NDArray[np.uint8]) -> None:
         start = share.ctypes.data
-        loops.read_memory(start + -start % 64, size // threads, streams)
+        with confined_to([cpu]):
+            loops.read_memory(start + -start % 64, length, streams)
 
     def read(streams: int) -> object:
-        return list(pool.map(partial(read_share, streams), shares))
+        return list(pool.map(partial(read_share, streams), cpus, shares))
 
     readers = [partial(read, streams) for streams in (1, 2, 4, 8, 12)]
     return min(readers, key=lambda reader: min(time_block(reader)))
@@ -85,7 +87,7 @@ def main(_: list[str], cpus: list[list[int]], seconds: float) -> None:
                 peer = OnnxRuntime(path, inputs, threads)
                 for kiln in fixed, unfixed:
                     check_outputs(DECODER.title, kiln, peer)
-                read = make_reader(loops, pool, threads, size)
+                read = make_reader(loops, pool, chosen, size)
                 calls = read, fixed.run, unfixed.run, peer.run
                 floor, *times = take_turns(
                     [partial(time_block, call) for call in calls], seconds

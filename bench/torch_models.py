@@ -62,6 +62,8 @@ class Encoder(nn.Module):  # type: ignore[misc]
     def __init__(self, name: str) -> None:
         from transformers import AutoModel, logging
 
+        # It would list the weights of the head, which is left out.
+        logging.set_verbosity_error()
         logging.disable_progress_bar()
         super().__init__()
         self.model = AutoModel.from_pretrained(name, attn_implementation="sdpa")
