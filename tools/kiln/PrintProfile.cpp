@@ -2,6 +2,7 @@
 
 #include "PrintProfile.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/raw_ostream.h"
 
