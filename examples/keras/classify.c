@@ -13,22 +13,22 @@
 
 #include <stdio.h>
 
-enum { kPoints = 4, kRings = 3 };
+enum { POINTS = 4, RINGS = 3 };
 
 int main(void) {
-  const float points[kPoints][2] = {
+  const float points[POINTS][2] = {
       {0, 1}, {-2, 0}, {2.1f, -2.1f}, {1.4f, 1.4f}};
-  float logits[kPoints][kRings];
+  float logits[POINTS][RINGS];
 
   kiln_instance *model;
   if (kiln_create(&rings_model, NULL, &model) != KILN_OK ||
-      rings_run(model, /*batch=*/kPoints, *points, *logits) != KILN_OK) {
+      rings_run(model, /*batch=*/POINTS, *points, *logits) != KILN_OK) {
     fprintf(stderr, "%s\n", kiln_error());
     return 1;
   }
-  for (int i = 0; i < kPoints; ++i) {
+  for (int i = 0; i < POINTS; ++i) {
     int best = 0;
-    for (int ring = 1; ring < kRings; ++ring)
+    for (int ring = 1; ring < RINGS; ++ring)
       if (logits[i][ring] > logits[i][best])
         best = ring;
     printf("(%g, %g) is on ring %d\n", points[i][0], points[i][1], best + 1);

@@ -10,6 +10,7 @@
 
 #include "Kiln/Placement/MinimumCut.h"
 
+#include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/STLExtras.h"
 
 using namespace kiln;

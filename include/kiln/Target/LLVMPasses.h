@@ -12,8 +12,8 @@ class TargetMachine;
 
 namespace kiln {
 
-/// Verifies `module`, and runs `pipeline`, which is written as for `opt`. With a
-/// null `machine`, the passes assume nothing of the target.
+/// Verifies `module`, and runs `pipeline`, which is written as for `opt`. With
+/// a null `machine`, the passes assume nothing of the target.
 Error runLLVMPasses(llvm::Module &module, llvm::TargetMachine *machine,
                     StringRef pipeline);
 

@@ -45,12 +45,13 @@ private:
   void emitItem(ArrayRef<Int> item);
   /// Takes and returns the maxima and then the sums.
   Values emitBlock(Int firstKey, ValueRange statistics);
-  Values emitScores(Int firstKey, Int count, Values maxima);
+  Values emitScores(Int firstKey, Int count, ValueRange maxima);
   void emitResults(ValueRange sums);
 
   /// Adds to each `rows`-by-`vectors` tile of `sums` the product of the rows of
   /// `left` from `first` on and the `depth` rows of the scratch `right`.
-  Values multiply(Matrix left, Int first, Int depth, Value right, Values sums);
+  Values multiply(Matrix left, Int first, Int depth, Value right,
+                  ValueRange sums);
   using TileBody = function_ref<Values(Int first, int64_t rows, ValueRange)>;
   Values forEachTile(Int count, ValueRange carried, TileBody body);
 
@@ -150,7 +151,7 @@ Values AttentionGenerator::forEachTile(Int count, ValueRange carried,
 }
 
 Values AttentionGenerator::multiply(Matrix left, Int first, Int depth,
-                                    Value right, Values sums) {
+                                    Value right, ValueRange sums) {
   left.start = getAddress(left, first, 0);
   return e.loop(0, depth, 1, sums, [&](Int step, ValueRange current) {
     Values next = current, columns;
@@ -166,7 +167,8 @@ Values AttentionGenerator::multiply(Matrix left, Int first, Int depth,
   });
 }
 
-Values AttentionGenerator::emitScores(Int firstKey, Int count, Values maxima) {
+Values AttentionGenerator::emitScores(Int firstKey, Int count,
+                                      ValueRange maxima) {
   bool biasVaries = bias && !bias->rowStride.is(0);
   if (biasVaries)
     transposeIn(*bias, firstKey, count, weights);

@@ -29,6 +29,10 @@ static constexpr int64_t kCacheLine = 64;
 /// Work items that a kernel should have at least, so that threads balance.
 static constexpr int64_t kMinItems = 16;
 
+/// Each block reads all of B, perhaps from memory. With fewer rows than this
+/// that costs more than rows of A that spill to the outer cache.
+static constexpr int64_t kMinRowsPerBlock = 64;
+
 /// A tile of fewer steps is done before a prefetch could be.
 static constexpr int64_t kMinDepthToPrefetch = 32;
 
@@ -153,7 +157,8 @@ void ContractionGenerator::chooseBlocks() {
   // A block's rows of A stay in half of L2 while the panels stream past them.
   // Windows overlap, so a row brings in about one run of A, whatever it reads.
   Int rowBytes = max(n.sizes[runLoop] * elementBytes, kCacheLine);
-  Int cached = max(e.target.l2Bytes / 2 / (rowBytes * tallRows), 1);
+  Int cached = max(e.target.l2Bytes / 2 / (rowBytes * tallRows),
+                   ceilDiv(Int(kMinRowsPerBlock), tallRows));
   // L2 must also hold two panels. If they are sliced, A streams instead.
   int64_t stepBytes = panelWidth * elementBytes,
           unroll = e.target.contractionUnroll;
