@@ -5,6 +5,7 @@
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Signature.h"
 #include "Kiln/IR/Symbols.h"
+#include "Kiln/IR/Winograd.h"
 #include "kiln/Builder/Initialization.h"
 #include "kiln/Driver/Arguments.h"
 #include "kiln/Driver/Model.h"
@@ -122,7 +123,8 @@ static LogicalResult verifyOps(FuncOp entry) {
   mlir::WalkResult result = entry.getBody().walk([](Operation *op) {
     if (isa<mlir::func::ReturnOp>(op) ||
         (llvm::isa_and_present<KilnDialect>(op->getDialect()) &&
-         !isa<PackOp, UnpackOp, FusionOp>(op)))
+         !isa<PackOp, UnpackOp, FusionOp, WinogradInputOp, WinogradOutputOp>(
+             op)))
       return mlir::WalkResult::advance();
     return mlir::WalkResult(
         op->emitOpError("cannot be part of a model's graph"));

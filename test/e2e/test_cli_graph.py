@@ -157,6 +157,14 @@ def test_a_hand_written_graph_needs_no_version_or_names():
             "%y = call @f(%x) : (!t) -> !t\nreturn %y : !t",
             "'func.call' op cannot be part",
         ),
+        (
+            "@f(%x: !kiln.tensor<[16, 1, 1, 1, 1], f32>) "
+            "-> !kiln.tensor<[1, 2, 2, 1], f32>",
+            "%y = kiln.winograd_output %x tile 2 : "
+            "(!kiln.tensor<[16, 1, 1, 1, 1], f32>) -> !kiln.tensor<[1, 2, 2, 1], f32>\n"
+            "return %y : !kiln.tensor<[1, 2, 2, 1], f32>",
+            "'kiln.winograd_output' op cannot be part",
+        ),
     ],
 )
 def test_invalid_graphs(signature, body, phrase):

@@ -2,6 +2,8 @@
 
 #include "Kiln/Autodiff/Rules.h"
 
+#include "Kiln/IR/Winograd.h"
+
 using namespace kiln;
 using namespace kiln::autodiff;
 
@@ -33,7 +35,8 @@ static Rules collectRules() {
                           WriteOp>();
   // The first two are expanded before a sweep meets them, and only the last
   // passes make the others.
-  rules.addNoDerivative<GradientOp, TangentOp, PackOp, UnpackOp, FusionOp>();
+  rules.addNoDerivative<GradientOp, TangentOp, PackOp, UnpackOp, FusionOp,
+                        WinogradInputOp, WinogradOutputOp>();
   return rules;
 }
 
