@@ -21,6 +21,7 @@ __attribute__((noreturn)) static inline void fail_at(const char *file, int line,
   exit(1);
 }
 
+#ifndef __cplusplus
 static inline int count_threads(void) {
   DIR *folder = opendir("/proc/self/task");
   CHECK(folder);
@@ -30,5 +31,6 @@ static inline int count_threads(void) {
   closedir(folder);
   return count;
 }
+#endif
 
 #endif // KILN_TEST_E2E_PROGRAMS_CHECK_H

@@ -8,7 +8,7 @@
 
 #include "check.h"
 
-enum { kMostRows = 16, kFeatures = 3, kSteps = 300 };
+enum { MOST_ROWS = 16, FEATURES = 3, STEPS = 300 };
 
 static float draw(void) {
   static uint32_t state = 1;
@@ -20,19 +20,19 @@ int main(void) {
   kiln_instance *model;
   CHECK_OK(kiln_create(&regression_model, NULL, &model));
   CHECK_OK(regression_initialize(model));
-  for (int step = 0; step < kSteps; ++step) {
-    int rows = kMostRows - step % 5;
-    float x[kMostRows][kFeatures], target[kMostRows], loss;
+  for (int step = 0; step < STEPS; ++step) {
+    int rows = MOST_ROWS - step % 5;
+    float x[MOST_ROWS][FEATURES], target[MOST_ROWS], loss;
     for (int i = 0; i < rows; ++i) {
-      for (int j = 0; j < kFeatures; ++j)
+      for (int j = 0; j < FEATURES; ++j)
         x[i][j] = draw();
       target[i] = 3 * x[i][0] - 2 * x[i][1] + 0.5f * x[i][2] + 1;
     }
     CHECK_OK(regression_train(model, rows, *x, target, &loss));
-    if (step == 0 || step == kSteps - 1)
+    if (step == 0 || step == STEPS - 1)
       printf("%g\n", loss);
   }
-  float point[kFeatures] = {1, 10, 100}, y;
+  float point[FEATURES] = {1, 10, 100}, y;
   CHECK_OK(regression_predict(model, 1, point, &y));
   printf("%g\n", y);
   kiln_destroy(model);
