@@ -126,6 +126,10 @@ Expected<Target> Target::get(StringRef tripleName, StringRef cpu) {
   return target;
 }
 
+bool Target::hasFeature(StringRef name) const {
+  return llvm::is_contained(features, name);
+}
+
 bool Target::isHostArchitecture() const {
   return llvm::Triple(triple).getArch() ==
          llvm::Triple(llvm::sys::getProcessTriple()).getArch();

@@ -63,8 +63,12 @@ def Kiln_UnpackOp : Kiln_Op<"unpack", [Pure]> {
   let description = [{
     Stands only as the second operand of a `dot` or `conv`, which then reads the
     panels in place. If there is one panel, views may come between.
+
+    With `interleave` g, each g rows of a panel are stored column by column,
+    which is what an instruction that sums g products at once reads.
   }];
-  let arguments = (ins Kiln_Tensor:$input, Kiln_Axis:$batchRank);
+  let arguments = (ins Kiln_Tensor:$input, Kiln_Axis:$batchRank,
+                       DefaultValuedAttr<Kiln_Axis, "1">:$interleave);
   let results = (outs Kiln_Tensor:$result);
   let assemblyFormat = !strconcat("$input `batch` $batchRank", kUnaryTypes);
   let hasVerifier = 1;

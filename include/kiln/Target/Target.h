@@ -14,6 +14,13 @@ class TargetMachine;
 
 namespace kiln {
 
+/// The instruction that adds four products of bytes to each 32-bit lane.
+enum class ByteDot : uint8_t {
+  None,
+  UnsignedBySigned, ///< x86's VNNI.
+  Signed            ///< Arm's `sdot`.
+};
+
 /// All that the generators know of a CPU. AVX-512, AVX2 and NEON differ only in
 /// these numbers.
 struct Target {
@@ -33,6 +40,9 @@ struct Target {
   bool hasFMA = false;
   /// Whether f16 converts to and from f32 in hardware.
   bool hasHalfConversion = false;
+  ByteDot byteDot = ByteDot::None;
+  /// Whether an instruction adds two products of bf16 to each f32 lane.
+  bool hasBFloatDot = false;
 
   /// Data cache sizes for one core, in bytes.
   int64_t l1Bytes = 32 << 10;
@@ -48,6 +58,8 @@ struct Target {
   /// this machine's. An empty CPU is this machine's, or the architecture's
   /// usual baseline when cross-compiling.
   static Expected<Target> get(StringRef triple, StringRef cpu);
+
+  bool hasFeature(StringRef name) const;
 
   /// Whether code for this target is for this machine's architecture.
   bool isHostArchitecture() const;
