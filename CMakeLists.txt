@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(kiln VERSION 0.1.0 LANGUAGES C CXX)
+include(runtime/cmake/Version.cmake)
+project(kiln VERSION ${KILN_VERSION} LANGUAGES C CXX)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
