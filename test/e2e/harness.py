@@ -103,6 +103,9 @@ class Graph:
             raise AttributeError(op)
         return lambda *operands, **options: self.node(op, *operands, **options)
 
+    def microsoft(self, op, *operands, **options):
+        return self.node(op, *operands, domain="com.microsoft", **options)
+
     def cast(self, x, dtype):
         return self.Cast(x, to=element_type(dtype))
 
@@ -122,6 +125,8 @@ class Graph:
             self.nodes, "test", self.inputs, outputs, self.initializers
         )
         opsets = [helper.make_opsetid("", self.opset)]
+        if any(node.domain == "com.microsoft" for node in self.nodes):
+            opsets.append(helper.make_opsetid("com.microsoft", 1))
         if self.functions:
             opsets.append(helper.make_opsetid("local", 1))
         return helper.make_model(

@@ -50,7 +50,8 @@ def test_the_table_of_ops_is_current():
 
 
 def test_the_table_has_every_attribute_of_every_opset():
-    rows = [line.split("|") for line in call_kiln("ops").splitlines()]
+    standard = call_kiln("ops").partition("## The com.microsoft domain")[0]
+    rows = [line.split("|") for line in standard.splitlines()]
     listed = {
         row[1].strip(): row[2].strip().split(", ") for row in rows if len(row) > 2
     }

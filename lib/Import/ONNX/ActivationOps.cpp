@@ -134,3 +134,26 @@ Binding onnx::importHardmax(Node &node) {
       iota(node.getBuilder(), rows.getDim(axis), axis, rows.getRank()), best);
   return view(convert(isBest, x.getDType()), x.getShape());
 }
+
+Expr onnx::applyActivation(Node &node, StringRef name, Expr x,
+                           std::array<std::optional<float>, 3> parameters) {
+  auto [alpha, beta, gamma] = parameters;
+  if (name == "Affine")
+    return x * double(alpha.value_or(1)) + double(beta.value_or(0));
+  if (name == "ScaledTanh")
+    return apply<TanhOp>(x * double(beta.value_or(1))) *
+           double(alpha.value_or(1));
+  std::array<proto::Attribute, 3> storage;
+  Attributes attributes;
+  for (auto [key, value, attribute] :
+       llvm::zip(std::array{"alpha", "beta", "gamma"}, parameters, storage))
+    if (value) {
+      constexpr int kFloatAttribute = 1;
+      attribute.set_type(kFloatAttribute);
+      attribute.set_f(*value);
+      attributes[key] = &attribute;
+    }
+  Node call(node.getBuilder(), node.getModel(), node.getOpset(), attributes,
+            {x}, {OutputUse::Wanted});
+  return findOp(name)->import(call).tensor;
+}

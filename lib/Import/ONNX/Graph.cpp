@@ -103,8 +103,6 @@ void GraphImporter::inlineCall(const proto::Function &function, Node &node,
 }
 
 void GraphImporter::importOp(const OpInfo &op, Node &node) {
-  if (node.getOpset() == 0)
-    fail("the model declares no opset for the standard ops");
   if (node.getNumInputs() > op.maxInputs)
     fail("it has ", node.getNumInputs(), " inputs, but takes at most ",
          op.maxInputs);
@@ -144,7 +142,9 @@ void GraphImporter::importNode(const proto::Node &source, const Order &order,
       builder.setNode(scope.prefix + getNodeName(source));
       return results;
     };
-    importOp(*findOp(source.op_type()), node);
+    if (scope.opset == 0 && isStandardDomain(source.domain()))
+      fail("the model declares no opset for the standard ops");
+    importOp(*findOp(source.op_type(), source.domain()), node);
   }
 
   for (int i : llvm::seq(source.output_size())) {

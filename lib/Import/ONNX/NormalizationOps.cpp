@@ -61,6 +61,10 @@ Binding onnx::importRMSNormalization(Node &node) {
   return result;
 }
 
+Binding onnx::importSimplifiedLayerNormalization(Node &node) {
+  return importRMSNormalization(node);
+}
+
 Binding onnx::importInstanceNormalization(Node &node) {
   Expr x = node.input(0);
   expectRankAtLeast(x, 3, "the input");

@@ -2,6 +2,7 @@
 
 #include "OpTable.h"
 
+#include "MicrosoftOps.h"
 #include "kiln/Import/ONNX/Import.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -17,14 +18,37 @@ static constexpr OpInfo kOps[] = {
 #include "Ops.def"
 };
 
+static constexpr OpInfo kMicrosoftOps[] = {
+#define MICROSOFT_OP(Name, maxInputs, precision, attributes, note)             \
+  {#Name, microsoft::import##Name, maxInputs, OpInfo::precision, attributes,   \
+   note},
+#include "MicrosoftOps.def"
+};
+
 bool OpInfo::knowsAttribute(StringRef attribute) const {
   return llvm::is_contained(llvm::split(attributes, ' '), attribute);
 }
 
-const OpInfo *onnx::findOp(StringRef name) {
+const OpInfo *onnx::findOp(StringRef name, StringRef domain) {
+  ArrayRef<OpInfo> ops;
+  if (isStandardDomain(domain))
+    ops = kOps;
+  else if (domain == microsoft::kDomain)
+    ops = kMicrosoftOps;
   const OpInfo *it =
-      llvm::find_if(kOps, [&](const OpInfo &op) { return op.name == name; });
-  return it == std::end(kOps) ? nullptr : it;
+      llvm::find_if(ops, [&](const OpInfo &op) { return op.name == name; });
+  return it == ops.end() ? nullptr : it;
+}
+
+static void printTable(raw_ostream &os, ArrayRef<OpInfo> ops) {
+  os << "\n| Op | Attributes | Notes |\n|---|---|---|\n";
+  auto sorted = llvm::to_vector<0>(ops);
+  llvm::sort(sorted,
+             [](const OpInfo &a, const OpInfo &b) { return a.name < b.name; });
+  for (const OpInfo &op : sorted)
+    os << "| " << op.name << " | "
+       << llvm::join(llvm::split(op.attributes, ' '), ", ") << " | " << op.note
+       << " |\n";
 }
 
 void kiln::printSupportedONNXOps(raw_ostream &os) {
@@ -50,15 +74,13 @@ with a list of all such nodes. Nodes that the outputs do not need are ignored.
 - An open size does not broadcast when it turns out to be 1. The call fails, and
   the message says which `--dim` to give.
 - An index out of range and an integer division by zero fail the call.
-
-| Op | Attributes | Notes |
-|---|---|---|
 )";
-  auto sorted = llvm::to_vector<0>(kOps);
-  llvm::sort(sorted,
-             [](const OpInfo &a, const OpInfo &b) { return a.name < b.name; });
-  for (const OpInfo &op : sorted)
-    os << "| " << op.name << " | "
-       << llvm::join(llvm::split(op.attributes, ' '), ", ") << " | " << op.note
-       << " |\n";
+  printTable(os, kOps);
+  os << R"(
+## The com.microsoft domain
+
+ONNX Runtime's optimizers and quantizers write these ops. They are listed in
+`lib/Import/ONNX/MicrosoftOps.def`.
+)";
+  printTable(os, kMicrosoftOps);
 }

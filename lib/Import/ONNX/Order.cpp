@@ -180,7 +180,7 @@ void SupportCheck::visit(const proto::Node &node, const Order &order,
   }
 
   bool isStandard = isStandardDomain(node.domain());
-  const OpInfo *op = isStandard ? findOp(node.op_type()) : nullptr;
+  const OpInfo *op = findOp(node.op_type(), node.domain());
   if (!op)
     report(isStandard ? node.op_type() : node.domain() + "." + node.op_type(),
            node, isCertain);

@@ -85,30 +85,6 @@ private:
 // Activations
 //===----------------------------------------------------------------------===//
 
-/// Applies the ONNX op `name`, with those of "alpha" and "beta" that are given.
-static Expr applyOp(Node &node, StringRef name, Expr x,
-                    std::array<std::optional<float>, 2> parameters) {
-  auto [alpha, beta] = parameters;
-  if (name == "Affine")
-    return x * double(alpha.value_or(1)) + double(beta.value_or(0));
-  if (name == "ScaledTanh")
-    return apply<TanhOp>(x * double(beta.value_or(1))) *
-           double(alpha.value_or(1));
-  std::array<proto::Attribute, 2> storage;
-  Attributes attributes;
-  for (auto [key, value, attribute] :
-       llvm::zip(std::array{"alpha", "beta"}, parameters, storage))
-    if (value) {
-      constexpr int kFloatAttribute = 1;
-      attribute.set_type(kFloatAttribute);
-      attribute.set_f(*value);
-      attributes[key] = &attribute;
-    }
-  Node call(node.getBuilder(), node.getModel(), node.getOpset(), attributes,
-            {x}, {OutputUse::Wanted});
-  return findOp(name)->import(call).tensor;
-}
-
 /// The node's activations in order. Each takes the parameters that it has from
 /// the front of the lists.
 static SmallVector<Activation> getActivations(Node &node,
@@ -129,14 +105,14 @@ static SmallVector<Activation> getActivations(Node &node,
     });
     if (known == std::end(kNumParameters))
       fail("the activation '", name, "' is not one that ONNX defines");
-    std::array<std::optional<float>, 2> parameters;
+    std::array<std::optional<float>, 3> parameters;
     for (size_t i : llvm::seq(known->second))
       if (!lists[i].empty()) {
         parameters[i] = lists[i].front();
         lists[i].erase(lists[i].begin());
       }
     activations.emplace_back([&node, known, parameters](Expr x) {
-      return applyOp(node, known->first, x, parameters);
+      return applyActivation(node, known->first, x, parameters);
     });
   }
   return activations;
