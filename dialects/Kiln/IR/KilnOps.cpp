@@ -1,28 +1,27 @@
-//===- KilnOps.cpp - The dialect and its generated ops --------------------===//
+//===- KilnOps.cpp - The generated ops of KilnOps.td ----------------------===//
+//
+// This file takes over a minute to compile, so nothing else goes in it. Ops
+// with a header of their own are registered in KilnDialect.cpp.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Kiln/IR/KilnOps.h"
 
-#include "Kiln/IR/Winograd.h"
+#include "Kiln/IR/Registration.h"
 
 using namespace kiln;
 
-#include "Kiln/IR/KilnDialect.cpp.inc"
-
 #define GET_OP_CLASSES
 #include "Kiln/IR/KilnOps.cpp.inc"
-#define GET_OP_CLASSES
-#include "Kiln/IR/WinogradOps.cpp.inc"
 
-void KilnDialect::initialize() {
-  registerTypesAndAttributes();
-  addOperations<
-#define GET_OP_LIST
-#include "Kiln/IR/KilnOps.cpp.inc"
-      >();
-  addOperations<WinogradInputOp, WinogradOutputOp>();
+template <typename... Ops>
+static void insertOps(mlir::Dialect &dialect) {
+  (mlir::RegisteredOperationName::insert<Ops>(dialect), ...);
 }
 
-StringRef kiln::getNodeName(Location location) {
-  auto named = location->findInstanceOf<mlir::NameLoc>();
-  return named ? named.getName().getValue() : "";
+void kiln::registerCommonOps(mlir::Dialect &dialect) {
+  insertOps<
+#define GET_OP_LIST
+#include "Kiln/IR/KilnOps.cpp.inc"
+      >(dialect);
 }

@@ -1,0 +1,22 @@
+//===- KilnDialect.cpp - The dialect and its rarer ops --------------------===//
+
+#include "Kiln/IR/Registration.h"
+#include "Kiln/IR/Winograd.h"
+
+using namespace kiln;
+
+#include "Kiln/IR/KilnDialect.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "Kiln/IR/WinogradOps.cpp.inc"
+
+void KilnDialect::initialize() {
+  registerTypesAndAttributes();
+  registerCommonOps(*this);
+  addOperations<WinogradInputOp, WinogradOutputOp>();
+}
+
+StringRef kiln::getNodeName(Location location) {
+  auto named = location->findInstanceOf<mlir::NameLoc>();
+  return named ? named.getName().getValue() : "";
+}
