@@ -49,6 +49,7 @@ SECTIONS = {
         "Composites",
         "On f16 and bf16 a composite computes in f32, and rounds only its result.",
     ),
+    "BlockWeightsOps.td": ("Block weights", ""),
     "ControlFlowOps.td": (
         "Control flow",
         "Regions may use any value from outside. A size that depends on data is a "

@@ -33,16 +33,21 @@ private:
   Node *evaluateGather(GatherOp op, const ViewPath &path);
   Node *evaluateDot(DotOp op);
   Node *evaluateConv(ConvOp op);
+  Node *evaluateBlockDot(DotOp op, DequantizeBlocksOp weights);
 
   Node *add(Kind kind, DType type, Operation *op = nullptr,
             ArrayRef<Node *> operands = {});
   Node *addPositioned(Kind kind, DType type, const Memory &memory);
   Node *addContraction(Operation *op, std::array<Node *, 2> factors);
+  Node *widen(Node *loaded, Value operand);
+  void splitLastLoop(int64_t size);
   Node *load(Value value, ArrayRef<int64_t> loopOfAxis);
   Node *loadWindows(Value input, const Window &window, int64_t firstTapLoop);
 
   Nest nest;
   SmallVector<int64_t> reduces;
+  /// The rows of the second factor that are stored together.
+  int64_t interleave = 1;
   DenseMap<Value, SmallVector<std::pair<StridedView, Node *>, 1>> evaluated;
 };
 
@@ -79,15 +84,15 @@ static SmallVector<int64_t> getRange(int64_t first, int64_t count) {
   return llvm::to_vector(llvm::seq(first, first + count));
 }
 
-static Value skipWidening(Value operand) {
-  Operation *op = operand.getDefiningOp();
-  return isConvertedOnLoad(op) ? op->getOperand(0) : operand;
-}
-
 /// Whether the groups of `op` are its vector axis, with no loop over filters.
 static bool isDepthwise(ConvOp op) {
   return getShape(op.getFilter()).back() == 1 &&
-         !op.getFilter().getDefiningOp<UnpackOp>();
+         !skipWidening(op.getFilter()).getDefiningOp<UnpackOp>();
+}
+
+static DequantizeBlocksOp getBlockWeights(Operation *op) {
+  auto dot = llvm::dyn_cast_or_null<DotOp>(op);
+  return dot ? dot.getRhs().getDefiningOp<DequantizeBlocksOp>() : nullptr;
 }
 
 Node *NestBuilder::add(Kind kind, DType type, Operation *op,
@@ -110,11 +115,31 @@ Node *NestBuilder::addPositioned(Kind kind, DType type, const Memory &memory) {
 
 Node *NestBuilder::addContraction(Operation *op,
                                   std::array<Node *, 2> factors) {
-  DType type = getDType(op->getResult(0));
   for (auto [factor, operand] : llvm::zip(factors, op->getOperands()))
-    if (factor->type != type)
-      factor = add(Kind::Elementwise, type, operand.getDefiningOp(), factor);
-  return add(Kind::Reduction, type, op, factors);
+    factor = widen(factor, operand);
+  return add(Kind::Reduction, getDType(op->getResult(0)), op, factors);
+}
+
+Node *NestBuilder::widen(Node *loaded, Value operand) {
+  if (loaded->type == getDType(operand))
+    return loaded;
+  return add(Kind::Elementwise, getDType(operand), operand.getDefiningOp(),
+             loaded);
+}
+
+/// Makes the last loop two, of which the inner has `size` trips.
+void NestBuilder::splitLastLoop(int64_t size) {
+  nest.sizes.back() = floorDiv(nest.sizes.back(), size);
+  reduces.push_back(std::ssize(nest.sizes));
+  nest.sizes.push_back(size);
+  for (const auto &node : nest.nodes) {
+    if (node->strides.empty())
+      continue;
+    Dim stride = node->strides.back();
+    node->strides.back() = stride * size;
+    bool isInterleaved = node->panelAxis && node->panelAxis->step > 1;
+    node->strides.push_back(isInterleaved ? 1 : stride);
+  }
 }
 
 /// Reads a tensor in memory whose axis `i` follows loop `loopOfAxis[i]`, or no
@@ -130,7 +155,9 @@ Node *NestBuilder::load(Value value, ArrayRef<int64_t> loopOfAxis) {
     Shape &strides = memory.view.strides;
     int64_t axis = unpack.getBatchRank();
     panelAxis = {loopOfAxis.back(), memory.view.sizes.back().getConstantTerm(),
-                 memory.view.sizes[axis], strides[axis]};
+                 memory.view.sizes[axis], strides[axis],
+                 unpack.getInterleave()};
+    interleave = unpack.getInterleave();
     strides.erase(strides.begin() + axis);
     strides.back() = 0;
   }
@@ -173,6 +200,29 @@ Node *NestBuilder::evaluateDot(DotOp op) {
   return addContraction(op, {load(op.getLhs(), lhs), load(op.getRhs(), rhs)});
 }
 
+/// The loops are the result's axes, blocks, their words and a word's weights.
+Node *NestBuilder::evaluateBlockDot(DotOp op, DequantizeBlocksOp weights) {
+  int64_t block = getRank(op), n = block - 1, word = block + 1, last = word + 1;
+  auto stepOver = [&](Node *node, int64_t inner) {
+    node->strides[inner - 1] = node->strides[inner] * nest.sizes[inner];
+  };
+  SmallVector<int64_t> lhsLoops = getRange(0, n);
+  lhsLoops.push_back(last);
+  Node *lhs = load(op.getLhs(), lhsLoops);
+  stepOver(lhs, last);
+  stepOver(lhs, word);
+
+  Node *place = add(Kind::Position, DType::I64);
+  place->strides.resize(nest.sizes.size());
+  place->strides[last] = weights.getBits();
+  SmallVector<Node *> operands = {place, load(weights.getInput(), {word, n})};
+  stepOver(operands.back(), word);
+  for (Value perBlock : weights.getOperands().drop_front())
+    operands.push_back(widen(load(perBlock, {block, n}), perBlock));
+  return addContraction(
+      op, {lhs, add(Kind::Elementwise, DType::F32, weights, operands)});
+}
+
 /// The loops are batch, spatial, group, filter (unless depthwise), taps and
 /// channel.
 Node *NestBuilder::evaluateConv(ConvOp op) {
@@ -213,6 +263,8 @@ Node *NestBuilder::evaluateOp(Operation *op, const ViewPath &path) {
                          {nullptr, *path.applyToDense(getShape(result))});
   if (auto gather = dyn_cast<GatherOp>(op))
     return evaluateGather(gather, path);
+  if (DequantizeBlocksOp weights = getBlockWeights(op))
+    return evaluateBlockDot(cast<DotOp>(op), weights);
   if (auto dot = dyn_cast<DotOp>(op))
     return evaluateDot(dot);
   if (auto conv = dyn_cast<ConvOp>(op))
@@ -271,6 +323,12 @@ ViewPath NestBuilder::addReductionLoops(ArrayRef<Dim> parallel,
 ViewPath NestBuilder::addLoopsOf(Operation *anchor, ArrayRef<Dim> resultShape) {
   if (!anchor || isa<WinogradOutputOp>(anchor))
     return addReductionLoops(resultShape, {});
+  if (DequantizeBlocksOp weights = getBlockWeights(anchor)) {
+    int64_t perWord = weights.getRowsPerElement();
+    return addReductionLoops(resultShape,
+                             {getShape(weights.getScale()).front(),
+                              weights.getBlock() / perWord, perWord});
+  }
   if (auto dot = dyn_cast<DotOp>(anchor))
     return addReductionLoops(resultShape, getShape(dot.getLhs()).back());
   if (auto pool = dyn_cast<PoolOp>(anchor))
@@ -308,7 +366,9 @@ Nest NestBuilder::build(Value value, ViewPath path,
   }));
   nest.destination = addPositioned(Kind::Load, getDType(value),
                                    {nullptr, *toLoops.apply(destination)});
-  simplifyLoops(nest, reduces);
+  if (interleave > 1)
+    splitLastLoop(interleave);
+  simplifyLoops(nest, reduces, interleave > 1 || getBlockWeights(anchor));
   return std::move(nest);
 }
 

@@ -126,7 +126,7 @@ Operand LinalgEmitter::createLoad(const Node &node, const Node *reduction) {
   if (const auto &axis = node.panelAxis) {
     AffineExpr column = b.getAffineDimExpr(axis->loop);
     addAxis(column.floorDiv(axis->width), axis->count, axis->stride);
-    addAxis(column % axis->width, axis->width, 1);
+    addAxis(column % axis->width, axis->width, axis->step);
   }
 
   Value view = kernel.createView(kernel.getInput(node.buffer),

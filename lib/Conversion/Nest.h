@@ -26,6 +26,8 @@ struct PaddedAxis {
 struct PanelAxis {
   int64_t loop, width;
   Dim count, stride;
+  /// The distance between the columns of a panel.
+  int64_t step;
 };
 
 /// One value for each point of a nest's loops.
@@ -88,8 +90,9 @@ StridedView getDestination(Operation *root);
 SmallVector<Nest, 1> buildNests(FusionOp fusion);
 
 /// Puts the loops in `reduces` last, drops those of one trip, and merges
-/// neighbours that every position steps through as one.
-void simplifyLoops(Nest &nest, ArrayRef<int64_t> reduces);
+/// neighbours that every position steps through as one. With `keepsLast`, the
+/// last of `reduces` is a loop within one step of the others, and stays apart.
+void simplifyLoops(Nest &nest, ArrayRef<int64_t> reduces, bool keepsLast);
 
 } // namespace kiln
 

@@ -7,6 +7,7 @@
 
 #include "Scalar.h"
 
+#include "Kiln/IR/BlockWeights.h"
 #include "Kiln/IR/Constants.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -271,8 +272,27 @@ static Value emitArithmetic(ScalarBuilder &b, Operation *op, DType type,
       });
 }
 
+/// The operands are the weight's first bit in its word, and then the op's.
+static Value emitBlockWeight(ScalarBuilder &b, DequantizeBlocksOp op,
+                             ValueRange operands) {
+  Value shift = emitConvert(b, operands[0], DType::I64, DType::I32);
+  Value mask = emitNumber(b, DType::I32, (1 << op.getBits()) - 1);
+  Value q = arith::AndIOp::create(
+      b, arith::ShRUIOp::create(b, operands[1], shift), mask);
+  Value zero = op.getZero() ? operands[3]
+                            : emitNumber(b, DType::F32, double(op.getMiddle()));
+  // The offset is the same for a whole block, so this is one multiply-add.
+  Value scale = operands[2], offset = arith::MulFOp::create(b, zero, scale);
+  auto fused = arith::FastMathFlags::contract;
+  Value scaled = arith::MulFOp::create(
+      b, emitConvert(b, q, DType::I32, DType::F32), scale, fused);
+  return arith::SubFOp::create(b, scaled, offset, fused);
+}
+
 Value kiln::emitElementwise(ScalarBuilder &b, Operation *op,
                             ValueRange operands) {
+  if (auto weights = dyn_cast<DequantizeBlocksOp>(op))
+    return emitBlockWeight(b, weights, operands);
   DType type = getDType(op->getOperand(0));
   DType resultType = getDType(op->getResult(0));
   if (isa<SelectOp>(op))

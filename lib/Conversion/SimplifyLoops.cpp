@@ -25,7 +25,8 @@ static llvm::BitVector findPinnedLoops(const Nest &nest) {
   return pinned;
 }
 
-void kiln::simplifyLoops(Nest &nest, ArrayRef<int64_t> reduces) {
+void kiln::simplifyLoops(Nest &nest, ArrayRef<int64_t> reduces,
+                         bool keepsLast) {
   llvm::BitVector pinned = findPinnedLoops(nest);
   bool isPadded = llvm::any_of(
       nest.nodes, [](const auto &node) { return !node->paddedAxes.empty(); });
@@ -68,7 +69,9 @@ void kiln::simplifyLoops(Nest &nest, ArrayRef<int64_t> reduces) {
   if (llvm::any_of(nest.nodes, [](const auto &node) {
         return node->kind == Node::Kind::Reduction;
       }))
-    addLoops(reduces);
+    addLoops(reduces.drop_back(keepsLast));
+  if (keepsLast)
+    addLoops(reduces.back());
 
   auto renumber = [&](int64_t &loop) {
     loop = llvm::find(innermost, loop) - innermost.begin();

@@ -2,6 +2,7 @@
 
 #include "Work.h"
 
+#include "Kiln/IR/Contractions.h"
 #include "Sched/IR/Profile.h"
 
 #include "llvm/ADT/SetVector.h"
@@ -13,7 +14,8 @@ static Dim countElements(Value tensor) { return product(getShape(tensor)); }
 
 /// A multiply-add is two operations, and any elementwise op is one.
 static Dim countFlops(Operation *op) {
-  if (op->getNumResults() != 1 || !isFloat(getDType(op->getResult(0))))
+  if (op->getNumResults() != 1 || isPartOfLoad(op) ||
+      (!isFloat(getDType(op->getResult(0))) && !isa<DotOp, ConvOp>(op)))
     return 0;
   Dim results = countElements(op->getResult(0));
   return llvm::TypeSwitch<Operation *, Dim>(op)

@@ -1,6 +1,7 @@
 //===- Data.cpp - Ops that make and move elements -------------------------===//
 
 #include "Evaluation.h"
+#include "Kiln/IR/BlockWeights.h"
 #include "Kiln/IR/Constants.h"
 #include "Wide.h"
 
@@ -234,9 +235,9 @@ static Tensor argSort(ArgSortOp op, const Evaluation &e) {
 }
 
 /// Copies between the plain and the packed form of a tensor, either way.
-static Tensor repack(const Evaluation &e, int64_t batchRank, bool isPacking) {
+static Tensor repack(const Evaluation &e, const Tensor &input,
+                     int64_t batchRank, bool isPacking) {
   Tensor result(e.type, e.shape);
-  const Tensor &input = e.operands[0];
   ArrayRef<int64_t> plainShape = (isPacking ? input : result).getShape();
   ArrayRef<int64_t> packedShape = (isPacking ? result : input).getShape();
   int64_t width = packedShape.back();
@@ -250,6 +251,35 @@ static Tensor repack(const Evaluation &e, int64_t batchRank, bool isPacking) {
     copy(result, isPacking ? packed : plain, input, isPacking ? plain : packed,
          box);
   }
+  return result;
+}
+
+static Tensor unpack(UnpackOp op, const Evaluation &e) {
+  const Tensor &input = e.operands[0];
+  int64_t width = input.getShape().back(), group = op.getInterleave();
+  Tensor groups =
+      input.reshape({input.getNumElements() / (width * group), width, group});
+  return repack(e, transpose(groups, {0, 2, 1}).reshape(input.getShape()),
+                op.getBatchRank(), /*isPacking=*/false);
+}
+
+static Tensor dequantize(DequantizeBlocksOp op, const Evaluation &e) {
+  Tensor result(e.type, e.shape);
+  int64_t columns = e.shape[1], perElement = op.getRowsPerElement();
+  int64_t bits = op.getBits(), block = op.getBlock();
+  const float *scales = e.operands[1].getValues<float>().data();
+  const float *zeros =
+      op.getZero() ? e.operands[2].getValues<float>().data() : nullptr;
+  auto middle = float(op.getMiddle());
+  float *next = result.getMutableValues<float>().data();
+  for (int64_t k : llvm::seq(e.shape[0]))
+    for (int64_t n : llvm::seq(columns)) {
+      int64_t element =
+          e.operands[0].getAsInteger(k / perElement * columns + n);
+      int64_t q = (element >> (k % perElement * bits)) & ((1 << bits) - 1);
+      int64_t at = k / block * columns + n;
+      *next++ = (float(q) - (zeros ? zeros[at] : middle)) * scales[at];
+    }
   return result;
 }
 
@@ -286,8 +316,10 @@ std::optional<Tensor> interpreter::evaluateDataOp(const Evaluation &e) {
       .Case([&](GatherOp op) { return gather(op, e); })
       .Case([&](ScatterOp op) { return scatter(op, e); })
       .Case([&](ArgSortOp op) { return argSort(op, e); })
-      .Case<PackOp, UnpackOp>([&](auto op) {
-        return repack(e, op.getBatchRank(), isa<PackOp>(e.op));
+      .Case([&](PackOp op) {
+        return repack(e, e.operands[0], op.getBatchRank(), /*isPacking=*/true);
       })
+      .Case([&](UnpackOp op) { return unpack(op, e); })
+      .Case([&](DequantizeBlocksOp op) { return dequantize(op, e); })
       .Default(std::nullopt);
 }

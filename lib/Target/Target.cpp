@@ -19,9 +19,12 @@ using namespace kiln;
 
 /// The x86 extensions that kiln uses. The runtime has a test for each.
 static constexpr const char *kX86Features[] = {
-    "sse3", "ssse3",   "sse4.1",   "sse4.2",   "popcnt",
-    "avx",  "avx2",    "fma",      "f16c",     "bmi",
-    "bmi2", "avx512f", "avx512vl", "avx512bw", "avx512dq"};
+    "sse3",     "ssse3",    "sse4.1",   "sse4.2",  "popcnt",     "avx",
+    "avx2",     "fma",      "f16c",     "bmi",     "bmi2",       "avx512f",
+    "avx512vl", "avx512bw", "avx512dq", "avxvnni", "avx512vnni", "avx512bf16"};
+
+/// The same for AArch64, besides NEON, which all have.
+static constexpr const char *kAArch64Features[] = {"dotprod", "bf16"};
 
 static const llvm::Target *lookUpBackEnd(const llvm::Triple &triple) {
   static std::once_flag once;
@@ -53,10 +56,19 @@ static void describeX86(Target &target, function_ref<bool(StringRef)> has) {
   } else if (has("avx")) {
     target.vectorBytes = 32;
   }
+  if (has(has("avx512f") ? "avx512vnni" : "avxvnni"))
+    target.byteDot = ByteDot::UnsignedBySigned;
+  target.hasBFloatDot = has("avx512bf16");
 }
 
-static void describeAArch64(Target &target) {
+static void describeAArch64(Target &target, function_ref<bool(StringRef)> has) {
   target.features = {"neon"};
+  for (const char *feature : kAArch64Features)
+    if (has(feature))
+      target.features.emplace_back(feature);
+  if (has("dotprod"))
+    target.byteDot = ByteDot::Signed;
+  target.hasBFloatDot = has("bf16");
   target.vectorRegisters = 32;
   // With more, LLVM schedules loads so early that it spills accumulators.
   target.contractionUnroll = 1;
@@ -105,24 +117,25 @@ Expected<Target> Target::get(StringRef tripleName, StringRef cpu) {
                             : "generic, cortex-a76 or neoverse-n1"));
   target.tuneCPU = cpu.str();
 
-  if (!isX86) {
-    describeAArch64(target);
-  } else if (isHost) {
+  if (isX86 && isHost) {
     // A virtual machine may hide features that its CPU's name implies.
     llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
     describeX86(target, [&](StringRef name) { return host.lookup(name); });
   } else {
     subtarget.reset(backEnd->createMCSubtargetInfo(triple, cpu, ""));
-    describeX86(target, [&](StringRef name) {
+    (isX86 ? describeX86 : describeAArch64)(target, [&](StringRef name) {
       return subtarget->checkFeatures(("+" + name).str());
     });
   }
   if (isHost)
     measureHostCaches(target);
   // Lets a machine without AVX-512 test the code made for it, since LLVM splits
-  // vectors that are too wide.
-  if (std::getenv("KILN_TEST_WIDE_VECTORS"))
+  // vectors that are too wide, and missing dot products are spelled out.
+  if (std::getenv("KILN_TEST_WIDE_VECTORS")) {
     useWideVectors(target);
+    target.byteDot = ByteDot::UnsignedBySigned;
+    target.hasBFloatDot = true;
+  }
   return target;
 }
 

@@ -12,9 +12,11 @@ static constexpr int64_t kMinAccumulators = 8;
 /// Each row needs a general register for its address.
 static constexpr int64_t kMaxRows = 8;
 
-int64_t kiln::getMaxTileRows(const Target &target, int64_t vectors) {
+int64_t kiln::getMaxTileRows(const Target &target, int64_t vectors,
+                             int64_t temporaries) {
   // Besides the accumulators: one step of each operand, and perhaps a product.
-  int64_t spare = target.vectorRegisters - vectors - (target.hasFMA ? 1 : 2);
+  int64_t spare = target.vectorRegisters - vectors - 1 -
+                  std::max<int64_t>(temporaries, !target.hasFMA);
   return std::clamp<int64_t>(spare / vectors, 1, kMaxRows);
 }
 
@@ -37,4 +39,17 @@ int64_t kiln::chooseTileWidth(const Target &target, int64_t elementBytes,
   if (vectors <= 4 && needed % vectors != 0 && needed % 3 == 0)
     return 3 * lanes;
   return vectors * lanes;
+}
+
+Step kiln::chooseStep(const Target &target, DType left, DType right,
+                      DType sum) {
+  if (left == DType::BF16 && right == DType::BF16 && target.hasBFloatDot)
+    return {left, 2};
+  if (isFloat(sum))
+    return {sum, 1};
+  if (target.byteDot != ByteDot::None && right == DType::I8 &&
+      left == (target.byteDot == ByteDot::Signed ? DType::I8 : DType::U8))
+    return {left, 4};
+  // x86 can also multiply bytes in pairs, but that sum saturates at 16 bits.
+  return {DType::I16, 2};
 }

@@ -13,7 +13,7 @@ static bool is_named(const char *known, const char *name, size_t length) {
 
 #include <cpuid.h>
 
-enum { LEAF_1_ECX, LEAF_7_EBX };
+enum { LEAF_1_ECX, LEAF_7_EBX, LEAF_7_ECX, LEAF_7_1_EAX };
 
 /// The bits of XCR0 that say the kernel saves these registers.
 enum { YMM_STATE = 0x06, ZMM_STATE = 0xe6 };
@@ -39,12 +39,17 @@ static const struct {
     {"avx512vl", LEAF_7_EBX, bit_AVX512VL, ZMM_STATE},
     {"avx512bw", LEAF_7_EBX, bit_AVX512BW, ZMM_STATE},
     {"avx512dq", LEAF_7_EBX, bit_AVX512DQ, ZMM_STATE},
+    // Some versions of cpuid.h lack these bits, or have them wrong.
+    {"avx512vnni", LEAF_7_ECX, 1 << 11, ZMM_STATE},
+    {"avxvnni", LEAF_7_1_EAX, 1 << 4, YMM_STATE},
+    {"avx512bf16", LEAF_7_1_EAX, 1 << 5, ZMM_STATE},
 };
 
 static uint32_t read_word(int word) {
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-  __get_cpuid_count(word == LEAF_1_ECX ? 1 : 7, 0, &eax, &ebx, &ecx, &edx);
-  return word == LEAF_1_ECX ? ecx : ebx;
+  __get_cpuid_count(word == LEAF_1_ECX ? 1 : 7, word == LEAF_7_1_EAX, &eax,
+                    &ebx, &ecx, &edx);
+  return word == LEAF_7_1_EAX ? eax : word == LEAF_7_EBX ? ebx : ecx;
 }
 
 static uint32_t read_saved_state(void) {
@@ -66,7 +71,16 @@ bool kiln_cpu_has(const char *name, size_t length) {
 
 #elif defined(__aarch64__)
 
+#include <sys/auxv.h>
+
+/// Linux's HWCAP_ASIMDDP and HWCAP2_BF16, which older headers lack.
+enum { DOT_PRODUCT_BIT = 1 << 20, BFLOAT_BIT = 1 << 14 };
+
 bool kiln_cpu_has(const char *name, size_t length) {
+  if (is_named("dotprod", name, length))
+    return getauxval(AT_HWCAP) & DOT_PRODUCT_BIT;
+  if (is_named("bf16", name, length))
+    return getauxval(AT_HWCAP2) & BFLOAT_BIT;
   return is_named("neon", name, length); // Linux on AArch64 requires it.
 }
 

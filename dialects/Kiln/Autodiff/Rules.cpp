@@ -2,6 +2,7 @@
 
 #include "Kiln/Autodiff/Rules.h"
 
+#include "Kiln/IR/BlockWeights.h"
 #include "Kiln/IR/Winograd.h"
 
 using namespace kiln;
@@ -37,6 +38,7 @@ static Rules collectRules() {
   // passes make the others.
   rules.addNoDerivative<GradientOp, TangentOp, PackOp, UnpackOp, FusionOp,
                         WinogradInputOp, WinogradOutputOp>();
+  rules.addNoDerivative<DequantizeBlocksOp>();
   return rules;
 }
 

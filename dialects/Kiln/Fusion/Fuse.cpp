@@ -57,8 +57,7 @@ static FusionOp createFusion(OpBuilder &builder, Value root) {
 
 /// Whether `op` is only ever a part of the kernels that read it.
 static bool isFree(Operation *op) {
-  return isView(op) || isConvertedOnLoad(op) ||
-         isa<SizeOp, IotaOp, UnpackOp>(op) ||
+  return isView(op) || isPartOfLoad(op) || isa<SizeOp, IotaOp>(op) ||
          (isa<ConstantOp>(op) && !isStoredConstant(op));
 }
 

@@ -124,7 +124,12 @@ static bool needsContiguousInput(Operation *op) {
   auto isAtLeast = [](Dim size, int64_t count) {
     return size.asConstant().value_or(count) >= count;
   };
-  return dot.getRhs().getDefiningOp<UnpackOp>() &&
+  Operation *rhs = skipWidening(dot.getRhs()).getDefiningOp();
+  // Interleaved rows meet several elements, which are read as one.
+  if (auto unpack = llvm::dyn_cast_or_null<UnpackOp>(rhs);
+      unpack && unpack.getInterleave() > 1)
+    return true;
+  return rhs && isPartOfLoad(rhs) &&
          isAtLeast(getShape(dot.getLhs()).back(), 128) &&
          isAtLeast(getShape(dot).back(), 128);
 }
@@ -352,7 +357,7 @@ llvm::DenseSet<Operation *> Planner::run(mlir::Block &block) {
       continue;
 
     bool inlined = true;
-    if (isa<UnpackOp>(op))
+    if (isa<UnpackOp, DequantizeBlocksOp>(op))
       readOperands(&op, {Need::Dense});
     else if (isConvertedOnLoad(&op))
       readOperands(&op, opReads.front());

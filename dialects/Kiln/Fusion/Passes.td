@@ -30,9 +30,12 @@ def PrepareContractions
     A convolution over few channels gets its padding as a `pad`: a window's row
     is then one contiguous run, which is long enough to hide the loop around it.
 
-    On a GPU only constants are laid out, with rows padded to 16 bytes. f16 and
-    bf16 operands get a `convert {on_load}` each, which leaves them narrow in
-    memory. A long sum with few results is cut into a batch of partial sums and
+    Operands that are f16, bf16 or widened bytes get a `convert {on_load}` each,
+    which leaves them narrow in memory. Where one instruction sums several of
+    their products, the panels interleave that many rows. Block weights become
+    panels of 32-bit words, or elementwise ops where no `dot` can read those.
+
+    On a GPU only constants are laid out, with rows padded to 16 bytes. A long sum with few results is cut into a batch of partial sums and
     a `reduce`, so that there are blocks enough.
   }];
   let options = [

@@ -1,13 +1,9 @@
 //===- PrepareContractions.cpp - Lays out operands ------------------------===//
 
+#include "Kiln/Fusion/Operands.h"
 #include "Kiln/Fusion/Passes.h"
 #include "Kiln/Fusion/SplitContractions.h"
-#include "Kiln/IR/Constants.h"
 #include "Kiln/IR/DeadOps.h"
-#include "Kiln/IR/Placement.h"
-#include "kiln/Target/Tiling.h"
-
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 namespace kiln {
 #define GEN_PASS_DEF_PREPARECONTRACTIONS
@@ -16,117 +12,35 @@ namespace kiln {
 
 using namespace kiln;
 
-/// Below this many channels, finding each tap's address in the image or its
-/// padding costs about as much as the tap's arithmetic.
-static constexpr int64_t kMinChannelsForImplicitPadding = 16;
-
-/// Up to this many rows, packing an operand at run time costs more than it
-/// saves.
-static constexpr int64_t kMaxRowsUnpacked = 2;
-
 /// What a GPU's thread copies at once, from an address that is a multiple.
 static constexpr int64_t kGPUChunkBytes = 16;
 
-static bool isConstant(Value value) {
-  return llvm::isa_and_nonnull<ConstantOp, WeightOp>(value.getDefiningOp()) &&
-         asConstants(getShape(value));
+/// Whether products of `narrow` are exact in `sum`, wherever they are widened.
+static bool isNarrowFormOf(DType narrow, DType sum) {
+  return sum == DType::F32 ? isNarrowFloat(narrow)
+                           : sum == DType::I32 &&
+                                 (narrow == DType::I8 || narrow == DType::U8);
 }
 
-/// A constant is packed once, however many ops read it. Anything else is packed
-/// for each, so that the copy is not kept in between.
-static Value pack(OpBuilder &builder, Value operand, int64_t batchRank,
-                  int64_t width) {
-  if (!isConstant(operand))
-    return PackOp::create(builder, builder.getInsertionPoint()->getLoc(),
-                          operand, batchRank, width);
-  for (Operation *user : operand.getUsers())
-    if (auto packed = dyn_cast<PackOp>(user);
-        packed && packed.getBatchRank() == batchRank &&
-        getShape(packed).back() == width)
-      return packed;
-  OpBuilder::InsertionGuard guard(builder);
-  builder.setInsertionPointAfterValue(operand);
-  return PackOp::create(builder, operand.getLoc(), operand, batchRank, width);
-}
-
-/// Packs the second operand of `op`, whose result has `rows` rows per batch.
-static void packOperand(Operation *op, int64_t batchRank, Dim rows,
-                        const Target &target) {
-  Value operand = op->getOperand(1);
-  int64_t width =
-      chooseTileWidth(target, getByteSize(getDType(operand)), rows.asConstant(),
-                      getShape(operand).back().asConstant());
-  OpBuilder builder(op);
-  Value packed = pack(builder, operand, batchRank, width);
-  op->setOperand(1, UnpackOp::create(builder, op->getLoc(), operand.getType(),
-                                     packed, batchRank));
-}
-
-static void prepare(DotOp op, const Target &target) {
-  Dim rows = product(getShape(op).drop_front(op.getBatchRank()).drop_back());
-  // One column is a row-wise reduction, which reads both operands as they are.
-  if (getShape(op).back() == 1)
-    return;
-  if (isConstant(op.getRhs()) ||
-      rows.asConstant().value_or(INT64_MAX) > kMaxRowsUnpacked)
-    packOperand(op, op.getBatchRank(), rows, target);
-}
-
-/// A depthwise kernel's vectors run along the groups, so those are stored last,
-/// as a single panel.
-static void packDepthwiseFilter(ConvOp op) {
-  Value filter = op.getFilter();
-  std::optional<int64_t> groups = getShape(filter).front().asConstant();
-  if (groups.value_or(0) == 0)
-    return;
-  auto groupsLast = llvm::to_vector(llvm::seq<int64_t>(1, getRank(filter)));
-  groupsLast.push_back(0);
-  OpBuilder builder(op);
-  Value moved = TransposeOp::create(builder, op.getLoc(), filter, groupsLast);
-  Value packed =
-      PackOp::create(builder, op.getLoc(), moved, /*batchRank=*/0, *groups);
-  Value unpacked = UnpackOp::create(builder, op.getLoc(), moved.getType(),
-                                    packed, /*batchRank=*/0);
-  op.getFilterMutable().assign(
-      TransposeOp::create(builder, op.getLoc(), unpacked,
-                          mlir::invertPermutationVector(groupsLast)));
-}
-
-static void makePaddingExplicit(ConvOp op) {
-  auto isZero = [](Dim amount) { return amount == 0; };
-  if (llvm::all_of(op.getLow(), isZero) && llvm::all_of(op.getHigh(), isZero))
-    return;
-  auto onAllAxes = [](ArrayRef<Dim> spatial) {
-    Shape amounts(spatial.size() + 2);
-    llvm::copy(spatial, amounts.begin() + 1);
-    return amounts;
-  };
-  OpBuilder builder(op);
-  Value zero = createSplat(builder, op.getLoc(), op.getType().withShape({}), 0);
-  op.getInputMutable().assign(PadOp::create(builder, op.getLoc(), op.getInput(),
-                                            zero, onAllAxes(op.getLow()),
-                                            onAllAxes(op.getHigh())));
-  Shape none(op.getLow().size());
-  op.setLow(none);
-  op.setHigh(none);
-}
-
-static bool isDepthwise(ConvOp op) {
-  ArrayRef<Dim> filter = getShape(op.getFilter());
-  return product(filter.take_back(2)) == 1 && filter.front() != 1;
-}
-
-static void prepare(ConvOp op, const Target &target) {
-  ArrayRef<Dim> filter = getShape(op.getFilter());
-  Dim channels = filter.drop_back().back();
-  if (isDepthwise(op))
-    return packDepthwiseFilter(op);
-  // A tap in the padding reads a run of zeros, whose length must be known.
-  if (!asConstants(filter.drop_front().drop_back()) ||
-      (filter.front() == 1 &&
-       channels.getConstantTerm() < kMinChannelsForImplicitPadding))
-    makePaddingExplicit(op);
-  packOperand(op, /*batchRank=*/1, product(getShape(op).drop_back()), target);
+/// The narrow tensor that `operand` is widened from, or else `operand`.
+static Value findNarrow(OpBuilder &builder, Value operand) {
+  SmallVector<Operation *> views;
+  Value source = operand;
+  for (; isView(source.getDefiningOp()); source = views.back()->getOperand(0))
+    views.push_back(source.getDefiningOp());
+  auto convert = source.getDefiningOp<ConvertOp>();
+  if (!convert ||
+      !isNarrowFormOf(getDType(convert.getInput()), getDType(operand)))
+    return operand;
+  Value narrow = convert.getInput();
+  for (Operation *view : llvm::reverse(views)) {
+    Operation *copy = builder.clone(*view);
+    copy->setOperand(0, narrow);
+    copy->getResult(0).setType(
+        getTensorType(view->getResult(0)).withDType(getDType(narrow)));
+    narrow = copy->getResult(0);
+  }
+  return narrow;
 }
 
 /// Pads the rows of constant weights, as a single panel, so that each starts
@@ -139,21 +53,12 @@ static void alignWeights(Operation *op) {
   if (columns <= 1 || width == columns)
     return;
   OpBuilder builder(op);
-  Value packed = pack(builder, weights, /*batchRank=*/0, width);
-  op->setOperand(1, UnpackOp::create(builder, op->getLoc(), weights.getType(),
-                                     packed, /*batchRank=*/0));
+  op->setOperand(1, readFromPanels(builder, op->getLoc(), weights,
+                                   /*batchRank=*/0, width));
 }
 
-static void prepareForGPU(Operation *op) {
-  // Products of narrow floats are exact in f32, wherever they are widened.
-  auto lhs = op->getOperand(0).getDefiningOp<ConvertOp>();
-  auto rhs = op->getOperand(1).getDefiningOp<ConvertOp>();
-  if (lhs && rhs && getDType(lhs) == DType::F32 &&
-      isNarrowFloat(getDType(lhs.getInput())) &&
-      getDType(lhs.getInput()) == getDType(rhs.getInput()))
-    op->setOperands({lhs.getInput(), rhs.getInput()});
-
-  if (isConstant(op->getOperand(1))) {
+static void prepareFloatsForGPU(Operation *op) {
+  if (isConstantOperand(op->getOperand(1))) {
     auto conv = dyn_cast<ConvOp>(op);
     if (conv && isDepthwise(conv))
       packDepthwiseFilter(conv);
@@ -168,6 +73,51 @@ static void prepareForGPU(Operation *op) {
   op->erase();
 }
 
+static DType getSumType(Operation *op) {
+  DType type = getDType(op->getResult(0));
+  return isNarrowFloat(type) ? DType::F32 : type;
+}
+
+/// Gives `op` the narrow forms of its operands, where a kernel can read those.
+/// It is then not valid until it has been prepared.
+static void narrowOperands(Operation *op) {
+  OpBuilder builder(op);
+  DType sum = getSumType(op);
+  Value lhs = findNarrow(builder, op->getOperand(0));
+  Value rhs = findNarrow(builder, op->getOperand(1));
+  bool isReadable = isInteger(sum)
+                        ? getDType(lhs) != sum && getDType(rhs) != sum
+                    : isOnGPU(op) ? getDType(lhs) == getDType(rhs)
+                                  : !rhs.getDefiningOp<DequantizeBlocksOp>();
+  if (isReadable)
+    op->setOperands({lhs, rhs});
+}
+
+static void prepare(Operation *op, const Target &target) {
+  OpBuilder builder(op);
+  Value result = op->getResult(0);
+  DType type = getDType(result), sum = getSumType(op);
+  if (isInteger(sum) && getDType(op->getOperand(0)) == sum)
+    return;
+  if (isFloat(sum) && isOnGPU(op))
+    return prepareFloatsForGPU(op);
+  if (auto weights = op->getOperand(1).getDefiningOp<DequantizeBlocksOp>();
+      weights && isa<DotOp>(op) &&
+      prepareBlockWeights(cast<DotOp>(op), weights, target))
+    return;
+
+  if (!isOnGPU(op))
+    prepareForCPU(op, sum, target);
+  for (mlir::OpOperand &operand : op->getOpOperands())
+    operand.set(widenOnLoad(builder, op->getLoc(), operand.get(), sum));
+  if (sum == type)
+    return;
+  result.setType(getTensorType(result).withDType(sum));
+  builder.setInsertionPointAfter(op);
+  auto rounded = ConvertOp::create(builder, op->getLoc(), result, type);
+  result.replaceAllUsesExcept(rounded, rounded);
+}
+
 namespace {
 struct PrepareContractions
     : impl::PrepareContractionsBase<PrepareContractions> {
@@ -179,16 +129,22 @@ struct PrepareContractions
       getOperation().emitError(llvm::toString(target.takeError()));
       return signalPassFailure();
     }
+    // Other rewrites may have parted a mark from its contraction.
+    SmallVector<Operation *> contractions;
+    SmallVector<DequantizeBlocksOp> blockWeights;
     getOperation().walk([&](Operation *op) {
-      if (!isa<DotOp, ConvOp>(op) || !isFloat(getDType(op->getResult(0))))
-        return;
-      if (isOnGPU(op))
-        prepareForGPU(op);
-      else if (auto dot = dyn_cast<DotOp>(op))
-        prepare(dot, *target);
-      else
-        prepare(cast<ConvOp>(op), *target);
+      op->removeAttr(kOnLoadAttr);
+      if (isa<DotOp, ConvOp>(op))
+        contractions.push_back(op);
+      else if (auto weights = dyn_cast<DequantizeBlocksOp>(op))
+        blockWeights.push_back(weights);
     });
+    llvm::for_each(contractions, narrowOperands);
+    for (Operation *op : contractions)
+      prepare(op, *target);
+    for (DequantizeBlocksOp weights : blockWeights)
+      if (!weights->use_empty())
+        expandBlockWeights(weights);
     eraseDeadOps(getOperation());
   }
 };

@@ -83,11 +83,9 @@ private:
   }
 
   Value widen(Value operand) {
-    if (!isNarrowFloat(getDType(operand)))
-      return operand;
-    auto convert = ConvertOp::create(builder, location, operand, DType::F32);
-    convert->setAttr(kOnLoadAttr, builder.getUnitAttr());
-    return convert;
+    return isNarrowFloat(getDType(operand))
+               ? widenOnLoad(builder, location, operand, DType::F32)
+               : operand;
   }
 
   Value slice(Value input, int64_t axis, Dim start, Dim size) {

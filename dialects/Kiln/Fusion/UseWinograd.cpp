@@ -2,7 +2,7 @@
 
 #include "Kiln/Fusion/Passes.h"
 #include "Kiln/IR/Constants.h"
-#include "Kiln/IR/Placement.h"
+#include "Kiln/IR/Contractions.h"
 #include "Kiln/IR/Winograd.h"
 #include "kiln/Interpreter/Interpreter.h"
 
@@ -27,6 +27,7 @@ static bool isCandidate(ConvOp op) {
   auto filter = asConstants(getShape(op.getFilter()));
   auto isOne = [](int64_t step) { return step == 1; };
   return !isOnGPU(op) && getDType(op) == DType::F32 && filter &&
+         !isConvertedOnLoad(op.getFilter().getDefiningOp()) &&
          filter->size() == 5 &&
          ArrayRef(*filter).take_front(3) == ArrayRef<int64_t>{1, 3, 3} &&
          llvm::all_of(op.getStrides(), isOne) &&

@@ -11,5 +11,7 @@ kiln_tablegen(KilnOps.td KilnOps.cpp.inc -gen-op-defs)
 # Few passes know these ops, so they have a header of their own.
 kiln_tablegen(WinogradOps.td WinogradOps.h.inc -gen-op-decls)
 kiln_tablegen(WinogradOps.td WinogradOps.cpp.inc -gen-op-defs)
+kiln_tablegen(BlockWeightsOps.td BlockWeightsOps.h.inc -gen-op-decls)
+kiln_tablegen(BlockWeightsOps.td BlockWeightsOps.cpp.inc -gen-op-defs)
 
 kiln_add_library(KilnIR KilnShape KilnWeights)

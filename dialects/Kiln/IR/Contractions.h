@@ -3,7 +3,7 @@
 #ifndef KILN_DIALECTS_KILN_IR_CONTRACTIONS_H
 #define KILN_DIALECTS_KILN_IR_CONTRACTIONS_H
 
-#include "Kiln/IR/KilnOps.h"
+#include "Kiln/IR/BlockWeights.h"
 #include "Kiln/IR/Placement.h"
 
 namespace kiln {
@@ -14,6 +14,28 @@ inline constexpr llvm::StringLiteral kOnLoadAttr = "on_load";
 
 inline bool isConvertedOnLoad(Operation *op) {
   return llvm::isa_and_nonnull<ConvertOp>(op) && op->hasAttr(kOnLoadAttr);
+}
+
+/// `operand`, or if it is converted on load, what is in memory.
+inline Value skipWidening(Value operand) {
+  Operation *op = operand.getDefiningOp();
+  return isConvertedOnLoad(op) ? op->getOperand(0) : operand;
+}
+
+/// Converts `operand` to `type` on load, unless it has that type.
+inline Value widenOnLoad(OpBuilder &builder, Location location, Value operand,
+                         DType type) {
+  if (getDType(operand) == type)
+    return operand;
+  auto convert = ConvertOp::create(builder, location, operand, type);
+  convert->setAttr(kOnLoadAttr, builder.getUnitAttr());
+  return convert;
+}
+
+/// Whether `op` only describes how a contraction reads its operand, so that it
+/// is neither folded nor stored.
+inline bool isPartOfLoad(Operation *op) {
+  return isConvertedOnLoad(op) || isa<UnpackOp, DequantizeBlocksOp>(op);
 }
 
 /// A head's results stay in a GPU's registers, or on the CPU's stack.

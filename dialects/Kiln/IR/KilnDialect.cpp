@@ -1,5 +1,6 @@
 //===- KilnDialect.cpp - The dialect and its rarer ops --------------------===//
 
+#include "Kiln/IR/BlockWeights.h"
 #include "Kiln/IR/Registration.h"
 #include "Kiln/IR/Winograd.h"
 
@@ -13,7 +14,7 @@ using namespace kiln;
 void KilnDialect::initialize() {
   registerTypesAndAttributes();
   registerCommonOps(*this);
-  addOperations<WinogradInputOp, WinogradOutputOp>();
+  addOperations<DequantizeBlocksOp, WinogradInputOp, WinogradOutputOp>();
 }
 
 StringRef kiln::getNodeName(Location location) {

@@ -294,6 +294,12 @@ LogicalResult PackOp::verify() {
 }
 
 LogicalResult UnpackOp::verify() {
+  ArrayRef<Dim> shape = getType().getShape();
+  if (getInterleave() != 1 &&
+      (getInterleave() < 1 || getBatchRank() > std::ssize(shape) - 2 ||
+       shape.size() < 2 ||
+       floorMod(shape.drop_back().back(), getInterleave()) != 0))
+    return emitOpError("needs whole groups of rows to interleave");
   return verifyPacking(*this, getResult(), getInput(), getBatchRank());
 }
 

@@ -96,7 +96,7 @@ static bool hasSymbolicAttribute(Operation *op) {
 
 static bool isWorthFolding(Operation *op) {
   Value result = op->getResult(0);
-  if (isa<BroadcastOp, UnpackOp, WinogradInputOp, WinogradOutputOp>(op) ||
+  if (isa<BroadcastOp, WinogradInputOp, WinogradOutputOp>(op) ||
       !hasStaticShape(result))
     return false;
   // Panels may be mostly padding. They are stored all the same, or they would
@@ -133,7 +133,7 @@ static Value foldSplats(OpBuilder &builder, Operation *op) {
 }
 
 static Value fold(Operation *op) {
-  if (isa<ConstantOp>(op) || isConvertedOnLoad(op))
+  if (isa<ConstantOp>(op) || isPartOfLoad(op))
     return {};
   OpBuilder builder(op);
   Value result = op->getResult(0);

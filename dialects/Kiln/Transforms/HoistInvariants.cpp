@@ -44,8 +44,8 @@ static bool isValidForAllSizes(Operation *op) {
 
 /// Whether `op` costs nothing beside its readers, and memory away from them.
 static bool isFree(Operation *op) {
-  return isView(op) || isConvertedOnLoad(op) ||
-         isa<ConstantOp, WeightOp, IotaOp, SizeOp, UnpackOp>(op);
+  return isView(op) || isPartOfLoad(op) ||
+         isa<ConstantOp, WeightOp, IotaOp, SizeOp>(op);
 }
 
 namespace {

@@ -21,9 +21,10 @@ static bool computes(Operation *op) {
          isa<ReduceOp, CumulateOp, DotOp, ConvOp, PoolOp, ArgSortOp>(op);
 }
 
-/// A GPU's contractions read narrow operands as they are.
+/// Contractions read narrow operands as they are, and on a GPU attention too.
 static bool readsNarrow(Operation *op) {
-  return isOnGPU(op) && (isa<DotOp, ConvOp>(op) || isWholeAttention(op));
+  return isa<DotOp, ConvOp>(op) || isConvertedOnLoad(op) ||
+         (isOnGPU(op) && isWholeAttention(op));
 }
 
 static Value widen(OpBuilder &builder, Operation *op) {

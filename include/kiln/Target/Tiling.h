@@ -9,6 +9,7 @@
 #ifndef KILN_TARGET_TILING_H
 #define KILN_TARGET_TILING_H
 
+#include "kiln/Support/DType.h"
 #include "kiln/Target/Target.h"
 
 namespace kiln {
@@ -19,8 +20,20 @@ int64_t chooseTileWidth(const Target &target, int64_t elementBytes,
                         std::optional<int64_t> rows,
                         std::optional<int64_t> columns);
 
-/// The most rows that a tile of `vectors` vectors can have.
-int64_t getMaxTileRows(const Target &target, int64_t vectors);
+/// The most rows that a tile of `vectors` vectors can have, if multiplying
+/// takes `temporaries` more registers.
+int64_t getMaxTileRows(const Target &target, int64_t vectors,
+                       int64_t temporaries = 0);
+
+/// How a step of a contraction is best made of narrow operands.
+struct Step {
+  /// The type to keep the first operand in. It is broadcast from memory, where
+  /// a conversion would cost more than the products.
+  DType left;
+  /// The products that the step adds to each lane.
+  int64_t products;
+};
+Step chooseStep(const Target &target, DType left, DType right, DType sum);
 
 } // namespace kiln
 

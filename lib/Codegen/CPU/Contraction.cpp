@@ -2,7 +2,7 @@
 //
 // The result is cut into tiles of a few rows by a few vectors. A tile stays in
 // registers through the whole reduction and the epilogue. Each step broadcasts
-// one element of A for each row, and multiplies it by a run of B's columns.
+// a little of A for each row, and multiplies it by a run of B's columns.
 //
 // Rows are all the loops that B does not follow, flattened, so a tile of a
 // convolution may span image rows. Each row has its own pointer into A, which
@@ -14,11 +14,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Generators.h"
+#include "Multiplier.h"
 
 #include "kiln/Target/Tiling.h"
-
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
 
@@ -41,13 +39,9 @@ static constexpr int64_t kMaxWaitingBytes = 52 << 10;
 
 namespace {
 
-struct Operands {
-  const Access *a, *b;
-};
-
 class ContractionGenerator {
 public:
-  ContractionGenerator(NestEmitter &n, Operands operands);
+  ContractionGenerator(NestEmitter &n, const Factors &factors);
   void run();
 
 private:
@@ -56,7 +50,8 @@ private:
     /// The batch indices, and the first column.
     SmallVector<Int> indices;
     SmallVector<Lanes> vectors;
-    Value data;
+    /// A pointer into each array of B.
+    Values data;
     /// The part of the run that is being done.
     Range slice;
   };
@@ -66,6 +61,11 @@ private:
     Int bytesPerStep;
   };
 
+  /// The steps that a row of A has to itself, since a convolution's windows
+  /// overlap.
+  Int getRowSteps() const {
+    return factors.b.size() > 1 ? depth : n.sizes[runLoop];
+  }
   void chooseTiles();
   void chooseBlocks();
   void emitItem(ArrayRef<Int> item);
@@ -77,19 +77,25 @@ private:
   void storeTile(const Panel &panel, Int firstRow,
                  ArrayRef<SmallVector<Int>> rowIndices, ValueRange sums);
   Value getRowPointer(ArrayRef<Int> row, Value start, ArrayRef<Int> tap);
-  Values emitRun(const Panel &panel, ValueRange rowPointers, Value columns,
+  Values advanceColumns(ValueRange columns,
+                        function_ref<Int(const Access &)> getDistance);
+  Values emitRun(const Panel &panel, ValueRange rowPointers, ValueRange columns,
                  Prefetch prefetch, ValueRange sums);
 
   NestEmitter &n;
   KernelEmitter &e;
+  const Factors &factors;
   const Access &a, &b;
-  Type type;
-  int64_t elementBytes;
+  Multiplier multiplier;
+  Type aType;
 
   SmallVector<int64_t> batchLoops, rowLoops;
   int64_t columnLoop, runLoop;
   SmallVector<Int> rowSizes;
+  /// `depth` counts steps.
   Int rowCount, columnCount, depth;
+  /// What a step reads of a row of A, and of a panel of B.
+  int64_t rowStepBytes = 0, stepBytes = 0;
 
   /// The first `tallTiles` tiles have `tallRows` rows, and the rest
   /// `shortRows`.
@@ -105,24 +111,12 @@ private:
 
 } // namespace
 
-static std::optional<Operands> matchOperands(const LoopNest &nest) {
-  std::optional<std::array<const Access *, 2>> factors = nest.getFactors();
-  if (!factors)
-    return std::nullopt;
-  auto [x, y] = *factors;
-  int64_t column = nest.parallelCount - 1;
-  for (Operands operands : {Operands{x, y}, Operands{y, x}})
-    if (!operands.a->dependsOn(column) && operands.b->windowAxes.empty() &&
-        operands.b->isContiguousAlong(column) &&
-        (operands.a->windowAxes.empty() || operands.b->packedAxis))
-      return operands;
-  return std::nullopt;
-}
-
-ContractionGenerator::ContractionGenerator(NestEmitter &n, Operands operands)
-    : n(n), e(n.e), a(*operands.a), b(*operands.b), type(a.getElementType()),
-      elementBytes(type.getIntOrFloatBitWidth() / 8),
-      columnLoop(n.nest.parallelCount - 1), runLoop(n.nest.getLoopCount() - 1) {
+ContractionGenerator::ContractionGenerator(NestEmitter &n,
+                                           const Factors &factors)
+    : n(n), e(n.e), factors(factors), a(*factors.a), b(*factors.b.front()),
+      multiplier(n, factors), aType(getMachineType(a.getElementType())),
+      columnLoop(n.nest.parallelCount - 1),
+      runLoop(n.nest.getLoopCount() - (factors.group > 1 ? 2 : 1)) {
   for (int64_t loop : llvm::seq(columnLoop)) {
     (b.dependsOn(loop) ? batchLoops : rowLoops).push_back(loop);
     if (!b.dependsOn(loop))
@@ -130,16 +124,24 @@ ContractionGenerator::ContractionGenerator(NestEmitter &n, Operands operands)
   }
   rowCount = product(rowSizes);
   columnCount = n.sizes[columnLoop];
-  depth = product(ArrayRef(n.sizes).drop_front(n.nest.parallelCount));
+  depth = product(ArrayRef(n.sizes)
+                      .take_front(runLoop + 1)
+                      .drop_front(n.nest.parallelCount));
+  rowStepBytes = factors.group * a.getElementBytes();
 }
 
 void ContractionGenerator::chooseTiles() {
-  panelWidth = b.packedAxis ? b.packedAxis->width
-                            : chooseTileWidth(e.target, elementBytes,
-                                              rowCount.asConstant(),
-                                              columnCount.asConstant());
+  panelWidth =
+      b.packedAxis
+          ? b.packedAxis->width
+          : chooseTileWidth(e.target, e.target.vectorBytes / n.width,
+                            rowCount.asConstant(), columnCount.asConstant());
   panelCount = ceilDiv(columnCount, panelWidth);
-  tallRows = getMaxTileRows(e.target, llvm::divideCeil(panelWidth, n.width));
+  stepBytes = panelWidth * b.getElementBytes() *
+              (b.packedAxis ? b.packedAxis->step : 1);
+  int64_t vectors = llvm::divideCeil(panelWidth, n.width);
+  tallRows =
+      getMaxTileRows(e.target, vectors, multiplier.countTemporaries(vectors));
   tileCount = ceilDiv(rowCount, tallRows);
   if (rowCount.asConstant()) {
     // Spread the rows evenly, as one very short tile would wait on latency.
@@ -155,19 +157,19 @@ void ContractionGenerator::chooseTiles() {
 
 void ContractionGenerator::chooseBlocks() {
   // A block's rows of A stay in half of L2 while the panels stream past them.
-  // Windows overlap, so a row brings in about one run of A, whatever it reads.
-  Int rowBytes = max(n.sizes[runLoop] * elementBytes, kCacheLine);
+  Int rowBytes = max(getRowSteps() * rowStepBytes, kCacheLine);
   Int cached = max(e.target.l2Bytes / 2 / (rowBytes * tallRows),
                    ceilDiv(Int(kMinRowsPerBlock), tallRows));
   // L2 must also hold two panels. If they are sliced, A streams instead.
-  int64_t stepBytes = panelWidth * elementBytes,
-          unroll = e.target.contractionUnroll;
+  int64_t unroll = multiplier.getUnroll();
   int64_t deepest = e.target.l2Bytes / 4 / stepBytes;
   if (int64_t steps = depth.asConstant().value_or(0);
       steps > deepest && runLoop == n.nest.parallelCount && !tileCount.is(1)) {
     int64_t slices = llvm::divideCeil(steps, deepest / 2);
     sliceDepth = llvm::alignTo(llvm::divideCeil(steps, slices), unroll);
-    cached = kMaxWaitingBytes / (tallRows * stepBytes);
+    cached =
+        kMaxWaitingBytes / (tallRows * llvm::divideCeil(panelWidth, n.width) *
+                            e.target.vectorBytes);
   }
   // With few panels, the items must come from the rows.
   Int wanted = min(ceilDiv(kMinItems, max(panelCount, 1)), tileCount / 4);
@@ -188,43 +190,39 @@ static void emitPrefetch(Emitter &e, Value pointer, Int offset) {
                          /*hint=*/2, /*cache=*/1);
 }
 
+Values ContractionGenerator::advanceColumns(
+    ValueRange columns, function_ref<Int(const Access &)> getDistance) {
+  Values advanced;
+  for (auto [pointer, access] : llvm::zip_equal(columns, factors.b))
+    advanced.push_back(e.advance(pointer,
+                                 getMachineType(access->getElementType()),
+                                 getDistance(*access)));
+  return advanced;
+}
+
 Values ContractionGenerator::emitRun(const Panel &panel, ValueRange rowPointers,
-                                     Value columns, Prefetch prefetch,
+                                     ValueRange columns, Prefetch prefetch,
                                      ValueRange sums) {
-  Int aStride = e.getSize(a.strides[runLoop]);
-  Int bStride = e.getSize(b.strides[runLoop]);
   auto emitSteps = [&](Int first, int64_t count, ValueRange current) {
-    Values next = current, rows;
-    for (Value pointer : rowPointers)
-      rows.push_back(e.advance(pointer, type, first * aStride));
-    Value run = e.advance(columns, type, first * bStride);
+    Values next = current, rows = rowPointers, run = columns;
     for (int64_t step : llvm::seq(count)) {
-      Values right;
-      for (auto [i, lanes] : llvm::enumerate(panel.vectors))
-        right.push_back(loadLanes(
-            e, type,
-            e.advance(run, type, bStride * step + int64_t(i) * n.width), 1,
-            // Panels are filled out with zeros.
-            b.packedAxis ? Lanes{n.width, n.width} : lanes));
-      Value *sum = next.begin();
-      for (Value row : rows) {
-        Value left = splat(
-            e, e.load(type, e.advance(row, type, aStride * step)), n.width);
-        for (Value vector : right) {
-          *sum = math::FmaOp::create(e, left, vector, *sum);
-          ++sum;
-        }
-      }
+      Int steps = step == 0 ? first : 1;
+      for (Value &row : rows)
+        row = e.advance(row, aType, steps * e.getSize(a.strides[runLoop]));
+      run = advanceColumns(run, [&](const Access &access) {
+        return steps * e.getSize(access.strides[runLoop]);
+      });
+      multiplier.emitStep(rows, run, panel.vectors, next);
     }
     return next;
   };
 
   Int length = n.sizes[runLoop];
-  int64_t unroll = e.target.contractionUnroll;
+  int64_t unroll = multiplier.getUnroll();
   Int whole = length - length % unroll;
   // With an open number of tiles, there are taken to be at least two.
-  int64_t bytesAhead = unroll * prefetch.bytesPerStep.asConstant().value_or(
-                                    panelWidth * elementBytes / 2);
+  int64_t bytesAhead =
+      unroll * prefetch.bytesPerStep.asConstant().value_or(stepBytes / 2);
   Int end = sliceDepth ? min(panel.slice.end, whole) : whole;
   Values values = e.loop(
       panel.slice.begin, end, unroll, sums, [&](Int k, ValueRange current) {
@@ -258,11 +256,11 @@ Value ContractionGenerator::getRowPointer(ArrayRef<Int> row, Value start,
                               e.getSize(axis.size));
     isInside = isInside ? arith::AndIOp::create(e, isInside, inRange) : inRange;
   }
-  Value pointer = e.advance(start, type, offset);
+  Value pointer = e.advance(start, aType, offset);
   if (!isInside)
     return pointer;
   // Where the run's length is not known, the padding was made explicit.
-  int64_t bytes = *n.sizes[runLoop].asConstant() * elementBytes;
+  int64_t bytes = *n.sizes[runLoop].asConstant() * rowStepBytes;
   Value zeros = LLVM::AddressOfOp::create(e, e.module.getZeros(bytes));
   return arith::SelectOp::create(e, isInside, pointer, zeros);
 }
@@ -282,7 +280,7 @@ static Value hideFromOptimizer(Emitter &e, Value pointer) {
 /// epilogue reads and writes can arrive while the sums are made.
 void ContractionGenerator::prefetchEpilogue(
     const Panel &panel, ArrayRef<SmallVector<Int>> rowIndices) {
-  Int bytes = rowCount * columnCount * elementBytes;
+  Int bytes = rowCount * columnCount * n.nest.output.getElementBytes();
   if (depth.asConstant().value_or(INT64_MAX) < kMinDepthToPrefetch ||
       bytes.asConstant().value_or(INT64_MAX) < e.target.l2Bytes / 4)
     return;
@@ -321,7 +319,7 @@ void ContractionGenerator::emitTile(const Panel &panel, Int firstRow,
 
   prefetchEpilogue(panel, rowIndices);
   SmallVector<Range> taps = n.getReductionRanges();
-  taps.pop_back();
+  taps.truncate(runLoop - n.nest.parallelCount);
   Values sums(rows * panel.vectors.size(), n.getIdentity(n.nest.reductions[0]));
   Type vectorType = sums.front().getType();
   sums = e.when(e.isLess(0, panel.slice.begin), sums, [&] {
@@ -336,13 +334,17 @@ void ContractionGenerator::emitTile(const Panel &panel, Int firstRow,
         Values rowPointers;
         for (auto [indices, start] : llvm::zip(rowIndices, starts))
           rowPointers.push_back(getRowPointer(indices, start, tap));
-        Int offset = n.getPosition(b, tap) - e.getSize(b.offset);
+        auto getOffset = [&](const Access &access) {
+          return n.getPosition(access, tap) - e.getSize(access.offset);
+        };
         Prefetch ahead = prefetch;
         if (ahead.data)
-          ahead.data = e.advance(ahead.data, e.getI8Type(),
-                                 offset / panelWidth * ahead.bytesPerStep);
-        return emitRun(panel, rowPointers, e.advance(panel.data, type, offset),
-                       ahead, current);
+          ahead.data =
+              e.advance(ahead.data, e.getI8Type(),
+                        getOffset(b) / (stepBytes / b.getElementBytes()) *
+                            ahead.bytesPerStep);
+        return emitRun(panel, rowPointers,
+                       advanceColumns(panel.data, getOffset), ahead, current);
       });
 
   if (!waiting)
@@ -377,7 +379,6 @@ void ContractionGenerator::storeTile(const Panel &panel, Int firstRow,
 }
 
 void ContractionGenerator::emitSlice(const Panel &panel, Range tiles) {
-  int64_t stepBytes = panelWidth * elementBytes;
   auto emit = [&](Int tile, Int firstRow, int64_t rows) {
     // Weights come from memory, so the tiles share out fetching what is next.
     Prefetch prefetch;
@@ -386,7 +387,7 @@ void ContractionGenerator::emitSlice(const Panel &panel, Range tiles) {
       Int bytesPerStep = ceilDiv(stepBytes, tilesPerBlock);
       Int share =
           (tile - tiles.begin) * (end - panel.slice.begin) - panel.slice.begin;
-      prefetch = {e.advance(panel.data, e.getI8Type(),
+      prefetch = {e.advance(panel.data.front(), e.getI8Type(),
                             end * stepBytes + share * bytesPerStep),
                   bytesPerStep};
     }
@@ -417,7 +418,8 @@ void ContractionGenerator::emitItem(ArrayRef<Int> item) {
     for (auto [loop, batch] : llvm::zip(batchLoops, item))
       panel.indices[loop] = batch;
     panel.indices[columnLoop] = index * panelWidth;
-    panel.data = n.getAddress(b, panel.indices);
+    for (const Access *access : factors.b)
+      panel.data.push_back(n.getAddress(*access, panel.indices));
     for (int64_t first = 0; first < columns.asConstant().value_or(panelWidth);
          first += n.width)
       panel.vectors.push_back({n.width, min(columns - first, n.width)});
@@ -446,18 +448,19 @@ void ContractionGenerator::run() {
     grid.push_back(n.sizes[loop]);
   grid.append({ceilDiv(tileCount, tilesPerBlock), panelCount});
   // Two multiply-adds a cycle, and an epilogue worth a few steps.
-  int64_t cyclesPerStep =
-      std::max<int64_t>(tallRows * panelWidth / n.width / 2, 1);
+  int64_t cyclesPerStep = std::max<int64_t>(
+      tallRows * panelWidth / n.width * multiplier.countInstructions() / 2, 1);
   Int cycles = tilesPerBlock * (depth + 4) * cyclesPerStep;
   e.forEachItem(grid, cycles, [&](ArrayRef<Int> item) { emitItem(item); });
 }
 
 bool isContraction(const LoopNest &nest) {
-  return matchOperands(nest).has_value();
+  return Factors::match(nest).has_value();
 }
 
 void generateContraction(NestEmitter &n) {
-  ContractionGenerator(n, *matchOperands(n.nest)).run();
+  Factors factors = *Factors::match(n.nest);
+  ContractionGenerator(n, factors).run();
 }
 
 } // namespace kiln::codegen::cpu

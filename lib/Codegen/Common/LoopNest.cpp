@@ -28,22 +28,38 @@ bool Access::isContiguousAlong(int64_t loop) const {
          (packedAxis && packedAxis->loop == loop);
 }
 
-std::optional<std::array<const Access *, 2>> LoopNest::getFactors() const {
+Operation *LoopNest::getProduct() const {
   if (reductions.size() != 1 || storesEveryPoint)
-    return std::nullopt;
-  const Stage &stage = reductions.front();
-  auto sum = dyn_cast<arith::AddFOp>(stage.getCombiner());
-  auto product = sum ? sum.getRhs().getDefiningOp<arith::MulFOp>() : nullptr;
+    return nullptr;
+  Operation *sum = reductions.front().getCombiner();
+  if (isa<arith::AddIOp>(sum))
+    return sum->getOperand(1).getDefiningOp<arith::MulIOp>();
+  auto product = isa<arith::AddFOp>(sum)
+                     ? sum->getOperand(1).getDefiningOp<arith::MulFOp>()
+                     : nullptr;
   // Only dot and conv allow the rounding of a fused multiply-add.
-  if (!product || product.getFastmath() != arith::FastMathFlags::contract)
-    return std::nullopt;
+  return product && product.getFastmath() == arith::FastMathFlags::contract
+             ? product
+             : nullptr;
+}
 
-  auto getAccess = [&](Value factor) {
-    if (auto widened = factor.getDefiningOp<arith::ExtFOp>())
-      factor = widened.getIn();
-    return &*stage.inputs[cast<BlockArgument>(factor).getArgNumber()].memory;
-  };
-  return std::array{getAccess(product.getLhs()), getAccess(product.getRhs())};
+const Access *LoopNest::getSource(Value factor) const {
+  if (Operation *op = factor.getDefiningOp();
+      isa_and_nonnull<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(op))
+    factor = op->getOperand(0);
+  auto argument = dyn_cast<BlockArgument>(factor);
+  if (!argument)
+    return nullptr;
+  const auto &memory =
+      reductions.front().inputs[argument.getArgNumber()].memory;
+  return memory ? &*memory : nullptr;
+}
+
+std::optional<std::array<const Access *, 2>> LoopNest::getFactors() const {
+  auto product = dyn_cast_or_null<arith::MulFOp>(getProduct());
+  if (!product)
+    return std::nullopt;
+  return std::array{getSource(product.getLhs()), getSource(product.getRhs())};
 }
 
 /// Takes `loop * factor` apart.
@@ -69,6 +85,8 @@ static Access readAccess(Value memref, AffineMap map, int64_t loopCount,
     } else if (index.getKind() == AffineExprKind::FloorDiv) {
       auto [loop, width] = readProduct(index);
       access.packedAxis = {loop, width, stride};
+    } else if (index.getKind() == AffineExprKind::Mod) {
+      access.packedAxis->step = *getConstantIntValue(stride);
     } else if (index.getKind() == AffineExprKind::Add) {
       auto output = readProduct(cast<AffineBinaryOpExpr>(index).getLHS());
       auto tap = readProduct(cast<AffineBinaryOpExpr>(index).getRHS());

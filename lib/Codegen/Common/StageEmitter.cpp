@@ -26,7 +26,7 @@ Int StageEmitter::getPosition(const Access &access, ArrayRef<Int> indices) {
   if (const auto &axis = access.packedAxis)
     position = position +
                indices[axis->loop] / axis->width * e.getSize(axis->stride) +
-               indices[axis->loop] % axis->width;
+               indices[axis->loop] % axis->width * axis->step;
   return position;
 }
 

@@ -30,6 +30,7 @@ class Vectorizer {
 public:
   Vectorizer(KernelBody &e, const Point &point) : e(e), point(point) {}
   Values run(Block &block, ValueRange arguments);
+  Value runUpTo(Value value, ValueRange arguments);
 
 private:
   LaneValue lookUp(Value value);
@@ -37,6 +38,7 @@ private:
     return e.resize(e.getValue(number), e.getI64Type());
   }
   Value toVector(LaneValue lanes);
+  void runBefore(Block &block, Operation *end, ValueRange arguments);
   LaneValue emit(Operation *op);
   LaneValue emitLoad(memref::LoadOp op);
   LaneValue emitIf(scf::IfOp op);
@@ -129,15 +131,26 @@ LaneValue Vectorizer::emit(Operation *op) {
   return {emitArithmetic(e, op, operands)};
 }
 
-Values Vectorizer::run(Block &block, ValueRange arguments) {
+void Vectorizer::runBefore(Block &block, Operation *end, ValueRange arguments) {
   for (auto [argument, value] : llvm::zip(block.getArguments(), arguments))
     values[argument] = {value};
-  for (Operation &op : block.without_terminator()) {
+  for (Operation &op : llvm::make_range(block.begin(), end->getIterator())) {
     if (isa<arith::ConstantOp>(op))
       continue;
     LaneValue result = emit(&op);
     values[op.getResult(0)] = result;
   }
+}
+
+Value Vectorizer::runUpTo(Value value, ValueRange arguments) {
+  Block &block = *value.getParentBlock();
+  Operation *op = value.getDefiningOp();
+  runBefore(block, op ? op->getNextNode() : &block.front(), arguments);
+  return toVector(lookUp(value));
+}
+
+Values Vectorizer::run(Block &block, ValueRange arguments) {
+  runBefore(block, block.getTerminator(), arguments);
   Values results;
   for (Value operand : block.getTerminator()->getOperands()) {
     LaneValue result = lookUp(operand);
@@ -149,6 +162,11 @@ Values Vectorizer::run(Block &block, ValueRange arguments) {
 Values vectorizeBody(KernelBody &e, Block &body, const Point &point,
                      ValueRange arguments) {
   return Vectorizer(e, point).run(body, arguments);
+}
+
+Value vectorizeValue(KernelBody &e, Value value, const Point &point,
+                     ValueRange arguments) {
+  return Vectorizer(e, point).runUpTo(value, arguments);
 }
 
 } // namespace kiln::codegen

@@ -18,10 +18,11 @@ struct WindowAxis {
   mlir::OpFoldResult low, size, stride;
 };
 
-/// A loop whose index `i` is at `i / width * stride + i % width`.
+/// A loop whose index `i` is at `i / width * stride + i % width * step`.
 struct PackedAxis {
   int64_t loop, width;
   mlir::OpFoldResult stride;
+  int64_t step = 1;
 };
 
 /// Where an operand's element is at each point of the loops: at `offset`, plus
@@ -78,8 +79,15 @@ struct LoopNest {
 
   int64_t getLoopCount() const { return std::ssize(sizes); }
 
-  /// The two operands, if this is a float `dot` or `conv`. Narrow ones are
-  /// widened before they are multiplied.
+  /// The op in the only reduction's body that multiplies, if this is a float
+  /// `dot` or `conv`, or any sum of integer products.
+  mlir::Operation *getProduct() const;
+
+  /// The element that `factor`, an operand of the product, is or is widened
+  /// from. Null if it is computed in another way.
+  const Access *getSource(mlir::Value factor) const;
+
+  /// The two operands, if this is a float `dot` or `conv` of what is in memory.
   std::optional<std::array<const Access *, 2>> getFactors() const;
 
   /// Reads `kernel`, unless it is not written in linalg.

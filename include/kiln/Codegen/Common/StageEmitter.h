@@ -79,6 +79,10 @@ private:
 Values vectorizeBody(KernelBody &e, mlir::Block &body, const Point &point,
                      ValueRange arguments);
 
+/// The same for just `value`, and the ops of its block that come before it.
+Value vectorizeValue(KernelBody &e, Value value, const Point &point,
+                     ValueRange arguments);
+
 } // namespace kiln::codegen
 
 #endif // KILN_CODEGEN_COMMON_STAGEEMITTER_H
