@@ -50,6 +50,7 @@ Step kiln::chooseStep(const Target &target, DType left, DType right,
   if (target.byteDot != ByteDot::None && right == DType::I8 &&
       left == (target.byteDot == ByteDot::Signed ? DType::I8 : DType::U8))
     return {left, 4};
-  // x86 can also multiply bytes in pairs, but that sum saturates at 16 bits.
-  return {DType::I16, 2};
+  // NEON widens as it multiplies. x86 sums pairs of 16 bits, or of bytes, but
+  // the sums of those saturate.
+  return {DType::I16, target.hasFeature("neon") ? 1 : 2};
 }

@@ -265,17 +265,6 @@ Value ContractionGenerator::getRowPointer(ArrayRef<Int> row, Value start,
   return arith::SelectOp::create(e, isInside, pointer, zeros);
 }
 
-/// LLVM's strength reduction would recompute a clamped row's address in the
-/// innermost loop. It cannot see through this empty instruction.
-static Value hideFromOptimizer(Emitter &e, Value pointer) {
-  return LLVM::InlineAsmOp::create(
-             e, pointer.getType(), pointer, /*asm_string=*/"", "=r,0",
-             /*has_side_effects=*/false, /*is_align_stack=*/false,
-             LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
-             /*operand_attrs=*/nullptr)
-      .getRes();
-}
-
 /// A tile's rows are too short for the CPU to see a stream in them. What the
 /// epilogue reads and writes can arrive while the sums are made.
 void ContractionGenerator::prefetchEpilogue(
@@ -313,8 +302,9 @@ void ContractionGenerator::emitTile(const Panel &panel, Int firstRow,
     for (auto [loop, index] : llvm::zip(rowLoops, delinearize(row, rowSizes)))
       indices[loop] = index;
     starts.push_back(n.getAddress(a, indices));
+    // Strength reduction would clamp the row again in the innermost loop.
     if (mayOverhang)
-      starts.back() = hideFromOptimizer(e, starts.back());
+      starts.back() = hideFromOptimizer(e, starts.back(), 'r');
   }
 
   prefetchEpilogue(panel, rowIndices);

@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
@@ -42,6 +43,28 @@ std::optional<Factors> Factors::match(const LoopNest &nest) {
   return factors ? factors : matchInOrder(nest, y, x);
 }
 
+Value hideFromOptimizer(Emitter &e, Value value, char registers) {
+  return LLVM::InlineAsmOp::create(
+             e, value.getType(), value, /*asm_string=*/"",
+             ("=" + Twine(registers) + ",0").str(),
+             /*has_side_effects=*/false, /*is_align_stack=*/false,
+             LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
+             /*operand_attrs=*/nullptr)
+      .getRes();
+}
+
+static Value multiplyAdd(Emitter &e, Value x, Value y, Value sum) {
+  if (isa<FloatType>(getElementTypeOrSelf(sum)))
+    return math::FmaOp::create(e, x, y, sum);
+  return arith::AddIOp::create(e, sum, arith::MulIOp::create(e, x, y));
+}
+
+/// Does to `narrow` what the body does to make `factor` of an element.
+static Value widenLike(Emitter &e, Value narrow, Value factor) {
+  Operation *widening = factor.getDefiningOp();
+  return widening ? emitArithmetic(e, widening, narrow) : narrow;
+}
+
 static bool isUnsigned(Value factor) {
   return factor.getDefiningOp<arith::ExtUIOp>();
 }
@@ -69,7 +92,7 @@ static std::string findIntrinsic(const Target &target, const Factors &factors) {
     return target.hasFeature("avx512bw") ? "llvm.x86.avx512.pmaddw.d.512" : "";
   if (target.vectorBytes == 32)
     return target.hasFeature("avx2") ? "llvm.x86.avx2.pmadd.wd" : "";
-  return target.hasFeature("neon") ? "" : "llvm.x86.sse2.pmadd.wd";
+  return "llvm.x86.sse2.pmadd.wd";
 }
 
 Multiplier::Multiplier(NestEmitter &n, const Factors &factors)
@@ -94,7 +117,8 @@ int64_t Multiplier::countTemporaries(int64_t vectors) const {
 }
 
 int64_t Multiplier::getUnroll() const {
-  return isDot() || factors.group == 1 ? e.target.contractionUnroll : 1;
+  bool isShort = isDot() ? !intrinsic.empty() : factors.group == 1;
+  return isShort ? e.target.contractionUnroll : 1;
 }
 
 Value Multiplier::loadColumns(size_t array, ValueRange columns, int64_t vector,
@@ -130,13 +154,6 @@ Value Multiplier::computeRight(ValueRange loaded, int64_t place) {
 
 /// `left` is the 32 bits of A. For a CPU without the instruction.
 Value Multiplier::spellOutDot(Value left, Value right, Value sum) {
-  auto widen = [&](Value narrow, Value like) -> Value {
-    Type wide = withElementType(narrow.getType(), like.getType());
-    if (isa<FloatType>(like.getType()))
-      return emitArithmetic(e, like.getDefiningOp(), narrow);
-    return isUnsigned(like) ? Value(arith::ExtUIOp::create(e, wide, narrow))
-                            : arith::ExtSIOp::create(e, wide, narrow);
-  };
   Value elements =
       LLVM::BitcastOp::create(e, VectorType::get(factors.group, aType), left);
   for (int64_t place : llvm::seq(factors.group)) {
@@ -144,12 +161,10 @@ Value Multiplier::spellOutDot(Value left, Value right, Value sum) {
     for (int64_t lane : llvm::seq(n.width))
       lanes.push_back(lane * factors.group + place);
     Value element = vector::ExtractOp::create(e, elements, place);
-    Value x = widen(splat(e, element, n.width), factors.left);
-    Value y =
-        widen(vector::ShuffleOp::create(e, right, right, lanes), factors.right);
-    sum = isa<FloatType>(factors.left.getType())
-              ? Value(math::FmaOp::create(e, x, y, sum))
-              : arith::AddIOp::create(e, sum, arith::MulIOp::create(e, x, y));
+    Value x = widenLike(e, splat(e, element, n.width), factors.left);
+    Value y = widenLike(e, vector::ShuffleOp::create(e, right, right, lanes),
+                        factors.right);
+    sum = multiplyAdd(e, x, y, sum);
   }
   return sum;
 }
@@ -170,7 +185,9 @@ Value Multiplier::emitDot(Value left, Value right, Value sum) {
   right = isUnsigned(factors.right)
               ? Value(arith::ExtUIOp::create(e, type, right))
               : arith::ExtSIOp::create(e, type, right);
-  return arith::AddIOp::create(e, sum, call({left, right}));
+  // LLVM would add up the products of several steps first, and spill the tile.
+  return hideFromOptimizer(
+      e, arith::AddIOp::create(e, sum, call({left, right})), 'v');
 }
 
 void Multiplier::emitStep(ValueRange rows, ValueRange columns,
@@ -202,11 +219,9 @@ void Multiplier::emitStep(ValueRange rows, ValueRange columns,
     Value *sum = sums.begin();
     for (Value row : rows) {
       Value left = e.load(aType, e.advance(row, aType, stride * place));
-      if (Operation *widening = factors.left.getDefiningOp())
-        left = emitArithmetic(e, widening, left);
-      left = splat(e, left, n.width);
+      left = widenLike(e, splat(e, left, n.width), factors.left);
       for (Value vector : right) {
-        *sum = math::FmaOp::create(e, left, vector, *sum);
+        *sum = multiplyAdd(e, left, vector, *sum);
         ++sum;
       }
     }

@@ -32,6 +32,10 @@ struct Factors {
   int64_t group = 1;
 };
 
+/// Passes `value` through an empty instruction, which LLVM cannot see through.
+/// `registers` is the class of inline assembly that holds it.
+Value hideFromOptimizer(Emitter &e, Value value, char registers);
+
 class Multiplier {
 public:
   Multiplier(NestEmitter &n, const Factors &factors);
