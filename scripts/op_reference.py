@@ -50,6 +50,11 @@ SECTIONS = {
         "On f16 and bf16 a composite computes in f32, and rounds only its result.",
     ),
     "BlockWeightsOps.td": ("Block weights", ""),
+    "QuantizationOps.td": (
+        "Quantization",
+        "These are elementwise: a scale and a zero point are broadcast to the "
+        "input's shape. Floats are f16, bf16 or f32.",
+    ),
     "ControlFlowOps.td": (
         "Control flow",
         "Regions may use any value from outside. A size that depends on data is a "

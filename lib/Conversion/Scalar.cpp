@@ -9,6 +9,7 @@
 
 #include "Kiln/IR/BlockWeights.h"
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Quantization.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -289,6 +290,50 @@ static Value emitBlockWeight(ScalarBuilder &b, DequantizeBlocksOp op,
   return arith::SubFOp::create(b, scaled, offset, fused);
 }
 
+/// Limits `x` before rounding it, which gives the same level since the limits
+/// are whole. Each limit is one instruction that also takes care of NaN.
+static Value emitQuantize(ScalarBuilder &b, QuantizeOp op,
+                          ValueRange operands) {
+  constexpr DType kReal = DType::F32;
+  DType from = getDType(op.getInput()), to = op.getType().getDType();
+  Value x = arith::DivFOp::create(b, emitConvert(b, operands[0], from, kReal),
+                                  emitConvert(b, operands[1], from, kReal));
+  Value zero = emitConvert(b, operands[2], to, kReal);
+  LevelRange levels = op.getLevelRange();
+  for (auto [isWithin, level] : {std::pair(Predicate::GT, levels.lowest),
+                                 {Predicate::LT, levels.highest}}) {
+    Value limit = b.createOrFold<arith::SubFOp>(
+        emitNumber(b, kReal, double(level)), zero);
+    x = select(b, emitCompare(b, isWithin, kReal, x, limit), x, limit);
+  }
+  // Adding this rounds to a whole number, and leaves it in the lowest bits. An
+  // even zero point can go with it, but an odd one would turn ties the other
+  // way.
+  double rounder = 0x1.8p23;
+  std::optional<Tensor> known = getSplatValue(op.getZeroPoint());
+  bool isEven = known && known->getAsInteger(0) % 2 == 0;
+  if (isEven)
+    rounder += known->getAsDouble(0);
+  x = arith::AddFOp::create(b, x, emitNumber(b, kReal, rounder));
+  x = emitConvert(b, arith::BitcastOp::create(b, b.getI32Type(), x), DType::I32,
+                  to);
+  return isEven ? x : arith::AddIOp::create(b, x, operands[2]);
+}
+
+static Value emitDequantize(ScalarBuilder &b, DequantizeOp op,
+                            ValueRange operands) {
+  DType from = getDType(op.getInput()), to = op.getType().getDType();
+  Value level =
+      arith::SubIOp::create(b, emitConvert(b, operands[0], from, DType::I32),
+                            emitConvert(b, operands[2], from, DType::I32));
+  if (to == DType::I32)
+    return arith::MulIOp::create(b, level, operands[1]);
+  Value product =
+      arith::MulFOp::create(b, emitConvert(b, level, DType::I32, DType::F32),
+                            emitConvert(b, operands[1], to, DType::F32));
+  return emitConvert(b, product, DType::F32, to);
+}
+
 Value kiln::emitElementwise(ScalarBuilder &b, Operation *op,
                             ValueRange operands) {
   if (auto weights = dyn_cast<DequantizeBlocksOp>(op))
@@ -299,6 +344,17 @@ Value kiln::emitElementwise(ScalarBuilder &b, Operation *op,
     return select(b, operands[0], operands[1], operands[2]);
   if (isa<ConvertOp>(op))
     return emitConvert(b, operands[0], type, resultType);
+  if (auto quantize = dyn_cast<QuantizeOp>(op))
+    return emitQuantize(b, quantize, operands);
+  if (auto dequantize = dyn_cast<DequantizeOp>(op))
+    return emitDequantize(b, dequantize, operands);
+  if (type == DType::F32 && isa<AddOp, MulOp>(op) &&
+      op->hasAttr(kMayFuseAttr)) {
+    auto flags = arith::FastMathFlags::contract;
+    if (isa<AddOp>(op))
+      return arith::AddFOp::create(b, operands[0], operands[1], flags);
+    return arith::MulFOp::create(b, operands[0], operands[1], flags);
+  }
   if (!isNarrowFloat(type))
     return emitArithmetic(b, op, type, operands);
 

@@ -205,6 +205,8 @@ std::optional<Tensor> interpreter::evaluateElementwise(const Evaluation &e) {
     return std::nullopt;
   if (isa<SelectOp>(e.op))
     return select(e);
+  if (std::optional<Tensor> result = evaluateQuantization(e))
+    return result;
   return withWideType(e.operands[0].getDType(),
                       [&]<typename W>(W) { return evaluateAs<W>(e); });
 }

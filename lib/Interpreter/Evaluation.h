@@ -45,6 +45,7 @@ struct Evaluation {
 
 /// Each evaluates one family of ops, and gives nothing for any other op.
 std::optional<Tensor> evaluateElementwise(const Evaluation &e);
+std::optional<Tensor> evaluateQuantization(const Evaluation &e);
 std::optional<Tensor> evaluateDataOp(const Evaluation &e);
 std::optional<Tensor> evaluateReduction(const Evaluation &e);
 std::optional<Tensor> evaluateComposite(const Evaluation &e);

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Kiln/Autodiff/Rules.h"
+#include "Kiln/IR/Quantization.h"
 #include "Kiln/Transforms/Rewriting.h"
 
 #include <numbers>
@@ -137,6 +138,12 @@ void autodiff::addElementwiseRules(Rules &rules) {
   });
   rules.add<ConvertOp>(
       [](ConvertOp op, Term dy, Sweep &g) { g.accumulate(op.getInput(), dy); });
+  rules.add<DequantizeOp>([](DequantizeOp op, Term dy, Sweep &g) {
+    Term one = g.wide(op.getScale()).filledWith(1);
+    Term levels =
+        dy.emit<DequantizeOp>(op.getInput(), one.getValue(), op.getZeroPoint());
+    g.accumulate(op.getScale(), widen(dy) * levels);
+  });
   rules.addZeroDerivative<FloorOp, CeilOp, RoundOp, CompareOp, NotOp, AndOp,
-                          OrOp, XorOp, ShlOp, ShrOp>();
+                          OrOp, XorOp, ShlOp, ShrOp, QuantizeOp>();
 }

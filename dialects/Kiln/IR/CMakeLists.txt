@@ -13,5 +13,7 @@ kiln_tablegen(WinogradOps.td WinogradOps.h.inc -gen-op-decls)
 kiln_tablegen(WinogradOps.td WinogradOps.cpp.inc -gen-op-defs)
 kiln_tablegen(BlockWeightsOps.td BlockWeightsOps.h.inc -gen-op-decls)
 kiln_tablegen(BlockWeightsOps.td BlockWeightsOps.cpp.inc -gen-op-defs)
+kiln_tablegen(QuantizationOps.td QuantizationOps.h.inc -gen-op-decls)
+kiln_tablegen(QuantizationOps.td QuantizationOps.cpp.inc -gen-op-defs)
 
 kiln_add_library(KilnIR KilnShape KilnWeights)

@@ -1,6 +1,7 @@
 //===- KilnDialect.cpp - The dialect and its rarer ops --------------------===//
 
 #include "Kiln/IR/BlockWeights.h"
+#include "Kiln/IR/Quantization.h"
 #include "Kiln/IR/Registration.h"
 #include "Kiln/IR/Winograd.h"
 
@@ -14,6 +15,7 @@ using namespace kiln;
 void KilnDialect::initialize() {
   registerTypesAndAttributes();
   registerCommonOps(*this);
+  addOperations<QuantizeOp, DequantizeOp>();
   addOperations<DequantizeBlocksOp, WinogradInputOp, WinogradOutputOp>();
 }
 

@@ -2,6 +2,7 @@
 
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Contractions.h"
+#include "Kiln/IR/Quantization.h"
 #include "Kiln/IR/Winograd.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Kiln/Transforms/Rewriting.h"
@@ -98,6 +99,10 @@ static bool isWorthFolding(Operation *op) {
   Value result = op->getResult(0);
   if (isa<BroadcastOp, WinogradInputOp, WinogradOutputOp>(op) ||
       !hasStaticShape(result))
+    return false;
+  // Quantized weights stay narrow, for kiln-lower-quantized to find.
+  if (isa<DequantizeOp>(op) && getDType(op->getOperand(0)) != DType::I32 &&
+      getTensorType(result).getNumElements() != 1)
     return false;
   // Panels may be mostly padding. They are stored all the same, or they would
   // be made on every call.

@@ -58,8 +58,9 @@ def FoldConstantsPass : Kiln_Pass<"fold-constants"> {
     A `broadcast`, `iota` or splat costs nothing in a kernel, so it is not
     stored, though the ops that read it fold. An op stays if its result would be
     large and much larger than the constants it comes from, or if it would take
-    long to evaluate. A `pack` may grow by any factor, and `unpack` never folds.
-    A weight is freed as soon as its last user has folded.
+    long to evaluate. A `pack` may grow by any factor. An `unpack` never folds,
+    nor does a `dequantize` of 8 or 16 bits. A weight is freed as soon as its
+    last user has folded.
   }];
 }
 
