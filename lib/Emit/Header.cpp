@@ -5,6 +5,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
+#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Path.h"
 
 using namespace kiln;
@@ -63,7 +64,8 @@ struct Parameter {
 
 class ParameterList {
 public:
-  explicit ParameterList(const Signature &entry);
+  /// No parameter hides `function`, so that a wrapper can call it.
+  ParameterList(const Signature &entry, StringRef function);
   ArrayRef<Parameter> get() const { return parameters; }
 
 private:
@@ -113,7 +115,8 @@ std::string ParameterList::describe(const TensorSpec &tensor) const {
          quote(tensor.name);
 }
 
-ParameterList::ParameterList(const Signature &entry) {
+ParameterList::ParameterList(const Signature &entry, StringRef function) {
+  taken.insert(function);
   parameters.push_back({"kiln_instance *", "instance", "from kiln_create"});
   for (const std::string &dim : entry.dims)
     dimParameters[dim] =
@@ -131,7 +134,8 @@ ParameterList::ParameterList(const Signature &entry) {
 
 static void declareEntry(StringRef model, const Signature &entry,
                          raw_ostream &os) {
-  ParameterList parameters(entry);
+  std::string function = (model + "_" + entry.name).str();
+  ParameterList parameters(entry, function);
   size_t width = 0;
   for (const Parameter &parameter : parameters.get())
     width = std::max(width, parameter.name.size());
@@ -140,11 +144,122 @@ static void declareEntry(StringRef model, const Signature &entry,
   for (const Parameter &parameter : parameters.get())
     os << " *   " << llvm::left_justify(parameter.name, width) << "  "
        << escapeForComment(parameter.description) << '\n';
-  os << " */\nint " << model << '_' << entry.name << "(\n";
+  os << " */\nint " << function << "(\n";
   llvm::ListSeparator separator(",\n");
   for (const Parameter &parameter : parameters.get())
     os << separator << "    " << parameter.type << parameter.name;
   os << ");\n\n";
+}
+
+/// Whether a method of the class of `model` can have this name.
+static bool canNameMethod(StringRef name, StringRef model) {
+  // The keywords of C++, the class's own methods, and the macros that compilers
+  // and the C library define.
+  static constexpr llvm::StringLiteral kTaken =
+      "alignas alignof and and_eq asm auto bitand bitor bool break case catch "
+      "char class compl concept const consteval constexpr constinit const_cast "
+      "continue contract_assert co_await co_return co_yield decltype default "
+      "delete do double dynamic_cast else enum explicit export extern false "
+      "float for friend goto if inline int long mutable namespace new noexcept "
+      "not not_eq nullptr operator or or_eq private protected public register "
+      "reinterpret_cast requires return short signed sizeof static "
+      "static_assert static_cast struct switch template this thread_local "
+      "throw true try typedef typeid typename typeof union unsigned using "
+      "virtual void volatile while xor xor_eq "
+      "get status "
+      "assert errno linux NULL offsetof stderr stdin stdout unix";
+  return llvm::isAlpha(name[0]) && !name.ends_with("_t") &&
+         !name.starts_with_insensitive("kiln_") &&
+         !name.starts_with((model + "_").str()) &&
+         !llvm::is_contained(llvm::split(kTaken, ' '), name);
+}
+
+/// Each entry's own name if it can be, and else that name after "call_".
+static SmallVector<std::string> nameMethods(StringRef model,
+                                            ArrayRef<Signature> entries) {
+  llvm::StringSet<> taken;
+  for (const Signature &entry : entries)
+    taken.insert_range(
+        ArrayRef<std::string>{entry.name, (model + "_" + entry.name).str()});
+  taken.insert((model + kDescriptorSuffix).str());
+  SmallVector<std::string> methods;
+  for (const Signature &entry : entries) {
+    std::string &method = methods.emplace_back(entry.name);
+    if (canNameMethod(method, model))
+      continue;
+    do
+      method.insert(0, "call_");
+    while (!taken.insert(method).second);
+  }
+  return methods;
+}
+
+static void defineMethod(StringRef model, const Signature &entry,
+                         StringRef method, raw_ostream &os) {
+  std::string function = (model + "_" + entry.name).str(), arguments;
+  ParameterList parameters(entry, function);
+  os << "\n  int " << method << '(';
+  llvm::ListSeparator separator(",");
+  for (const Parameter &parameter : parameters.get().drop_front()) {
+    os << separator << "\n      " << parameter.type << parameter.name;
+    arguments += ", " + parameter.name;
+  }
+  os << ") noexcept {\n    if (kiln_status_ != KILN_OK)\n"
+     << "      return kiln_status_;\n    return " << function
+     << "(kiln_instance_" << arguments << ");\n  }\n";
+}
+
+/// The class cannot disturb a program that does not use it: it includes
+/// nothing, its other names have the runtime's prefix, and it gives way to a
+/// macro that has a method's name.
+static void defineClass(StringRef model, ArrayRef<Signature> entries,
+                        raw_ostream &os) {
+  SmallVector<std::string> methods = nameMethods(model, entries);
+  os << "#if defined(__cplusplus) && __cplusplus >= 201103L && \\\n"
+        "    !defined(get) && !defined(status)";
+  for (const std::string &method : methods)
+    os << " && !defined(" << method << ')';
+  os << llvm::formatv(R"(
+extern "C++" {{
+
+/* Owns an instance. It throws nothing: if kiln_create fails, the object is
+ * false, and status() and each entry's method give the reason. */
+class {0} {{
+public:
+  {0}() noexcept : {0}(nullptr) {{}
+  explicit {0}(const kiln_options *kiln_settings) noexcept
+      : kiln_instance_(nullptr),
+        kiln_status_(kiln_create(&{1}{2}, kiln_settings, &kiln_instance_)) {{}
+  {0}({0} &&kiln_other) noexcept
+      : kiln_instance_(kiln_other.kiln_instance_),
+        kiln_status_(kiln_other.kiln_status_) {{
+    kiln_other.kiln_instance_ = nullptr;
+  }
+  {0} &operator=({0} &&kiln_other) noexcept {{
+    if (this != &kiln_other) {{
+      kiln_destroy(kiln_instance_);
+      kiln_instance_ = kiln_other.kiln_instance_;
+      kiln_status_ = kiln_other.kiln_status_;
+      kiln_other.kiln_instance_ = nullptr;
+    }
+    return *this;
+  }
+  {0}(const {0} &) = delete;
+  {0} &operator=(const {0} &) = delete;
+  ~{0}() {{ kiln_destroy(kiln_instance_); }
+
+  explicit operator bool() const noexcept {{ return kiln_instance_ != nullptr; }
+  int status() const noexcept {{ return kiln_status_; }
+
+  /* For the functions of <kiln/runtime.h>. */
+  kiln_instance *get() const noexcept {{ return kiln_instance_; }
+)",
+                      ("kiln_" + model + "_instance").str(), model,
+                      kDescriptorSuffix);
+  for (auto [entry, method] : llvm::zip_equal(entries, methods))
+    defineMethod(model, entry, method, os);
+  os << "\nprivate:\n  kiln_instance *kiln_instance_;\n  int kiln_status_;\n"
+        "};\n}\n#endif\n\n";
 }
 
 void kiln::writeHeader(StringRef name, ArrayRef<Signature> entries,
@@ -173,5 +288,7 @@ extern const kiln_model )"
      << name << kDescriptorSuffix << ";\n\n";
   for (const Signature &entry : entries)
     declareEntry(name, entry, os);
-  os << "#ifdef __cplusplus\n}\n#endif\n\n#endif /* " << guard << " */\n";
+  os << "#ifdef __cplusplus\n}\n#endif\n\n";
+  defineClass(name, entries, os);
+  os << "#endif /* " << guard << " */\n";
 }
