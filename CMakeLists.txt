@@ -1,6 +1,22 @@
 cmake_minimum_required(VERSION 3.25)
+
+# Only clang can share precompiled headers, so it is the default where it is.
+if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX} AND
+   NOT DEFINED CMAKE_TOOLCHAIN_FILE AND NOT DEFINED ENV{CMAKE_TOOLCHAIN_FILE})
+  find_program(KILN_CLANG clang++-22)
+  if(KILN_CLANG)
+    set(CMAKE_CXX_COMPILER ${KILN_CLANG})
+  endif()
+endif()
+
 include(runtime/cmake/Version.cmake)
 project(kiln VERSION ${KILN_VERSION} LANGUAGES C CXX)
+
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  message(WARNING "kiln is tested only with clang 22, and builds several times "
+    "slower with ${CMAKE_CXX_COMPILER}. Install clang-22, and configure again "
+    "with --fresh -DCMAKE_CXX_COMPILER=clang++-22.")
+endif()
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -8,7 +24,16 @@ endif()
 # Debian's LLVM has no assertions, so kiln keeps its own in every build type.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 
-option(KILN_BUILD_TESTS "Build the unit tests and configure lit" ON)
+set(can_test OFF)
+if(PROJECT_IS_TOP_LEVEL AND NOT DEFINED KILN_BUILD_TESTS)
+  find_package(GTest QUIET)
+  if(TARGET GTest::gmock_main)
+    set(can_test ON)
+  else()
+    message(STATUS "GoogleTest or GoogleMock is missing: no tests are built")
+  endif()
+endif()
+option(KILN_BUILD_TESTS "Build the unit tests and configure lit" ${can_test})
 option(KILN_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -63,6 +88,8 @@ foreach(folder
     tools/kiln-opt)
   add_subdirectory(${folder})
 endforeach()
+
+include(KilnInstall)
 
 if(KILN_BUILD_TESTS)
   add_subdirectory(test)

@@ -1,7 +1,10 @@
 # Finds LLVM and MLIR, and precompiles their headers.
 
-find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
-if(NOT LLVM_VERSION_MAJOR EQUAL 22)
+find_package(MLIR CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+if(NOT MLIR_FOUND)
+  message(FATAL_ERROR "kiln needs MLIR 22. Set MLIR_DIR, or run ./dev build, "
+    "which installs it. The runtime alone needs no LLVM: cmake -S runtime.")
+elseif(NOT LLVM_VERSION_MAJOR EQUAL 22)
   message(FATAL_ERROR "kiln needs MLIR 22, but ${MLIR_DIR} has "
     "${LLVM_PACKAGE_VERSION}. Set MLIR_DIR, or run ./dev build.")
 endif()

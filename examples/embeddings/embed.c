@@ -4,8 +4,7 @@
 // of Xenova/all-MiniLM-L6-v2, from Hugging Face:
 //
 //   kiln compile model.onnx -o encoder.o
-//   cc examples/embeddings/embed.c encoder.o -I. -Iruntime/include
-//      build/lib/libkiln_runtime.a -lm -pthread -ldl -o embed
+//   cc examples/embeddings/embed.c encoder.o -I. $(kiln config) -o embed
 //   printf '101 7592 2088 102\n101 7592 102\n' | ./embed
 //
 // Each line of input is a sentence's token ids, and each line of output is its

@@ -5,8 +5,7 @@
 //
 //   kiln compile examples/fashion/fashion.onnx -o tuner.o
 //       --loss cross-entropy --output linear_1
-//   cc examples/finetune/finetune.c tuner.o -I. -Iruntime/include
-//       build/lib/libkiln_runtime.a -lm -pthread -ldl -o finetune
+//   cc examples/finetune/finetune.c tuner.o -I. $(kiln config) -o finetune
 //   ./finetune build/demo/images build/demo/labels tuned.safetensors
 //
 // Cross-entropy takes logits, and linear_1 is the tensor before the softmax.

@@ -4,8 +4,7 @@
 //
 //   python examples/keras/export.py rings
 //   kiln compile rings -o rings.o
-//   cc examples/keras/classify.c rings.o -I. -Iruntime/include
-//      build/lib/libkiln_runtime.a -lm -pthread -ldl
+//   cc examples/keras/classify.c rings.o -I. $(kiln config)
 //
 //===----------------------------------------------------------------------===//
 

@@ -3,8 +3,7 @@
 // For a model from float[batch, 32] to float[batch, 4]:
 //
 //   kiln compile mlp.onnx -o mlp.o
-//   cc examples/minimal/main.c mlp.o -I. -Iruntime/include
-//      build/lib/libkiln_runtime.a -lm -pthread -ldl
+//   cc examples/minimal/main.c mlp.o -I. $(kiln config)
 //
 //===----------------------------------------------------------------------===//
 

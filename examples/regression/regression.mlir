@@ -1,6 +1,6 @@
 // Fits y = 2 x0 - 3 x1 + 0.5 in kiln IR. Each call is one step of gradient
 // descent, and the variables last from call to call:
-//   build/bin/kiln run examples/regression/regression.mlir --steps 200
+//   kiln run examples/regression/regression.mlir --steps 200
 
 !scalar = !kiln.tensor<[], f32>
 !slopes = !kiln.tensor<[2, 1], f32>

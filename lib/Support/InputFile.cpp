@@ -2,12 +2,14 @@
 
 #include "kiln/Support/InputFile.h"
 
+#include "kiln/Support/ReadLog.h"
 #include "kiln/Support/Text.h"
 
 using namespace kiln;
 
 Expected<std::shared_ptr<const llvm::MemoryBuffer>>
 kiln::readFile(StringRef path) {
+  ReadLog::note(path);
   auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
                                           /*RequiresNullTerminator=*/false);
   if (!file)

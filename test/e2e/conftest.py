@@ -1,7 +1,8 @@
 import collections
+import subprocess
 
 import pytest
-from harness import EMULATOR
+from harness import EMULATOR, ROOT
 from ir_model import RUN_ALL
 
 pytest.register_assert_rewrite("cli_support")
@@ -12,6 +13,15 @@ def own_folder(tmp_path, monkeypatch):
     """Runs a test in an empty folder, which also takes kiln's temporary files."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TMPDIR", str(tmp_path))
+
+
+@pytest.fixture(scope="session")
+def prefix(tmp_path_factory):
+    """An installation of the build, which has been moved to a path with a space."""
+    folder = tmp_path_factory.mktemp("installed")
+    install = ["cmake", "--install", ROOT / "build", "--prefix", folder / "first"]
+    subprocess.run(install, check=True, stdout=subprocess.DEVNULL)
+    return (folder / "first").rename(folder / "my kiln")
 
 
 @pytest.fixture(params=["native", "wide"])

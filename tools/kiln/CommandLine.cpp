@@ -2,6 +2,7 @@
 
 #include "CommandLine.h"
 
+#include "FlagTable.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -9,22 +10,6 @@
 #include "llvm/Support/raw_ostream.h"
 
 using namespace kiln;
-
-namespace {
-struct CommandInfo {
-  Command command;
-  StringRef name, summary, usage;
-};
-
-struct FlagInfo {
-  Flag flag;
-  /// A set of `bit(command)`.
-  unsigned commands;
-  /// `value` is empty for a switch.
-  StringRef spelling, value, help;
-  bool repeats = false;
-};
-} // namespace
 
 static constexpr CommandInfo kCommands[] = {
     {Command::Compile, "compile",
@@ -36,7 +21,7 @@ a TensorFlow graph (.pb, .pbtxt, .meta) or SavedModel, or kiln IR (.mlir). Open
 dimensions become arguments unless --dim fixes them.
 
   kiln compile net.onnx -o net.o        # also writes net.h
-  cc host.c net.o -Iruntime/include build/lib/libkiln_runtime.a -lm -pthread -ldl
+  cc host.c net.o $(kiln config)
 
   kiln compile net.onnx -o net.so --dim batch=1   # includes the runtime
   kiln compile net.onnx --emit optimized          # shows what was fused
@@ -77,6 +62,14 @@ open dimension a size.
     {Command::Ops, "ops", "List the ONNX or TensorFlow ops that kiln imports",
      "Usage: kiln ops [--tensorflow]\n\nLists the ops that kiln imports, in "
      "Markdown.\n"},
+    {Command::Config, "config", "Print the flags that link a compiled model",
+     R"(Usage: kiln config [flags]
+
+Prints what a C or C++ compiler needs to find this kiln's headers and runtime.
+
+  cc host.c net.o $(kiln config)
+  cc -c host.c $(kiln config --cflags)
+)"},
     {Command::TFCompile, "tfcompile",
      "Write an object file and a C++ class, as tfcompile does",
      R"(Usage: kiln tfcompile --graph=FILE --config=FILE --cpp_class=NAME [flags]
@@ -86,7 +79,7 @@ accessors and Run().
 
   kiln tfcompile --graph=matmul.pb --config=matmul.config.pbtxt \
       --cpp_class=foo::MatMul --out_header=matmul.h --out_function_object=matmul.o
-  c++ host.cpp matmul.o -Iruntime/include build/lib/libkiln_runtime.a -pthread -ldl
+  c++ host.cpp matmul.o $(kiln config)
 )"}};
 
 static constexpr unsigned bit(Command command) {
@@ -114,6 +107,8 @@ static constexpr FlagInfo kFlags[] = {
      "ptx. "
      "Only graph can be read back as a MODEL; -o g.mlir puts its weights in "
      "g.safetensors."},
+    {Flag::Depfile, kCompile, "--depfile", "FILE",
+     "Write a rule for Make or Ninja that lists the files that were read."},
     {Flag::Input, kCompile, "--input", "NAME",
      "Make this tensor of the graph the next input argument.", true},
     {Flag::Input, kCalls, "--input", "NAME=F.npy",
@@ -271,6 +266,12 @@ static constexpr FlagInfo kFlags[] = {
      "round the operands of f32 matmuls and convolutions for tensor cores."},
     {Flag::TensorFlow, bit(Command::Ops), "--tensorflow", "",
      "List TensorFlow's ops instead of ONNX's."},
+    {Flag::CompilerFlags, bit(Command::Config), "--cflags", "",
+     "Only the flags for compiling."},
+    {Flag::LinkerFlags, bit(Command::Config), "--libs", "",
+     "Only the flags for linking."},
+    {Flag::Prefix, bit(Command::Config), "--prefix", "",
+     "Print the folder that holds kiln's bin, include and lib instead."},
     {Flag::Graph, kTFCompile, "--graph", "FILE", "The GraphDef."},
     {Flag::Config, kTFCompile, "--config", "FILE",
      "The tf2xla.Config, which lists feeds, fetches and variables."},
@@ -295,6 +296,8 @@ static constexpr FlagInfo kFlags[] = {
     {Flag::NoAsserts, kTFCompile, "--no-asserts", "",
      "Drop assertions and numeric checks, as tfcompile does."},
     {Flag::Help, kAll, "--help", "", "Print this help.", true},
+    {Flag::Generate, bit(Command::None), "--generate", "man|bash|zsh",
+     "Print the manual page, or a shell's completions."},
     {Flag::Version, bit(Command::None), "--version", "", "Print the version."}};
 
 /// Words that have a meaning in kiln's design, but no implementation.
@@ -317,6 +320,12 @@ static auto getFlags(Command command) {
   return llvm::make_filter_range(kFlags, [command](const FlagInfo &info) {
     return info.commands & bit(command);
   });
+}
+
+ArrayRef<CommandInfo> kiln::listCommands() { return kCommands; }
+
+SmallVector<FlagInfo, 0> kiln::listFlags(Command command) {
+  return llvm::to_vector<0>(getFlags(command));
 }
 
 static std::string seeHelp(Command command) {
@@ -456,8 +465,5 @@ void kiln::printHelp(Command command, raw_ostream &os) {
   }
   os << "\nFlags:\n";
   for (const FlagInfo &info : getFlags(command))
-    printRow((info.spelling + " " + info.value).str(),
-             info.help.str() +
-                 (info.repeats && !info.value.empty() ? " Repeatable." : ""),
-             os);
+    printRow((info.spelling + " " + info.value).str(), info.describe(), os);
 }

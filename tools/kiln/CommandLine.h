@@ -23,12 +23,14 @@ enum class Command : uint8_t {
   Train,
   Bench,
   Ops,
+  Config,
   TFCompile
 };
 
 enum class Flag : uint8_t {
   OutputFile,
   Emit,
+  Depfile,
   Name,
   Input,
   Inputs,
@@ -89,6 +91,9 @@ enum class Flag : uint8_t {
   Triple,
   Precision,
   TensorFlow,
+  CompilerFlags,
+  LinkerFlags,
+  Prefix,
   Graph,
   Config,
   CppClass,
@@ -98,6 +103,7 @@ enum class Flag : uint8_t {
   DumpFetchNodes,
   Ignored,
   Help,
+  Generate,
   Version
 };
 

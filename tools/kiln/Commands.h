@@ -11,6 +11,7 @@ Error compileCommand(const CommandLine &line);
 Error runCommand(const CommandLine &line);
 Error trainCommand(const CommandLine &line);
 Error benchCommand(const CommandLine &line);
+Error configCommand(const CommandLine &line);
 Error tfcompileCommand(const CommandLine &line);
 
 } // namespace kiln

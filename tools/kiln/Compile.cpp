@@ -6,6 +6,7 @@
 #include "kiln/Driver/Model.h"
 #include "kiln/Emit/Interface.h"
 #include "kiln/Import/TF/Import.h"
+#include "kiln/Support/ReadLog.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/ADT/StringSwitch.h"
@@ -134,7 +135,16 @@ static Error writeProduct(Model &model, Product product, const Target &target,
   llvm_unreachable("unknown product");
 }
 
+static Error writeDepfile(const ReadLog &log, const CommandLine &line,
+                          OutputFile &file) {
+  Expected<std::string> rule = log.getRule(line.get(Flag::OutputFile));
+  if (!rule)
+    return rule.takeError();
+  return file.write([&](raw_ostream &os) { os << *rule; });
+}
+
 Error kiln::compileCommand(const CommandLine &line) {
+  ReadLog log;
   Expected<Target> target = getTarget(line);
   if (!target)
     return target.takeError();
@@ -147,6 +157,16 @@ Error kiln::compileCommand(const CommandLine &line) {
   Expected<Product> product = getProduct(line, *target, file->isStream());
   if (!product)
     return product.takeError();
+  OutputFile *depfile = nullptr;
+  if (line.has(Flag::Depfile)) {
+    if (file->isStream())
+      return makeError("--depfile needs -o FILE, the target of its rule");
+    Expected<OutputFile &> added =
+        addOutput(files, line.get(Flag::Depfile), line);
+    if (!added)
+      return added.takeError();
+    depfile = &*added;
+  }
 
   std::string name =
       line.has(Flag::Name)
@@ -172,6 +192,9 @@ Error kiln::compileCommand(const CommandLine &line) {
   }
   if (Error error = writeProduct(**model, *product, *target, name, *file))
     return error;
+  if (depfile)
+    if (Error error = writeDepfile(log, line, *depfile))
+      return error;
   // This ends MLIR's threads, which could take a signal during the commit.
   model->reset();
   return files.commit();

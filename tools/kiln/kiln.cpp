@@ -1,6 +1,7 @@
 //===- kiln.cpp - The command-line tool -----------------------------------===//
 
 #include "Commands.h"
+#include "Manual.h"
 #include "kiln/Import/ONNX/Import.h"
 #include "kiln/Import/TF/Import.h"
 #include "kiln/Support/Text.h"
@@ -78,6 +79,8 @@ static Error dispatch(ArrayRef<StringRef> words) {
     llvm::outs() << "kiln " KILN_VERSION " (LLVM " LLVM_VERSION_STRING ")\n";
     return Error::success();
   }
+  if (line->has(Flag::Generate))
+    return printManual(line->get(Flag::Generate), KILN_VERSION, llvm::outs());
   switch (line->getCommand()) {
   case Command::None:
     printHelp(Command::None, llvm::errs());
@@ -97,6 +100,8 @@ static Error dispatch(ArrayRef<StringRef> words) {
     else
       printSupportedONNXOps(llvm::outs());
     return Error::success();
+  case Command::Config:
+    return configCommand(*line);
   case Command::TFCompile:
     return tfcompileCommand(*line);
   }

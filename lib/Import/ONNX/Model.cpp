@@ -2,6 +2,8 @@
 
 #include "Model.h"
 
+#include "kiln/Support/ReadLog.h"
+
 #include "llvm/Support/Path.h"
 
 using namespace kiln;
@@ -37,6 +39,7 @@ static constexpr llvm::StringLiteral kLFSAdvice =
 
 static llvm::ErrorOr<std::unique_ptr<llvm::MemoryBuffer>>
 mapFile(const Twine &path) {
+  ReadLog::note(path);
   return llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
                                      /*RequiresNullTerminator=*/false);
 }
