@@ -2,6 +2,7 @@
 
 #include "kiln/Builder/Distributions.h"
 
+#include "kiln/Builder/Arrays.h"
 #include "kiln/Builder/ControlFlow.h"
 #include "kiln/Builder/Random.h"
 #include "kiln/Builder/Special.h"
@@ -152,4 +153,16 @@ Expr build::randomNormalBetween(Expr key, Expr low, Expr high) {
       inverseNormal(clamp(first + u * (last - first), DBL_MIN, 1 - 0x1p-53));
   x = clamp(where(isMirrored, -x, x), low, high);
   return where(low < high, x, kNaN);
+}
+
+Expr build::pickClasses(Expr logits, Expr points) {
+  expectRank(logits, 2, "the logits");
+  logits.getBuilder().requireAtMost(1, logits.getDim(1),
+                                    Message("there are no classes"));
+  logits = convert(logits, DType::F64);
+  logits = where(apply<AbsOp>(logits) < HUGE_VAL, logits, -HUGE_VAL);
+  Expr weights = apply<ExpOp>(logits - reduce(Combiner::Max, logits, 1, true));
+  Expr totals = cumulate(Combiner::Add, weights, 1, false, false);
+  points = points * take(totals, 1, totals.getDim(1) - 1, 1);
+  return searchSorted(totals, points, /*upper=*/true);
 }

@@ -2,8 +2,11 @@
 
 #include "kiln/Builder/Layers.h"
 
+#include "kiln/Builder/ControlFlow.h"
 #include "kiln/Builder/Ops.h"
 #include "kiln/Builder/Windows.h"
+
+#include <cmath>
 
 using namespace kiln;
 using namespace kiln::build;
@@ -23,6 +26,29 @@ Expr build::softplus(Expr x) {
 }
 
 Expr build::softsign(Expr x) { return x / (apply<AbsOp>(x) + 1); }
+
+/// log(exp(a) + exp(b)). An infinite result has no gradient, rather than NaN.
+static Expr addLogarithms(Expr a, Expr b) {
+  Expr high = apply<MaxOp>(a, b), low = apply<MinOp>(a, b);
+  Expr isFinite = apply<AbsOp>(high) < HUGE_VAL;
+  return high +
+         apply<Log1pOp>(apply<ExpOp>(where(isFinite, low - high, -HUGE_VAL)));
+}
+
+Expr build::cumulateLogSumExp(Expr x, int64_t axis, bool exclusive,
+                              bool reversed) {
+  Builder &builder = x.getBuilder();
+  x = moveAxis(x, axis, 0);
+  Expr start =
+      builder.splat(x.getShape().drop_front(), x.getDType(), -HUGE_VAL);
+  Exprs results = scan(builder, x.getDim(0), start, x,
+                       [&](ArrayRef<Expr> total, ArrayRef<Expr> row) {
+                         Expr next = addLogarithms(total[0], row[0]);
+                         return Trip{{next}, {exclusive ? total[0] : next}};
+                       },
+                       {.reverse = reversed});
+  return moveAxis(results.back(), 0, axis);
+}
 
 Expr build::variance(Expr x, ArrayRef<int64_t> axes, bool keepDims) {
   Expr centered = x - mean(x, axes, /*keepDims=*/true);

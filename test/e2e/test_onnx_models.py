@@ -59,7 +59,8 @@ def test_the_table_has_every_attribute_of_every_opset():
         for opset in range(7, 30):
             if onnx.defs.has(op, opset):
                 known = set(onnx.defs.get_schema(op, opset).attributes)
-                assert known <= {*listed[op], "value_string", "value_strings"}, op
+                strings = {"value_string", "value_strings", "pool_strings"}
+                assert known <= {*listed[op], *strings}, op
 
 
 @in_every_mode
@@ -173,11 +174,17 @@ def test_only_what_the_fetches_need_must_be_supported():
     assert_same(result["product"], X @ W)
 
 
-@pytest.mark.parametrize("opset", [6, 30])
+@pytest.mark.parametrize("opset", [0, 30])
 def test_an_opset_out_of_range(opset):
     g = dense()
     g.opset = opset
-    refuse(g, INTERPRET, f"opset {opset}", "7 to 29")
+    refuse(g, INTERPRET, f"opset {opset}", "1 to 29")
+
+
+def test_an_op_whose_meaning_changed_in_opset_7():
+    g = Graph(6)
+    g.PRelu(g.input(floats(2, 3, 3)), floats(3))
+    refuse(g, INTERPRET, "opset 6", "from opset 7 on")
 
 
 def test_feeding_an_inner_tensor(tmp_path):

@@ -23,6 +23,10 @@ Expr randomBinomial(Expr key, Expr count, Expr probability);
 /// The part of the standard normal distribution from `low` to `high`.
 Expr randomNormalBetween(Expr key, Expr low, Expr high);
 
+/// For each of `points`, which are [row, sample] and uniform in [0, 1), an i64
+/// class drawn by that row of `logits`. One that is not finite is never drawn.
+Expr pickClasses(Expr logits, Expr points);
+
 } // namespace kiln::build
 
 #endif // KILN_BUILDER_DISTRIBUTIONS_H

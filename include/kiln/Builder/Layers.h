@@ -18,6 +18,10 @@ Expr exponentialUnit(Expr x, double height, double width = 1);
 Expr softplus(Expr x);
 Expr softsign(Expr x);
 
+/// The logarithm of the running sum of `exp(x)`.
+Expr cumulateLogSumExp(Expr x, int64_t axis, bool exclusive = false,
+                       bool reversed = false);
+
 /// The mean squared deviation from the mean.
 Expr variance(Expr x, ArrayRef<int64_t> axes, bool keepDims);
 

@@ -1,8 +1,9 @@
 //===- ControlFlowOps.cpp - If, Loop and Scan -----------------------------===//
 
+#include "Forms.h"
 #include "OpTable.h"
 #include "Order.h"
-#include "kiln/Builder/ControlFlow.h"
+#include "kiln/Builder/DataSizes.h"
 
 using namespace kiln;
 using namespace kiln::onnx;
@@ -12,8 +13,9 @@ static Exprs getTensors(ArrayRef<Binding> values) {
   Exprs tensors;
   for (const Binding &value : values) {
     if (!value.tensor)
-      fail("a sequence cannot leave a branch or loop that is decided at run "
-           "time; fix what decides it with --dim or --const");
+      fail("a condition, a scan output and the state of Scan must be tensors, "
+           "but one is ",
+           value.describe());
     tensors.push_back(value.tensor);
   }
   return tensors;
@@ -93,25 +95,31 @@ Binding onnx::importIf(Node &node) {
   }
   checkSupport(node.getModel(), both);
 
-  bool isOnDims = node.getBuilder().tryGetDims(condition).has_value();
-  SmallVector<int64_t> ranks;
+  Builder &builder = node.getBuilder();
+  bool isOnDims = builder.tryGetDims(condition).has_value();
+  std::array<Bindings, 2> arms;
+  SmallVector<Form, 0> forms(wanted.size());
   auto import = [&](bool isTrue) {
-    Exprs results =
-        getTensors(node.importSubgraph(getBranch(isTrue), {}, wanted));
-    for (auto [rank, result] : llvm::zip(ranks, results))
-      if (rank != result.getRank())
-        fail("its branches give tensors of rank ", rank, " and ",
-             result.getRank(), ", so the condition must be constant; fix ",
+    arms[isTrue] = node.importSubgraph(getBranch(isTrue), {}, wanted);
+    for (auto [a, b] : llvm::zip(arms[true], arms[false]))
+      if (a.tensor && b.tensor && a.tensor.getRank() != b.tensor.getRank())
+        fail("its branches give tensors of rank ", a.tensor.getRank(), " and ",
+             b.tensor.getRank(), ", so the condition must be constant; fix ",
              isOnDims ? "the open dimensions with --dim NAME=SIZE"
                       : "the inputs it depends on with --const NAME=FILE.npy");
-    for (Expr result : results)
-      ranks.push_back(result.getRank());
-    return results;
+    for (auto [form, result] : llvm::zip(forms, arms[isTrue]))
+      form.widen(builder, result);
   };
-  return setOutputs(node, wanted,
-                    branch(
-                        condition, [&] { return import(true); },
-                        [&] { return import(false); }));
+  Exprs tensors = branchInTwoSteps(condition, import, [&](bool isTrue) {
+    Exprs packed;
+    for (auto [form, result] : llvm::zip(forms, arms[isTrue]))
+      form.pack(builder, result, packed);
+    return packed;
+  });
+  ArrayRef<Expr> rest = tensors;
+  for (auto [position, form] : llvm::zip(wanted, forms))
+    node.setOutput(position, form.unpack(builder, rest));
+  return node.getOutputs().front();
 }
 
 //===----------------------------------------------------------------------===//
@@ -134,7 +142,8 @@ private:
   Exprs getInitialState();
   Exprs scanFor(Dim length, bool mustNeverStop);
   Exprs repeatUntilStop();
-  Bindings unroll();
+  Bindings roll();
+  std::optional<Bindings> tryUnroll(int64_t most);
 
   Node &node;
   Builder &builder;
@@ -146,15 +155,26 @@ private:
   std::optional<Dim> knownLimit;
   Expr condition;
   Bindings inits;
+  CarriedValues values;
+  bool mayStopEarly = false;
 };
 } // namespace
+
+static Bindings getInits(Node &node) {
+  Bindings inits;
+  for (int64_t i : axisRange(2, node.getNumInputs()))
+    inits.push_back(node.getBinding(i).tensor ? Binding(node.input(i))
+                                              : node.getBinding(i));
+  return inits;
+}
 
 LoopImporter::LoopImporter(Node &node)
     : node(node), builder(node.getBuilder()),
       numCarried(std::max<int64_t>(node.getNumInputs() - 2, 0)),
       body(getSubgraph(node, "body",
                        1 + std::max(numCarried, node.getNumOutputs()))),
-      outputs(getLoopOutputs(node, numCarried)) {
+      outputs(getLoopOutputs(node, numCarried)), inits(getInits(node)),
+      values(builder, inits) {
   if (node.hasInput(0)) {
     limit = convert(node.getScalar(0), DType::I64);
     if (std::optional<Shape> dims = builder.tryGetDims(limit))
@@ -168,9 +188,6 @@ LoopImporter::LoopImporter(Node &node)
   }
   condition = node.hasInput(1) ? convert(node.getScalar(1), DType::Bool)
                                : builder.splat({}, DType::Bool, 1);
-  for (int64_t i : llvm::seq(numCarried))
-    inits.push_back(node.getBinding(i + 2).tensor ? Binding(node.input(i + 2))
-                                                  : node.getBinding(i + 2));
 }
 
 /// Gives the condition, the carried values, and perhaps the wanted rows.
@@ -195,7 +212,7 @@ Bindings LoopImporter::importBody(Expr counter, ArrayRef<Binding> carried,
 /// The state of the loop is its counter, and then the node's carried values.
 Exprs LoopImporter::getInitialState() {
   Exprs state = {builder.size(0)};
-  state.append(getTensors(inits));
+  state.append(values.packInits());
   return state;
 }
 
@@ -203,12 +220,14 @@ Trip LoopImporter::importTrip(ArrayRef<Expr> state, std::optional<Dim> bound,
                               bool withRows) {
   Expr counter = state.front();
   builder.noteCounter(counter, bound);
-  Exprs results = getTensors(
-      importBody(counter, Bindings(state.begin() + 1, state.end()), withRows));
-  Trip trip = {Exprs(ArrayRef(results).take_front(1 + numCarried)),
-               Exprs(ArrayRef(results).drop_front(1 + numCarried)),
-               toScalar(results.front(), "the body's condition")};
-  trip.carried.front() = counter + 1;
+  Bindings results =
+      importBody(counter, values.enter(state.drop_front()), withRows);
+  Trip trip = {
+      {counter + 1},
+      {},
+      toScalar(getTensors(results.front()).front(), "the body's condition")};
+  values.leave(ArrayRef(results).slice(1, numCarried), trip);
+  trip.rows.append(getTensors(ArrayRef(results).drop_front(1 + numCarried)));
   return trip;
 }
 
@@ -220,8 +239,9 @@ Exprs LoopImporter::scanFor(Dim length, bool mustNeverStop) {
       throw MayStopEarly();
     return trip;
   };
-  return scan(builder, length, getInitialState(), {}, importRow,
-              {.hasRows = std::ssize(outputs) > numCarried});
+  return scan(
+      builder, length, getInitialState(), {}, importRow,
+      {.hasRows = std::ssize(outputs) > numCarried || values.hasRows()});
 }
 
 Exprs LoopImporter::repeatUntilStop() {
@@ -237,21 +257,21 @@ Exprs LoopImporter::repeatUntilStop() {
       });
 }
 
-/// A sequence exists only during the import, so that is when the loop runs.
-Bindings LoopImporter::unroll() {
+/// Runs the loop during the import, which keeps each element of a sequence a
+/// tensor of its own. That needs a constant number of trips.
+std::optional<Bindings> LoopImporter::tryUnroll(int64_t most) {
   constexpr int64_t kMaxTrips = 4096;
+  if (most > kMaxTrips && most < INT32_MAX)
+    return std::nullopt;
   Bindings carried = inits;
   SmallVector<Exprs> stacks(outputs.size() - numCarried);
-  Dim most = limit ? node.getDim(0, "M") : Dim(INT64_MAX);
   Expr goOn = condition;
-  for (int64_t trip = 0;; ++trip) {
+  for (int64_t trip = 0; trip < most; ++trip) {
     std::optional<bool> isTrue = tryGetTruth(goOn);
-    if (isTrue == false || builder.getFacts().isAtMost(most, trip))
+    if (isTrue == false)
       break;
-    if (!isTrue || !most.isConstant() || trip == kMaxTrips)
-      fail("it carries a sequence, and so needs a constant number of trips, at "
-           "most ",
-           kMaxTrips, "; fix what decides that with --dim or --const");
+    if (!isTrue || trip == kMaxTrips)
+      return std::nullopt;
     Bindings results = importBody(builder.size(trip), carried, true);
     goOn = getTensors(results.front()).front();
     carried.assign(ArrayRef(results).slice(1, numCarried));
@@ -264,21 +284,20 @@ Bindings LoopImporter::unroll() {
   return carried;
 }
 
-Binding LoopImporter::run() {
-  if (llvm::any_of(inits, [](const Binding &init) { return !init.tensor; }))
-    return setOutputs(node, outputs, unroll());
+Bindings LoopImporter::roll() {
   Exprs results;
-  if (limit) {
+  if (limit && !mayStopEarly) {
     Dim length = knownLimit && tryGetTruth(condition) == true
                      ? *knownLimit
                      : builder.bindSize(where(condition, limit, 0));
     try {
       results = scanFor(length, /*mustNeverStop=*/true);
     } catch (const MayStopEarly &) {
-      results.clear();
+      mayStopEarly = true;
     }
   }
   if (results.empty()) {
+    values.carryAll();
     results = repeatUntilStop();
     // Only now is it known how much room the rows need.
     if (std::ssize(outputs) > numCarried) {
@@ -286,7 +305,36 @@ Binding LoopImporter::run() {
       results = scanFor(builder.bindSize(results.front()), false);
     }
   }
-  return setOutputs(node, outputs, ArrayRef(results).drop_front());
+  ArrayRef<Expr> rest = ArrayRef(results).drop_front();
+  Bindings last = values.finish(rest);
+  llvm::append_range(last, rest);
+  return last;
+}
+
+Binding LoopImporter::run() {
+  // The most trips, as long as unrolling is worth a try.
+  std::optional<int64_t> most;
+  if (llvm::any_of(inits, [](const Binding &init) { return !init.tensor; }))
+    if (std::optional<Dim> bound = limit ? findFormula(limit) : Dim(INT64_MAX))
+      most = bound->asConstant();
+  auto unrollOnce = [&]() -> std::optional<Bindings> {
+    std::optional<int64_t> trips = std::exchange(most, std::nullopt);
+    return trips ? tryUnroll(*trips) : std::nullopt;
+  };
+  // A long loop that only appends has fixed shapes as a loop too.
+  bool isLong = knownLimit && most > kMaxListed;
+  return setOutputs(node, outputs, values.settle([&] {
+    if (!isLong || !values.carriesOnlyTensors())
+      if (std::optional<Bindings> results = unrollOnce())
+        return *results;
+    try {
+      return roll();
+    } catch (const BuildError &) {
+      if (std::optional<Bindings> results = unrollOnce())
+        return *results;
+      throw;
+    }
+  }));
 }
 
 Binding onnx::importLoop(Node &node) { return LoopImporter(node).run(); }

@@ -8,6 +8,8 @@
 
 #include "OpTable.h"
 
+#include "llvm/ADT/ScopeExit.h"
+
 using namespace kiln;
 using namespace kiln::onnx;
 
@@ -95,17 +97,36 @@ void GraphImporter::inlineCall(const proto::Function &function, Node &node,
     if (node.wants(i))
       wanted.push_back(function.output(i));
   activeCalls.push_back(&function);
+  // A loop around the call may catch an exception, and import its body again.
+  llvm::scope_exit leave([&] { activeCalls.pop_back(); });
   importNodes(orderNodes(function.node(), wanted), scope);
-  activeCalls.pop_back();
   for (int i : llvm::seq(function.output_size()))
     if (node.wants(i))
       node.setOutput(i, scope.lookUp(function.output(i)));
+}
+
+/// In the opsets before 7, other ops either mean what they do later, or have an
+/// attribute that is refused.
+static void checkOldOpset(StringRef op, int64_t opset) {
+  static constexpr StringRef kChanged[] = {"BatchNormalization",
+                                           "Dropout",
+                                           "GRU",
+                                           "LSTM",
+                                           "PRelu",
+                                           "RNN",
+                                           "Tile",
+                                           "Upsample"};
+  if (opset > 0 && opset < kOldestOpset && llvm::is_contained(kChanged, op))
+    fail("the model uses opset ", opset, ", but kiln reads this op from opset ",
+         kOldestOpset,
+         " on; export it for a later one, or use onnx.version_converter");
 }
 
 void GraphImporter::importOp(const OpInfo &op, Node &node) {
   if (node.getNumInputs() > op.maxInputs)
     fail("it has ", node.getNumInputs(), " inputs, but takes at most ",
          op.maxInputs);
+  checkOldOpset(op.name, node.getOpset());
   if (op.precision == OpInfo::Wide)
     node.widenInputs();
   Binding result = op.import(node);

@@ -249,8 +249,8 @@ mlir::OwningOpRef<mlir::ModuleOp> EntryImporter::run() {
   auto lookUp = [&](const std::string &name) {
     Expr result = scope.lookUp(name).tensor;
     if (!result)
-      fail("output '", name,
-           "' is a sequence, but an entry gives only tensors");
+      fail("output '", name, "' is ", scope.lookUp(name).describe(),
+           ", but an entry gives only tensors");
     return result;
   };
   for (const std::string &name : fetches)

@@ -2,6 +2,7 @@
 
 #include "OpTable.h"
 #include "kiln/Builder/Arrays.h"
+#include "kiln/Builder/Bits.h"
 
 #include <cfloat>
 #include <cmath>
@@ -167,4 +168,12 @@ Binding onnx::importCast(Node &node) {
 
 Binding onnx::importCastLike(Node &node) {
   return convert(node.input(0), node.input(1).getDType());
+}
+
+Binding onnx::importBitCast(Node &node) {
+  Expr x = node.input(0);
+  DType type = toDType(node.getInt("to"), "the result");
+  if (getByteSize(type) != getByteSize(x.getDType()))
+    fail("the types must be as wide, but are ", x.getDType(), " and ", type);
+  return bitcast(x, type);
 }

@@ -48,9 +48,9 @@ int64_t onnx::getOpset(const Repeated<proto::Opset> &opsets, int64_t fallback) {
   for (const proto::Opset &opset : opsets) {
     if (!isStandardDomain(opset.domain()))
       continue;
-    if (opset.version() < kOldestOpset || opset.version() > kNewestOpset)
-      fail("the model uses opset ", opset.version(), ", but kiln reads opsets ",
-           kOldestOpset, " to ", kNewestOpset,
+    if (opset.version() < 1 || opset.version() > kNewestOpset)
+      fail("the model uses opset ", opset.version(),
+           ", but kiln reads opsets 1 to ", kNewestOpset,
            "; export it for one of those, or use onnx.version_converter");
     return opset.version();
   }

@@ -28,7 +28,8 @@ const Binding &Node::getBinding(int64_t index) const {
 Expr Node::getOperand(int64_t index) const {
   Expr tensor = getBinding(index).tensor;
   if (!tensor)
-    fail("input ", index, " must be a tensor, but is a sequence");
+    fail("input ", index, " must be a tensor, but is ",
+         getBinding(index).describe());
   return tensor;
 }
 

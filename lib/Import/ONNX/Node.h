@@ -10,16 +10,26 @@
 
 namespace kiln::onnx {
 
-/// What a name in a graph stands for: a tensor, a sequence whose length is
-/// known, or neither for an optional value that is left out.
+struct OptionalValue;
+struct Sequence;
+
+/// What a name in a graph stands for: a tensor, one of the values of
+/// Sequence.h, or nothing for an operand that is left out.
 struct Binding {
   Binding(Expr tensor = {}) : tensor(tensor) {}
-  Binding(SmallVector<Expr, 0> sequence) : sequence(std::move(sequence)) {}
+  Binding(Sequence sequence);
+  Binding(OptionalValue optional);
 
-  explicit operator bool() const { return tensor || sequence; }
+  explicit operator bool() const { return tensor || sequence || optional; }
+
+  /// Its kind, for messages.
+  StringRef describe() const {
+    return tensor ? "a tensor" : sequence ? "a sequence" : "an optional value";
+  }
 
   Expr tensor;
-  std::optional<SmallVector<Expr, 0>> sequence;
+  std::shared_ptr<const Sequence> sequence;
+  std::shared_ptr<const OptionalValue> optional;
 };
 
 /// A node's attributes, with those that refer to a function's resolved.

@@ -60,6 +60,7 @@ void kiln::printSupportedONNXOps(raw_ostream &os) {
 A model that needs any other op, or an attribute that is not listed, is refused
 with a list of all such nodes. Nodes that the outputs do not need are ignored.
 
+- An older opset is read too, but for the few ops whose meaning has since changed.
 - Element types are bool, signed and unsigned integers of 8 to 64 bits, float16,
   bfloat16, float32 and float64.
 - An operand that is *static* decides a shape. It may depend on constants and on

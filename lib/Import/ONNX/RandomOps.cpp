@@ -1,6 +1,7 @@
 //===- RandomOps.cpp - Ops that draw random numbers -----------------------===//
 
 #include "OpTable.h"
+#include "kiln/Builder/Distributions.h"
 #include "kiln/Builder/Random.h"
 
 #include <bit>
@@ -64,6 +65,14 @@ Binding onnx::importBernoulli(Node &node) {
   return convert(
       randomBernoulli(getKey(node), probability.getShape(), probability),
       getResultType(node, probability.getDType()));
+}
+
+Binding onnx::importMultinomial(Node &node) {
+  Expr logits = node.input(0);
+  Shape shape = {logits.getDim(0), node.getInt("sample_size", 1)};
+  checkShape(DType::F64, shape);
+  Expr points = randomUniform(getKey(node), shape, DType::F64);
+  return convert(pickClasses(logits, points), getResultType(node, DType::I32));
 }
 
 /// Dropout's ratio, or nothing if it is known to drop no element.

@@ -1,6 +1,7 @@
 //===- ReductionOps.cpp - Reductions, scans and losses --------------------===//
 
 #include "OpTable.h"
+#include "kiln/Builder/Layers.h"
 
 using namespace kiln;
 using namespace kiln::onnx;
@@ -157,4 +158,8 @@ Binding onnx::importSoftmaxCrossEntropyLoss(Node &node) {
       scores.getValue(), Axes{scores.resolveAxis(1)});
   node.setOutput(1, node.narrow(logProbabilities));
   return negativeLogLikelihood(node, logProbabilities);
+}
+
+Binding onnx::importLogCumSumExp(Node &node) {
+  return cumulateLogSumExp(node.input(0), node.getInt("axis", 0));
 }

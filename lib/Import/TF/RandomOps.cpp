@@ -164,25 +164,16 @@ TF_IMPORTER(RandomUniformInt) {
 //===----------------------------------------------------------------------===//
 
 TF_IMPORTER(Multinomial) {
-  Builder &builder = node.getBuilder();
-  Expr logits = convert(node.input(0), DType::F64);
-  expectRank(logits, 2, "the logits");
-  builder.requireAtMost(1, logits.getDim(1), Message("there are no classes"));
+  Expr logits = node.input(0);
   Dim rows = logits.getDim(0);
   Dim samples = toSize(node.getScalar(1), "num_samples");
   Philox stream =
       isStateless(node)
           ? Philox::fromSeed(node.input(2))
           : getStatefulStream(node, rows * ceilDiv(samples, 4) * 4 * 2 * 256);
-
-  logits = where(apply<AbsOp>(logits) < HUGE_VAL, logits, -HUGE_VAL);
-  Expr weights = apply<ExpOp>(logits - reduce(Combiner::Max, logits, 1, true));
-  Expr totals = cumulate(Combiner::Add, weights, 1, false, false);
   Expr points =
       view(stream.drawUniform(rows * samples, DType::F64), {rows, samples});
-  points = points * take(totals, 1, totals.getDim(1) - 1, 1);
-  return convert(searchSorted(totals, points, /*upper=*/true),
-                 node.getType("output_dtype"));
+  return convert(pickClasses(logits, points), node.getType("output_dtype"));
 }
 
 TF_IMPORTER(RandomShuffle) {

@@ -4,6 +4,7 @@
 #include "kiln/Builder/Arrays.h"
 #include "kiln/Builder/ControlFlow.h"
 #include "kiln/Builder/DataSizes.h"
+#include "kiln/Builder/Layers.h"
 
 #include <cmath>
 
@@ -82,28 +83,10 @@ static Expr importCumulate(Node &node, Combiner combiner) {
 TF_IMPORTER(Cumsum) { return importCumulate(node, Combiner::Add); }
 TF_IMPORTER(Cumprod) { return importCumulate(node, Combiner::Mul); }
 
-/// log(exp(a) + exp(b)). An infinite result has no gradient, rather than NaN.
-static Expr addLogarithms(Expr a, Expr b) {
-  Expr high = apply<MaxOp>(a, b), low = apply<MinOp>(a, b);
-  Expr isFinite = apply<AbsOp>(high) < HUGE_VAL;
-  return high +
-         apply<Log1pOp>(apply<ExpOp>(where(isFinite, low - high, -HUGE_VAL)));
-}
-
 TF_IMPORTER(CumulativeLogsumexp) {
-  Builder &builder = node.getBuilder();
   int64_t axis = node.getNumber(1, "axis");
-  Expr x = moveAxis(node.input(0), axis, 0);
-  Expr start =
-      builder.splat(x.getShape().drop_front(), x.getDType(), -HUGE_VAL);
-  Exprs results =
-      scan(builder, x.getDim(0), start, x,
-           [&](ArrayRef<Expr> total, ArrayRef<Expr> row) {
-             Expr next = addLogarithms(total[0], row[0]);
-             return Trip{{next}, {node.getFlag("exclusive") ? total[0] : next}};
-           },
-           {.reverse = node.getFlag("reverse")});
-  return moveAxis(results.back(), 0, axis);
+  return cumulateLogSumExp(node.input(0), axis, node.getFlag("exclusive"),
+                           node.getFlag("reverse"));
 }
 
 //===----------------------------------------------------------------------===//

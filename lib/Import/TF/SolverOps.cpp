@@ -7,6 +7,7 @@
 #include "Node.h"
 #include "kiln/Builder/Arrays.h"
 #include "kiln/Builder/ControlFlow.h"
+#include "kiln/Builder/Solvers.h"
 
 #include <cmath>
 
@@ -14,66 +15,15 @@ namespace kiln::tf {
 
 static Expr flip(Expr matrices) { return moveAxis(matrices, -1, -2); }
 
-static Expr getSquares(Node &node) {
-  Expr x = node.input(0);
-  expectRankAtLeast(x, 2, "the input");
-  if (!isFloat(x.getDType()))
-    fail("the input must be a float, but has type ", x.getDType());
-  Shape shape(x.getShape());
-  shape.back() = x.getDim(-2);
-  return conform(x, shape, "a square matrix");
-}
+static Expr getSquares(Node &node) { return conformToSquares(node.input(0)); }
 
 static Expr getSystem(Node &node) {
   return node.getFlag("adjoint") ? flip(getSquares(node)) : getSquares(node);
 }
 
-/// Row or column `k`, as a matrix.
-static Expr getLine(Expr x, int64_t axis, Expr k) {
-  return lookUp(x, unsqueeze(k, 0), axis);
-}
-
-static Expr getRowNumbers(Expr x) {
-  return iota(x.getBuilder(), x.getDim(-2), 0, 2);
-}
-
 static void checkPivots(Expr pivots) {
   pivots.getBuilder().check(~reduceAll(Combiner::Max, equal(pivots, 0)),
                             Message("the matrix is not invertible"));
-}
-
-/// Runs `step` for each row of `x`, which gives the next `x` and a pivot of
-/// shape [..., 1, 1]. Gives the last `x`, and the pivots along a first axis.
-static std::pair<Expr, Expr>
-sweep(Expr x, function_ref<std::pair<Expr, Expr>(Expr x, Expr k)> step,
-      bool backward = false) {
-  Builder &builder = x.getBuilder();
-  Exprs results = scan(builder, x.getDim(-2), x, iota(builder, x.getDim(-2)),
-                       [&](ArrayRef<Expr> carried, ArrayRef<Expr> k) {
-                         auto [next, pivot] = step(carried[0], k[0]);
-                         return Trip{{next}, {squeeze(pivot, {-2, -1})}};
-                       },
-                       {.reverse = backward});
-  return {results[0], results[1]};
-}
-
-/// Gauss-Jordan elimination with partial pivoting, on the leading square of
-/// `x`. The product of the pivots is the determinant.
-static std::pair<Expr, Expr> eliminate(Expr x) {
-  return sweep(x, [](Expr x, Expr k) {
-    Expr rows = getRowNumbers(x), isPivot = equal(rows, k);
-    Expr sizes = apply<AbsOp>(getLine(x, -1, k));
-    Expr best = argReduce(Combiner::Max, where(rows < k, -1, sizes), -2, true);
-    Expr order = where(equal(rows, best), k, rows);
-    x = lookUp(x, squeeze(where(isPivot, best, order), -1), -2,
-               x.getRank() - 2);
-
-    Expr row = getLine(x, -2, k), pivot = getLine(row, -1, k);
-    row = row / where(equal(pivot, 0), 1, pivot);
-    x = where(isPivot, row, x - getLine(x, -1, k) * row);
-    Expr negated = -pivot;
-    return std::pair(x, where(equal(best, k), pivot, negated));
-  });
 }
 
 /// The right-hand sides, with the batch that they share with `matrices`.
