@@ -45,6 +45,7 @@ SECTIONS = {
         "The order in which these ops combine elements is the compiler's to choose. "
         "On f16 and bf16 they accumulate in f32.",
     ),
+    "SuppressOps.td": ("Detection", ""),
     "CompositeOps.td": (
         "Composites",
         "On f16 and bf16 a composite computes in f32, and rounds only its result.",

@@ -6,6 +6,7 @@
 #include "kiln/Builder/Arrays.h"
 
 #include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace kiln;
 using namespace kiln::build;
@@ -27,14 +28,51 @@ static bool stepToSource(Value &x, int64_t &index) {
     }
     return true;
   }
-  if (!llvm::isa_and_present<ReshapeOp, ConvertOp>(op))
+  if (!isView(op) || !isSmall(op->getOperand(0)))
     return false;
   Value source = op->getOperand(0);
-  if (!countElements(source) || !isSignedInteger(getDType(source)) ||
-      getDType(source) > getDType(x))
+  if (auto cut = dyn_cast<SliceOp>(op);
+      cut && getRank(x) == 1 && cut.getStarts().front().isConstant())
+    index = cut.getStarts().front().getConstantTerm() +
+            index * cut.getSteps().front();
+  else if (countElements(source) == 1)
+    index = 0;
+  else if (!isa<ReshapeOp>(op))
     return false;
   x = source;
   return true;
+}
+
+/// Element `index` of a small tensor, as a scalar. It is computed from only the
+/// elements that it needs, through up to `depth` elementwise ops.
+static Expr getElement(Expr x, int64_t index, int depth) {
+  Builder &builder = x.getBuilder();
+  Value source = x;
+  while (stepToSource(source, index))
+    ;
+  x = {builder, source};
+  Operation *op = source.getDefiningOp();
+  auto getOperand = [&](int i) {
+    return getElement({builder, op->getOperand(i)}, index, depth - 1);
+  };
+  auto cutOut = [&] { return view(take(flatten(x), 0, index, 1), {}); };
+  if (depth == 0 || !isElementwise(op) || countElements(x) == 1)
+    return cutOut();
+  return llvm::TypeSwitch<Operation *, Expr>(op)
+      .Case([&](ConvertOp) { return convert(getOperand(0), x.getDType()); })
+      .Case<AddOp, SubOp, MulOp, DivOp, MinOp, MaxOp>([&]<typename Op>(Op) {
+        Expr lhs = getOperand(0);
+        return apply<Op>(lhs, getOperand(1));
+      })
+      .Case([&](CompareOp comparison) {
+        Expr lhs = getOperand(0);
+        return compare(comparison.getPredicate(), lhs, getOperand(1));
+      })
+      .Case([&](SelectOp) {
+        Expr condition = getOperand(0), onTrue = getOperand(1);
+        return where(condition, onTrue, getOperand(2));
+      })
+      .Default([&](Operation *) { return cutOut(); });
 }
 
 SmallVector<Expr> build::listElements(Expr x, const Twine &what) {
@@ -50,35 +88,33 @@ SmallVector<Expr> build::listElements(Expr x, const Twine &what) {
   if (!isSmall(x))
     fail(what, " must have a small, fixed number of elements, but has shape ",
          x.getShape());
-  for (int64_t index : llvm::seq(*countElements(x))) {
-    Value source = x;
-    while (stepToSource(source, index))
-      ;
-    Expr element = take(flatten({builder, source}), 0, index, 1);
-    elements.push_back(convert(view(element, {}), DType::I64));
-  }
+  constexpr int kDepth = 6;
+  for (int64_t index : llvm::seq(*countElements(x)))
+    elements.push_back(convert(getElement(x, index, kDepth), DType::I64));
   return elements;
 }
 
-/// Whether `scalar` comes from a large tensor or a trainable weight. Neither is
-/// to be fixed for the sake of a size.
+/// Whether `scalar` comes from a large tensor, or from a trainable weight that
+/// meets an input. Neither is to be fixed for the sake of a size.
 static bool comesFromData(Expr scalar) {
   Builder &builder = scalar.getBuilder();
   llvm::SetVector<Value> sources;
   sources.insert(scalar);
+  bool hasInput = false, hasWeight = false;
   for (size_t i = 0; i < sources.size(); ++i) {
     Expr source(builder, sources[i]);
     Operation *op = source.getValue().getDefiningOp();
     if (!isSmall(source))
       return true;
-    if (!op || op->getNumRegions() > 0)
+    if (!op || op->getNumRegions() > 0 || isa<ReadOp>(op)) {
+      hasInput = true;
       continue;
-    if (isa<WeightOp>(op) && isFloat(source.getDType()) &&
-        !builder.tryGetConstant(source))
-      return true;
+    }
+    hasWeight |= isa<WeightOp>(op) && isFloat(source.getDType()) &&
+                 !builder.tryGetConstant(source);
     sources.insert_range(op->getOperands());
   }
-  return false;
+  return hasInput && hasWeight;
 }
 
 std::optional<Dim> build::findFormula(Expr scalar) {

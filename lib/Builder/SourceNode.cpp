@@ -3,6 +3,7 @@
 #include "kiln/Builder/SourceNode.h"
 
 #include "Kiln/IR/Symbols.h"
+#include "kiln/Builder/DataSizes.h"
 
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/Verifier.h"
@@ -29,17 +30,20 @@ Expr SourceNode::getScalar(int64_t index) const {
 }
 
 Shape SourceNode::getDims(int64_t index, StringRef what) const {
-  return builder.getDims(input(index), "the operand '" + what + "'");
+  Shape dims;
+  for (Expr element : listElements(input(index), "the operand '" + what + "'"))
+    dims.push_back(toInteger(element));
+  return dims;
 }
 
 Dim SourceNode::getDim(int64_t index, StringRef what) const {
-  return builder.getDims(getScalar(index), "the operand '" + what + "'")
-      .front();
+  getScalar(index);
+  return getDims(index, what).front();
 }
 
 SmallVector<int64_t> SourceNode::getNumbers(int64_t index,
                                             StringRef what) const {
-  Shape dims = getDims(index, what);
+  Shape dims = builder.getDims(input(index), "the operand '" + what + "'");
   std::optional<SmallVector<int64_t>> numbers = asConstants(dims);
   if (!numbers)
     fail("the operand '", what, "' must be constant, but is ", dims,

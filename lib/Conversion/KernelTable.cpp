@@ -2,6 +2,7 @@
 
 #include "KernelTable.h"
 
+#include "EmitSuppress.h"
 #include "Kernel.h"
 
 #include "Kiln/IR/Placement.h"
@@ -59,6 +60,13 @@ LogicalResult KernelTable::emitLaunches(OpBuilder &builder, FusionOp fusion,
     Kernel kernel(fusion.getLoc(), getDType(fusion));
     emitWinogradInput(kernel, *ops.begin());
     launch(kernel, "winograd_input");
+    return success();
+  }
+
+  if (auto ops = fusion.getBody()->getOps<SuppressOp>(); !ops.empty()) {
+    Kernel kernel(fusion.getLoc(), getDType(fusion));
+    emitSuppress(kernel, *ops.begin());
+    launch(kernel, "suppress");
     return success();
   }
 

@@ -3,6 +3,7 @@
 #include "Evaluation.h"
 #include "Kiln/IR/BlockWeights.h"
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Suppress.h"
 #include "Wide.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -211,14 +212,13 @@ static Tensor scatter(ScatterOp op, const Evaluation &e) {
   });
 }
 
-static Tensor argSort(ArgSortOp op, const Evaluation &e) {
-  Tensor result(e.type, e.shape);
-  int64_t length = e.shape.back();
-  bool descending = op.getDescending();
-  withWideType(e.operands[0].getDType(), [&]<typename W>(W) {
+static Tensor argSort(const Tensor &input, bool descending) {
+  Tensor result(DType::I64, input.getShape());
+  int64_t length = input.getShape().back();
+  withWideType(input.getDType(), [&]<typename W>(W) {
     std::vector<W> keys(length);
     for (int64_t first = 0; first < result.getNumElements(); first += length) {
-      load<W>(e.operands[0], first, keys);
+      load<W>(input, first, keys);
       auto row = result.getMutableValues<int64_t>().slice(first, length);
       std::iota(row.begin(), row.end(), 0);
       llvm::sort(row, [&](int64_t i, int64_t j) {
@@ -231,6 +231,42 @@ static Tensor argSort(ArgSortOp op, const Evaluation &e) {
       });
     }
   });
+  return result;
+}
+
+static float intersectOverUnion(const float *a, const float *b) {
+  auto getShared = [&](int axis) {
+    return std::max(
+        std::min(a[axis + 2], b[axis + 2]) - std::max(a[axis], b[axis]), 0.0f);
+  };
+  auto getArea = [](const float *box) {
+    return (box[2] - box[0]) * (box[3] - box[1]);
+  };
+  float shared = getShared(0) * getShared(1);
+  return shared / (getArea(a) + getArea(b) - shared);
+}
+
+static Tensor suppress(const Evaluation &e) {
+  const Tensor &scores = e.operands[1], &eligible = e.operands[2];
+  float overlap = e.operands[3].getValues<float>().front();
+  int64_t limit = e.operands[4].getAsInteger(0), length = e.shape[2];
+  Tensor result = argSort(scores, /*descending=*/true);
+  for (int64_t row : llvm::seq(e.shape[0] * e.shape[1])) {
+    const float *boxes =
+        &e.operands[0].getValues<float>()[row / e.shape[1] * length * 4];
+    auto order = result.getMutableValues<int64_t>().slice(row * length, length);
+    Sizes kept;
+    for (int64_t box : order)
+      if (std::ssize(kept) < limit &&
+          eligible.getAsInteger(row * length + box) &&
+          llvm::none_of(kept, [&](int64_t other) {
+            return intersectOverUnion(boxes + 4 * box, boxes + 4 * other) >
+                   overlap;
+          }))
+        kept.push_back(box);
+    kept.resize(length, -1);
+    llvm::copy(kept, order.begin());
+  }
   return result;
 }
 
@@ -315,7 +351,10 @@ std::optional<Tensor> interpreter::evaluateDataOp(const Evaluation &e) {
       .Case([&](ConcatOp op) { return concat(op, e); })
       .Case([&](GatherOp op) { return gather(op, e); })
       .Case([&](ScatterOp op) { return scatter(op, e); })
-      .Case([&](ArgSortOp op) { return argSort(op, e); })
+      .Case([&](ArgSortOp op) {
+        return argSort(e.operands[0], op.getDescending());
+      })
+      .Case([&](SuppressOp) { return suppress(e); })
       .Case([&](PackOp op) {
         return repack(e, e.operands[0], op.getBatchRank(), /*isPacking=*/true);
       })

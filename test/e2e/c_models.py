@@ -211,6 +211,21 @@ def compile_learner(folder, *flags):
     return output
 
 
+def compile_detector(folder, *flags):
+    """The object of programs/detect.c."""
+    source, output = folder / "detector.onnx", folder / "detector.o"
+    graph = """detector (float[1, n, 4] boxes, float[1, 1, n] scores, float least)
+        => (float[1, kept, 4] found)
+        <int64 limit = {1000}, float overlap = {0.5}, int64 box = {2}> {
+        rows = NonMaxSuppression(boxes, scores, limit, overlap, least)
+        positions = Gather<axis = 1>(rows, box)
+        found = Gather<axis = 1>(boxes, positions)
+    }"""
+    onnx.save(make_model(graph), source)
+    run(KILN, "compile", source, "-o", output, *flags)
+    return output
+
+
 def compile_tuner(folder):
     """The object of examples/finetune."""
     flags = "--loss", "cross-entropy", "--output", "linear_1"
@@ -234,6 +249,7 @@ if __name__ == "__main__":
     for model_name in ("mlp", "encoder"):
         compile_model(model_name, headers)
     run(KILN, "compile", FASHION, "-o", headers / "fashion.o")
+    compile_detector(headers)
     compile_learner(headers)
     compile_tuner(headers)
 

@@ -96,15 +96,16 @@ def test_bounds_are_checked():
     assert "'x'" in refusal("run", *DENSE, "--dim", "batch=2")
 
 
-def test_run_fixes_a_shape_operand_unless_dims_are_kept():
+def test_a_shape_operand_is_fixed_or_read_at_run_time():
     node = helper.make_node("Reshape", ["x", "shape"], ["y"], name="fold")
     inputs = [tensor("x", ["n", 4]), tensor("shape", [2], TensorProto.INT64)]
     save_model("m.onnx", [node], inputs, [tensor("y", None)])
     np.savez("all.npz", x=X, shape=np.int64([2, -1]))
     command = ["run", "m.onnx", "--inputs", "all.npz", "--output", "y=y.npy"]
-    assert "--const" in refusal(*command, "--keep-dims")
-    kiln(*command)
-    assert_file_holds("y.npy", X.reshape(2, 6))
+    for flags in [[], ["--keep-dims"]]:
+        kiln(*command, *flags)
+        assert_file_holds("y.npy", X.reshape(2, 6))
+        os.remove("y.npy")
 
 
 def test_a_compiled_library_runs():

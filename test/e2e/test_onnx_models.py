@@ -166,9 +166,10 @@ def test_constants_in_every_encoding():
 
 def test_only_what_the_fetches_need_must_be_supported():
     g = dense()
-    g.Det(g.NonZero("y", name="first"), name="second")
+    g.RegexFullMatch(g.StringSplit("y", name="first"), name="second")
     g.Relu("y", name="third", leak=1)
-    phrases = ["NonZero, at node 'first'", "Det, at node 'second'", "'leak'", "'third'"]
+    phrases = ["StringSplit, at node 'first'", "RegexFullMatch, at node 'second'"]
+    phrases += ["'leak'", "'third'"]
     refuse(g, INTERPRET, *phrases)
     result = run_kiln(g.model(), g.feeds, INTERPRET, ["product"])
     assert_same(result["product"], X @ W)
@@ -217,10 +218,17 @@ def test_a_shape_from_an_input(tmp_path):
     shape = np.int64([2, -1])
     g.Reshape(g.input(X), g.Abs(g.input(np.int64([-2, 6]), name="to")), name="fold")
     compare(g, INTERPRET)
-    refuse(g, [*INTERPRET, "--keep-dims"], "fold", "--const to=")
+    compare(g, [*INTERPRET, "--keep-dims"])
     np.save(tmp_path / "to.npy", shape * [2, 3])
     line = signature(g.model(), tmp_path, "--const", f"to={tmp_path}/to.npy")
     assert "%arg1" not in line and "<[4, 3], f32>" in line
+
+
+def test_an_axis_from_an_input():
+    g = Graph()
+    g.Unsqueeze(g.input(X), g.input(np.int64([1]), name="where"), name="grow")
+    compare(g, INTERPRET)
+    refuse(g, [*INTERPRET, "--keep-dims"], "grow", "--const where=")
 
 
 class TestFiles:

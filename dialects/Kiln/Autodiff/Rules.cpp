@@ -3,6 +3,7 @@
 #include "Kiln/Autodiff/Rules.h"
 
 #include "Kiln/IR/BlockWeights.h"
+#include "Kiln/IR/Suppress.h"
 #include "Kiln/IR/Winograd.h"
 
 using namespace kiln;
@@ -30,7 +31,7 @@ static Rules collectRules() {
   addWindowRules(rules);
   addCompositeRules(rules);
   addControlFlowRules(rules);
-  rules.addZeroDerivative<StopGradientOp, ReadOp>();
+  rules.addZeroDerivative<StopGradientOp, SuppressOp, ReadOp>();
   // These have no results.
   rules.addZeroDerivative<RequireOp, CheckOp, BindOp, YieldOp, VariableOp,
                           WriteOp>();

@@ -9,6 +9,8 @@ kiln_tablegen(KilnBase.td KilnEnums.cpp.inc -gen-enum-defs)
 kiln_tablegen(KilnOps.td KilnOps.h.inc -gen-op-decls)
 kiln_tablegen(KilnOps.td KilnOps.cpp.inc -gen-op-defs)
 # Few passes know these ops, so they have a header of their own.
+kiln_tablegen(SuppressOps.td SuppressOps.h.inc -gen-op-decls)
+kiln_tablegen(SuppressOps.td SuppressOps.cpp.inc -gen-op-defs)
 kiln_tablegen(WinogradOps.td WinogradOps.h.inc -gen-op-decls)
 kiln_tablegen(WinogradOps.td WinogradOps.cpp.inc -gen-op-defs)
 kiln_tablegen(BlockWeightsOps.td BlockWeightsOps.h.inc -gen-op-decls)

@@ -3,6 +3,7 @@
 #include "Kiln/IR/BlockWeights.h"
 #include "Kiln/IR/Quantization.h"
 #include "Kiln/IR/Registration.h"
+#include "Kiln/IR/Suppress.h"
 #include "Kiln/IR/Winograd.h"
 
 using namespace kiln;
@@ -15,6 +16,7 @@ using namespace kiln;
 void KilnDialect::initialize() {
   registerTypesAndAttributes();
   registerCommonOps(*this);
+  addOperations<SuppressOp>();
   addOperations<QuantizeOp, DequantizeOp>();
   addOperations<DequantizeBlocksOp, WinogradInputOp, WinogradOutputOp>();
 }

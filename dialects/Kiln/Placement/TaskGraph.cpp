@@ -2,6 +2,7 @@
 
 #include "Kiln/Placement/TaskGraph.h"
 
+#include "Kiln/IR/Suppress.h"
 #include "Kiln/Transforms/Regions.h"
 
 using namespace kiln;
@@ -72,7 +73,10 @@ void TaskGraph::addControlFlow(Operation *op, double frequency) {
 }
 
 /// The device that the ops of a fusion have had from the first placement.
+/// Suppression is a chain of small decisions, and has no kernel for a GPU.
 static std::optional<Device> getSettledDevice(Operation *op) {
+  if (isa<SuppressOp>(op))
+    return kHost;
   if (auto fusion = dyn_cast<FusionOp>(op))
     for (Operation &part : fusion.getBody()->without_terminator())
       if (hasOwnDevice(&part))

@@ -3,6 +3,8 @@
 #include "Kiln/IR/Constants.h"
 #include "OpTable.h"
 #include "kiln/Builder/Arrays.h"
+#include "kiln/Builder/DataSizes.h"
+#include "kiln/Builder/Sets.h"
 
 using namespace kiln;
 using namespace kiln::onnx;
@@ -88,10 +90,7 @@ Binding onnx::importReverseSequence(Node &node) {
 
 Binding onnx::importOneHot(Node &node) {
   Builder &builder = node.getBuilder();
-  Dim depth =
-      builder.getDims(convert(node.getScalar(1), DType::I64), "the depth")
-          .front();
-  requireSize(builder, depth, "the depth");
+  Dim depth = toSize(convert(node.getScalar(1), DType::I64), "the depth");
   int64_t axis = node.getInt("axis", -1);
   Expr indices = unsqueeze(convert(node.input(0), DType::I64), axis);
   if (node.getOpset() >= 11)
@@ -104,10 +103,13 @@ Binding onnx::importOneHot(Node &node) {
 Binding onnx::importNonZero(Node &node) {
   Builder &builder = node.getBuilder();
   Expr x = node.input(0);
-  expectRankAtLeast(x, 1, "the input");
+  // ONNX Runtime takes a scalar for a vector.
+  if (x.getRank() == 0)
+    x = flatten(x);
+  // Old exporters write a range as the NonZero of a ConstantOfShape.
   std::optional<Tensor> fill = getSplatValue(node.getBinding(0).tensor);
   if (!fill)
-    fail("a shape that depends on data is not supported");
+    return findNonZero(x, 0);
   if (fill->getAsDouble(0) == 0)
     return builder.splat({x.getRank(), 0}, DType::I64, 0);
   SmallVector<Expr> rows;
@@ -116,6 +118,32 @@ Binding onnx::importNonZero(Node &node) {
     rows.push_back(unsqueeze(flatten(broadcastTo(positions, x.getShape())), 0));
   }
   return concat(rows, 0);
+}
+
+/// The first input and the axis, or without one, all its elements in a row.
+static std::pair<Expr, int64_t> getSlices(Node &node) {
+  if (node.has("axis"))
+    return {node.input(0), node.getInt("axis")};
+  return {flatten(node.input(0)), 0};
+}
+
+Binding onnx::importCompress(Node &node) {
+  auto [x, axis] = getSlices(node);
+  Expr mask = convert(node.input(1), DType::Bool);
+  expectRank(mask, 1, "the condition");
+  Dim length = node.getBuilder().getFacts().simplify(
+      minimum(mask.getDim(0), x.getDim(axis)));
+  return lookUp(x, findTrue(take(mask, 0, 0, length)), axis);
+}
+
+Binding onnx::importUnique(Node &node) {
+  auto [x, axis] = getSlices(node);
+  Distinct distinct = findDistinct(
+      x, axis, {.isSorted = node.getFlag("sorted", true), .mergesNaNs = true});
+  node.setOutput(1, distinct.firsts);
+  node.setOutput(2, distinct.numbers);
+  node.setOutput(3, distinct.counts);
+  return lookUp(x, distinct.firsts, axis);
 }
 
 /// For each element of a matrix like the last two axes of `x`, how far it lies

@@ -63,12 +63,10 @@ with a list of all such nodes. Nodes that the outputs do not need are ignored.
 - An older opset is read too, but for the few ops whose meaning has since changed.
 - Element types are bool, signed and unsigned integers of 8 to 64 bits, float16,
   bfloat16, float32 and float64.
-- An operand that is *static* decides a shape. It may depend on constants and on
-  the shapes of tensors, open dimensions included, but not on an input's value
-  unless `--const` fixes that. A *constant* operand may not depend on open
-  dimensions either.
-- A static operand may also come from a Loop's counter or from a result of If,
-  Loop or Scan. The sizes that follow from it then depend on data.
+- An operand that decides a shape may be any tensor of a fixed length. Unless it
+  follows from constants and shapes, the sizes [depend on data](data-sizes.md).
+- A *constant* operand may depend neither on open dimensions nor on an input's
+  value, unless `--const` fixes that.
 - A branch that is not taken, or a loop with no trips, cannot fail. Where sizes
   or indices in one are bound to be wrong, the call fails only if it gets there.
 - Sizes that a model converts to float32 are taken to be below 2^24.

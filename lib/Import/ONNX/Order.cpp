@@ -136,16 +136,8 @@ struct SupportCheck {
 } // namespace
 
 void SupportCheck::visit(const Order &order, bool isCertain) {
-  llvm::StringSet<> filled;
-  for (const proto::Node *node : order.nodes) {
-    if (node->op_type() == "ConstantOfShape")
-      filled.insert_range(node->output());
-    if (node->op_type() == "NonZero" && node->input_size() > 0 &&
-        !filled.contains(node->input(0)))
-      report("NonZero", *node, isCertain);
-    else
-      visit(*node, order, isCertain);
-  }
+  for (const proto::Node *node : order.nodes)
+    visit(*node, order, isCertain);
 }
 
 /// The outputs of a subgraph of `node`, less those that only give a result of

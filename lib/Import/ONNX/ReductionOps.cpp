@@ -1,6 +1,7 @@
 //===- ReductionOps.cpp - Reductions, scans and losses --------------------===//
 
 #include "OpTable.h"
+#include "kiln/Builder/DataSizes.h"
 #include "kiln/Builder/Layers.h"
 
 using namespace kiln;
@@ -90,7 +91,7 @@ Binding onnx::importArgMin(Node &node) {
 }
 
 Binding onnx::importTopK(Node &node) {
-  Dim count = node.has("k") ? node.getInt("k") : node.getDim(1, "K");
+  Dim count = node.has("k") ? node.getInt("k") : toSize(node.getScalar(1), "K");
   auto [values, indices] = topK(node.input(0), node.getInt("axis", -1), count,
                                 node.getFlag("largest", true));
   node.setOutput(1, indices);

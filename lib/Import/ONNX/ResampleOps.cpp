@@ -1,9 +1,8 @@
 //===- ResampleOps.cpp - Resizing and sampling images ---------------------===//
 
 #include "OpTable.h"
+#include "kiln/Builder/DataSizes.h"
 #include "kiln/Builder/Resample.h"
-
-#include <cmath>
 
 using namespace kiln;
 using namespace kiln::onnx;
@@ -39,14 +38,17 @@ static SmallVector<ResizedAxis> scaleAxes(Expr x, ArrayRef<int64_t> axes,
   for (int64_t i : llvm::seq(std::ssize(axes))) {
     Expr scale = getElement(scales, i);
     Expr size = convert(scale * x.getDim(axes[i]), DType::I64);
-    result.push_back({axes[i],
-                      builder.getDims(size, "the operand 'scales'").front(),
-                      scale,
-                      {},
-                      {}});
+    std::optional<Dim> formula = findFormula(size);
     std::optional<Tensor> known = builder.tryGetConstant(scale);
     if (known && !(known->getAsDouble(0) > 0))
       fail("the scales must be positive");
+    if (!known && !formula)
+      builder.check(scale > 0, Message("the scales must be positive"));
+    result.push_back({axes[i],
+                      formula ? *formula : toSize(size, "the output's size"),
+                      scale,
+                      {},
+                      {}});
   }
   return result;
 }
@@ -54,20 +56,21 @@ static SmallVector<ResizedAxis> scaleAxes(Expr x, ArrayRef<int64_t> axes,
 /// Replaces the sizes by those that one common scale gives.
 static void keepAspectRatio(Expr x, MutableArrayRef<ResizedAxis> axes,
                             bool fitsInside) {
-  SmallVector<float> scales;
+  Builder &builder = x.getBuilder();
+  Expr scale;
   for (const ResizedAxis &axis : axes) {
-    auto sizes = asConstants({axis.size, x.getDim(axis.axis)});
-    if (!sizes || sizes->back() == 0)
-      fail("keeping the aspect ratio needs fixed sizes that are not 0; give "
-           "them with --dim NAME=SIZE");
-    scales.push_back(float(sizes->front()) / float(sizes->back()));
+    Dim size = x.getDim(axis.axis);
+    builder.requireAtMost(1, size,
+                          Message("an empty axis has no aspect ratio to keep"));
+    Expr own = convert(builder.size(axis.size), DType::F32) / size;
+    scale = !scale       ? own
+            : fitsInside ? apply<MinOp>(scale, own)
+                         : apply<MaxOp>(scale, own);
   }
-  float scale =
-      *(fitsInside ? llvm::min_element(scales) : llvm::max_element(scales));
   for (ResizedAxis &axis : axes) {
-    axis.size =
-        std::llround(scale * float(x.getDim(axis.axis).getConstantTerm()));
-    axis.scale = x.getBuilder().splat({}, DType::F32, scale);
+    Expr size = convert(scale * x.getDim(axis.axis), DType::F64) + 0.5;
+    axis.size = toSize(convert(size, DType::I64), "the output's size");
+    axis.scale = scale;
   }
 }
 
@@ -79,7 +82,7 @@ static SmallVector<ResizedAxis> getResizedAxes(Node &node, Expr x) {
   if (hasElements(node, 2))
     return scaleAxes(x, axes, node.input(2));
 
-  Shape sizes = node.getDims(3, "sizes");
+  Shape sizes = toSizes(node.input(3), "'sizes'");
   if (sizes.size() != axes.size())
     fail("the sizes ", sizes, " must be one for each of ", axes.size(),
          " axes");

@@ -2,6 +2,8 @@
 
 #include "OpTable.h"
 #include "kiln/Builder/Arrays.h"
+#include "kiln/Builder/DataSizes.h"
+#include "kiln/Builder/ShapeOperands.h"
 
 using namespace kiln;
 using namespace kiln::onnx;
@@ -36,10 +38,7 @@ Binding onnx::importConstant(Node &node) {
 }
 
 static Shape getShapeOperand(Node &node, int64_t index, StringRef name) {
-  Shape shape = node.getDims(index, name);
-  for (Dim size : shape)
-    requireSize(node.getBuilder(), size, "a size in '" + name + "'");
-  return node.getBuilder().getFacts().simplify(shape);
+  return toSizes(node.input(index), "'" + name + "'");
 }
 
 Binding onnx::importConstantOfShape(Node &node) {
@@ -57,17 +56,26 @@ Binding onnx::importRange(Node &node) {
   DType type = start.getDType();
   if (builder.tryGetDims(step) == Shape{0})
     fail("the step is 0");
-  Dim count;
-  if (isFloat(type)) {
-    Expr span = convert(limit - start, DType::F64);
-    Expr steps = apply<CeilOp>(span / convert(step, DType::F64));
-    count = builder.getDims(convert(steps, DType::I64), "the range").front();
-  } else {
-    Dim span = node.getDim(1, "limit") - node.getDim(0, "start");
-    count = ceilDiv(span, node.getDim(2, "delta"));
+  std::optional<Dim> count;
+  if (!isFloat(type)) {
+    std::optional<Dim> first = findFormula(start), last = findFormula(limit);
+    if (std::optional<Dim> delta = findFormula(step); first && last && delta)
+      count = ceilDiv(*last - *first, *delta);
     checkDivisor(step, 1);
+    limit = convert(limit, DType::I64);
   }
-  return countFrom(start, step, builder.getFacts().simplify(maximum(count, 0)));
+  if (!count) {
+    Expr span = convert(limit - convert(start, limit.getDType()), DType::F64);
+    Expr steps =
+        convert(apply<CeilOp>(span / convert(step, DType::F64)), DType::I64);
+    count = findFormula(steps);
+    if (!count && isFloat(type))
+      builder.check(~equal(step, 0), Message("the step is 0"));
+    if (!count)
+      count = toSize(apply<MaxOp>(steps, 0), "the length of the range");
+  }
+  return countFrom(start, step,
+                   builder.getFacts().simplify(maximum(*count, 0)));
 }
 
 Binding onnx::importShape(Node &node) {
@@ -94,12 +102,7 @@ Binding onnx::importIdentity(Node &node) { return node.getBinding(0); }
 
 Binding onnx::importReshape(Node &node) {
   Expr x = node.input(0);
-  Shape shape = node.getDims(1, "shape");
-  if (!node.getFlag("allowzero"))
-    for (int64_t axis : llvm::seq(std::ssize(shape)))
-      if (shape[axis] == 0)
-        shape[axis] = x.getDim(axis);
-  return reshape(x, shape);
+  return reshapeTo(x, node.input(1), !node.getFlag("allowzero"));
 }
 
 Binding onnx::importFlatten(Node &node) {
@@ -133,14 +136,12 @@ Binding onnx::importTranspose(Node &node) {
 
 Binding onnx::importExpand(Node &node) {
   Expr x = node.input(0);
-  Shape shape = getShapeOperand(node, 1, "shape");
-  return broadcastTo(x,
-                     broadcastShapes(node.getBuilder(), x.getShape(), shape));
+  return expandTo(x, node.input(1));
 }
 
 Binding onnx::importTile(Node &node) {
   Expr x = node.input(0);
-  Shape repeats = node.getDims(1, "repeats");
+  Shape repeats = getShapeOperand(node, 1, "repeats");
   expectLength(repeats, x.getRank(), "repeats");
   for (int64_t axis : llvm::seq(x.getRank()))
     x = tile(x, axis, repeats[axis]);
@@ -186,24 +187,44 @@ Binding onnx::importConcat(Node &node) {
   return concat(node.getInputs(), node.getInt("axis"));
 }
 
+/// The elements of the attribute `name` in old opsets, or of input `index`.
+static SmallVector<Expr> listOperand(Node &node, StringRef name,
+                                     int64_t index) {
+  Expr list = node.has(name) ? node.getBuilder().constant(
+                                   makeVector(DType::I64, node.getInts(name)))
+                             : node.input(index);
+  return listElements(list, "the operand '" + name + "'");
+}
+
+/// Going backwards, the largest int32 or int64 is the far end too.
+static Expr resolveOpenEnd(Expr end, Expr step) {
+  std::optional<Dim> last = findFormula(end), stride = findFormula(step);
+  if ((last && *last != INT64_MAX && *last != INT32_MAX) ||
+      (stride && stride->isNonNegative()))
+    return end;
+  Expr isOpen = equal(end, INT64_MAX);
+  isOpen = isOpen | equal(end, INT32_MAX);
+  return where(isOpen & (step < 0), INT64_MIN, end);
+}
+
 Binding onnx::importSlice(Node &node) {
   Expr x = node.input(0);
-  std::optional<Shape> starts = node.getDimsOperand("starts", 1);
-  std::optional<Shape> ends = node.getDimsOperand("ends", 2);
-  if (!starts || !ends)
-    fail("the starts or the ends are missing");
+  SmallVector<Expr> starts = listOperand(node, "starts", 1);
+  SmallVector<Expr> ends = listOperand(node, "ends", 2);
   Axes axes = resolveAxes(
-      node.getAxesOperand(3).value_or(axisRange(0, std::ssize(*starts))),
+      node.getAxesOperand(3).value_or(axisRange(0, std::ssize(starts))),
       x.getRank());
-  Axes steps =
-      node.hasInput(4) ? node.getNumbers(4, "steps") : Axes(axes.size(), 1);
-  expectLength(*starts, axes.size(), "starts");
-  expectLength(*ends, axes.size(), "ends");
-  expectLength(Shape(ArrayRef(steps)), axes.size(), "steps");
-  for (auto [axis, start, end, step] : llvm::zip(axes, *starts, *ends, steps)) {
-    bool isOpenEnded = end == INT64_MAX || end == INT32_MAX;
-    x = slice(x, axis, start, step < 0 && isOpenEnded ? INT64_MIN : end, step);
-  }
+  SmallVector<Expr> steps =
+      node.hasInput(4)
+          ? listOperand(node, "steps", 4)
+          : SmallVector<Expr>(axes.size(), node.getBuilder().size(1));
+  if (!llvm::all_equal({axes.size(), starts.size(), ends.size(), steps.size()}))
+    fail("'starts', 'ends', 'axes' and 'steps' must have as many elements, but "
+         "have ",
+         Shape{std::ssize(starts), std::ssize(ends), std::ssize(axes),
+               std::ssize(steps)});
+  for (auto [axis, start, end, step] : llvm::zip(axes, starts, ends, steps))
+    x = sliceBy(x, axis, start, resolveOpenEnd(end, step), step);
   return x;
 }
 

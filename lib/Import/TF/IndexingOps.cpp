@@ -7,6 +7,7 @@
 #include "Node.h"
 #include "kiln/Builder/Arrays.h"
 #include "kiln/Builder/DataSizes.h"
+#include "kiln/Builder/Sets.h"
 
 namespace kiln::tf {
 
@@ -159,39 +160,9 @@ TF_IMPORTER(UnravelIndex) {
 // Results whose size depends on data
 //===----------------------------------------------------------------------===//
 
-TF_IMPORTER(Where) {
-  Expr x = node.input(0);
-  Expr positions = findTrue(flatten(convert(x, DType::Bool)));
-  if (x.getRank() == 1)
-    return unsqueeze(positions, 1);
-  return unravel(positions, node.getBuilder().sizes(x.getShape()), 1);
-}
-
-/// For each row of a matrix, the first row that is equal to it.
-static Expr findFirstEqual(Expr rows) {
-  Builder &builder = rows.getBuilder();
-  Dim count = rows.getDim(0);
-  if (rows.getDType() == DType::Bool)
-    rows = convert(rows, DType::U8);
-  Expr all = iota(builder, count);
-  if (rows.getDim(1) != 1) {
-    Expr others = unsqueeze(rows, 0);
-    Expr isSame =
-        reduce(Combiner::Min, equal(unsqueeze(rows, 1), others), 2, false);
-    return reduce(Combiner::Min, where(isSame, all, unsqueeze(all, 1)), 1,
-                  false);
-  }
-  // The sort is stable, so each run of equal elements starts with the first.
-  Expr x = flatten(rows);
-  Expr order = builder.create<ArgSortOp>(x.getValue(), false);
-  Expr sorted = lookUp(x, order, 0);
-  Expr goesOn = equal(sorted, lookUp(sorted, apply<MaxOp>(all - 1, 0), 0));
-  Expr starts = cumulate(Combiner::Max, where(goesOn, 0, all), 0, false, false);
-  return scatterAt(all, order, lookUp(order, starts, 0), 0);
-}
+TF_IMPORTER(Where) { return findNonZero(node.input(0), 1); }
 
 TF_IMPORTER(Unique) {
-  Builder &builder = node.getBuilder();
   Expr x = node.input(0);
   Axes axes = node.getNumInputs() > 1 ? node.getNumbers(1, "axis") : Axes();
   if (axes.size() > 1)
@@ -199,20 +170,11 @@ TF_IMPORTER(Unique) {
   if (axes.empty())
     expectRank(x, 1, "the input");
   int64_t axis = axes.empty() ? 0 : axes.front();
-  Expr first =
-      findFirstEqual(mergeAxes(moveAxis(x, axis, 0), 1, x.getRank() - 1));
-  Expr isFirst = equal(first, iota(builder, x.getDim(axis)));
-  Expr kept = findTrue(isFirst);
-  Expr numbers =
-      cumulate(Combiner::Add, convert(isFirst, DType::I64), 0, false, false);
-  Expr indices = lookUp(numbers, first, 0) - 1;
+  Distinct distinct = findDistinct(x, axis);
   DType type = node.getType("out_idx");
-  node.setOutput(1, convert(indices, type));
-  Expr zeros = builder.splat(kept.getShape(), type, 0);
-  node.setOutput(2, scatterAt(zeros, indices,
-                              builder.splat(indices.getShape(), type, 1), 0,
-                              Combiner::Add));
-  return lookUp(x, kept, axis);
+  node.setOutput(1, convert(distinct.numbers, type));
+  node.setOutput(2, convert(distinct.counts, type));
+  return lookUp(x, distinct.firsts, axis);
 }
 
 TF_IMPORTER(ListDiff) {

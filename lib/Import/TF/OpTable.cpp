@@ -48,11 +48,12 @@ any other op is refused with a list of all such nodes. Nodes that the outputs do
 need are ignored, inside functions too, and so are attributes that kiln does not know.
 
 - Element types are bool, signed and unsigned integers of 8 to 64 bits, the quantized
-  integers, float16, bfloat16, float32 and float64. There are no string, complex,
-  sparse or ragged tensors.
-- An operand that is *static* decides a shape. It may depend on constants and on the
-  shapes of tensors, open dimensions included. A *constant* operand may not depend on
-  open dimensions either; `--const` fixes an input's value.
+  integers, float16, bfloat16, float32 and float64. There are no string or complex
+  tensors, and sparse and ragged ones only as their dense parts.
+- An operand that decides a shape may be any tensor of a fixed length. Unless it follows
+  from constants and shapes, the sizes [depend on data](data-sizes.md).
+- A *constant* operand may depend neither on open dimensions nor on an input's value,
+  unless `--const` fixes that.
 - A node that only a control edge reaches runs if it changes a variable or makes a
   check. `tf.print` and summaries do not run.
 - A read and a write of one variable that no edge orders happen in that order. A

@@ -8,6 +8,7 @@
 #include "Node.h"
 #include "kiln/Builder/Arrays.h"
 #include "kiln/Builder/DataSizes.h"
+#include "kiln/Builder/ShapeOperands.h"
 
 namespace kiln::tf {
 
@@ -183,20 +184,8 @@ TF_IMPORTER(OneHot) {
 //===----------------------------------------------------------------------===//
 
 TF_IMPORTER(Reshape) {
-  Builder &builder = node.getBuilder();
-  Expr x = node.input(0), sizes = node.input(1);
-  Shape shape;
-  for (Expr size : listElements(sizes, "the shape")) {
-    if (std::optional<Dim> formula = findFormula(size)) {
-      shape.push_back(*formula);
-      continue;
-    }
-    Expr others = -reduceAll(Combiner::Mul, convert(sizes, DType::I64));
-    Expr rest = builder.size(product(x.getShape())) / others;
-    shape.push_back(
-        toSize(where(equal(size, -1), rest, size), "a size in the shape"));
-  }
-  return reshape(x, shape);
+  Expr x = node.input(0);
+  return reshapeTo(x, node.input(1), /*copiesZeros=*/false);
 }
 
 TF_IMPORTER(Squeeze) {
