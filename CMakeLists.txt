@@ -70,6 +70,7 @@ foreach(folder
     lib/Builder
     lib/Training
     dialects/Kiln/Transforms
+    dialects/Kiln/Quantization
     dialects/Kiln/Autodiff
     dialects/Kiln/Fusion
     dialects/Kiln/Placement

@@ -1,4 +1,5 @@
 kiln_add_library(KilnDriver KilnAutodiff KilnCodegenCPU KilnCodegenEmulation
   KilnCodegenGPU KilnConversion KilnEmit KilnImportONNX KilnImportTF
-  KilnInterpreter KilnPlacement KilnTraining KilnTransforms SchedTransforms
+  KilnInterpreter KilnPlacement KilnQuantization
+  KilnTraining KilnTransforms SchedTransforms
   ${CMAKE_DL_LIBS})

@@ -5,6 +5,7 @@
 #include "Kiln/Autodiff/Passes.h"
 #include "Kiln/Fusion/Passes.h"
 #include "Kiln/Placement/Passes.h"
+#include "Kiln/Quantization/Passes.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Sched/Transforms/Passes.h"
 #include "kiln/Codegen/CPU/Passes.h"
@@ -34,6 +35,8 @@ LogicalResult kiln::runPipeline(mlir::ModuleOp module, const Target &target,
   mlir::PassManager passes(module.getContext());
   if (stage >= Stage::Optimized) {
     buildGraphRaisingPipeline(passes);
+    passes.addPass(createLowerQuantized(
+        {target.byteDot == ByteDot::Signed, target.gpu.has_value()}));
     if (target.gpu)
       passes.addPass(createRaiseMaskedAttentionPass());
     passes.addPass(createPlace({target.gpu.has_value()}));

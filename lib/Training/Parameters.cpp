@@ -9,6 +9,7 @@
 #include "Parameters.h"
 
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Quantization.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -24,6 +25,8 @@ struct Roles {
   bool isStatistic = false;
   /// The operand of a sine or cosine.
   bool isAngle = false;
+  /// The scale of a quantized tensor.
+  bool isStep = false;
   bool isAdded = false;
   /// A layer's own: a matrix, filter, bias, scale or slope.
   bool isOfLayer = false;
@@ -66,6 +69,9 @@ static Roles findRoles(const Weight &weight) {
       unsigned index = use.getOperandNumber();
       if (isRearrangement(user)) {
         stack.push_back(user->getResult(0));
+      } else if (isa<QuantizeOp, DequantizeOp>(user)) {
+        roles.isStep |= index == 1;
+        roles.isOfLayer |= index == 0;
       } else if (isa<BatchNormOp>(user)) {
         roles.isStatistic |= index >= 3;
         roles.isOfLayer |= index == 1 || index == 2;
@@ -163,6 +169,8 @@ StringRef build::explainWhyNoParameter(StringRef name, const Weight &weight) {
   Roles roles = findRoles(weight);
   if (roles.isStatistic)
     return "is a running statistic";
+  if (roles.isStep)
+    return "is the scale of a quantized tensor";
   if (weight.isTrainable)
     return *weight.isTrainable ? "" : "is not trainable in the model";
   const Tensor *stored = getWeights(weight.type.getContext()).find(name);

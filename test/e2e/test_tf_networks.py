@@ -257,6 +257,32 @@ def test_quantization(flags):
     check(graph, [*flags, "--grad", fake, "--wrt", "x,low,high"], expected)
 
 
+def test_fake_quantized_layers_run_on_bytes(tmp_path):
+    graph = Graph()
+    x = graph.input(IMAGE, name="x")
+    x = graph.FakeQuantWithMinMaxArgs(x, min=-2.0, max=1.984375)
+    w = floats(3, 3, 4, 5)
+    bounds = np.float32([1, 2, 1, 4, 2]) * 127 / 64
+    filters = graph.FakeQuantWithMinMaxVarsPerChannel(
+        w, -bounds, bounds, narrow_range=True
+    )
+    y = graph.Conv2D(x, filters, strides=ONES, padding="SAME")
+    y = graph.QuantizeAndDequantizeV2(y, -16.0, 15.875, range_given=True)
+    same = np.eye(5, dtype=np.float32)[None, None]
+    same = graph.QuantizeAndDequantizeV2(same, -2.0, 127 / 64, range_given=True)
+    y = graph.Conv2D(y, same, strides=ONES, padding="SAME")
+
+    def to_grid(values, step, low):
+        return np.float32(np.floor(np.clip(values / step, low, 127) + 0.5) * step)
+
+    image, w = to_grid(IMAGE, 1 / 64, -128), to_grid(w, bounds / 127, -127)
+    expected = np.round(onnx_conv(image, w, pads=[1] * 4) * 8).clip(-128, 127) / 8
+    check(graph, [], {y: expected})
+    path = graph.save(tmp_path / "graph.pbtxt")
+    text = call_kiln("compile", path, "--output", y, "--emit", "optimized")
+    assert len(re.findall(r"kiln.conv .*i32>$", text, re.MULTILINE)) == 2
+
+
 def test_grapplers_fused_ops():
     graph = Graph()
     w, rows = floats(1, 1, 4, 3), IMAGE[0, 0]

@@ -1,2 +1,2 @@
 kiln_add_executable(kiln-opt KilnAutodiff KilnCodegenCPU KilnCodegenGPU
-  KilnConversion KilnPlacement KilnTransforms SchedTransforms)
+  KilnConversion KilnPlacement KilnQuantization KilnTransforms SchedTransforms)

@@ -3,6 +3,7 @@
 #include "Kiln/Autodiff/Passes.h"
 #include "Kiln/Fusion/Passes.h"
 #include "Kiln/Placement/Passes.h"
+#include "Kiln/Quantization/Passes.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Sched/Transforms/Passes.h"
 #include "kiln/Codegen/CPU/Passes.h"
@@ -22,6 +23,7 @@ int main(int argc, char **argv) {
 
   mlir::registerTransformsPasses();
   kiln::registerKilnTransformsPasses();
+  kiln::registerKilnQuantizationPasses();
   kiln::registerKilnAutodiffPasses();
   kiln::registerKilnFusionPasses();
   kiln::registerKilnPlacementPasses();

@@ -16,6 +16,7 @@
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Contractions.h"
 #include "Kiln/IR/Placement.h"
+#include "Kiln/IR/Quantization.h"
 #include "Kiln/IR/Winograd.h"
 
 #include <deque>
@@ -62,6 +63,8 @@ struct Kernel {
   SmallVector<int64_t> axes;
   /// For Rows: whether the result has one element for each row.
   bool resultIsPerRow = false;
+  /// The contraction whose quantized result it has taken in.
+  Operation *quantized = nullptr;
   /// Those of its reads that are not constants.
   Shape openStrides, openOffsets;
 };
@@ -97,6 +100,7 @@ private:
 
   bool tryInlineView(Operation *op, ArrayRef<Read> opReads);
   bool tryInlineComputation(Operation *op, ArrayRef<Read> opReads);
+  bool tryInlineWidening(Operation *op, ArrayRef<Read> opReads);
   bool tryInlineAttention(Operation *op, ArrayRef<Read> opReads);
   void tryBeginRows(Operation *op, const Read &read);
   void startKernel(Operation *op);
@@ -105,6 +109,8 @@ private:
   DenseMap<Operation *, SmallVector<Read, 1>> reads;
   /// A reduction from which an op follows by elementwise ops alone.
   DenseMap<Operation *, ReduceOp> reductionBehind;
+  /// The last contraction or pool from which an op does.
+  DenseMap<Operation *, Operation *> contractionBehind;
   std::deque<Kernel> kernels;
 };
 
@@ -264,6 +270,13 @@ bool Planner::tryInlineComputation(Operation *op, ArrayRef<Read> opReads) {
     if (!isDirect || kernel->kind != Kind::Elementwise)
       return false;
     kernel->kind = Kind::Closed;
+  } else if (Operation *behind = contractionBehind.lookup(op);
+             behind && isa<QuantizeOp>(op)) {
+    // If the contraction cannot follow, store these bytes rather than its sums.
+    if (!isDirect || kernel->kind != Kind::Elementwise ||
+        (kernel->quantized && kernel->quantized != behind))
+      return false;
+    kernel->quantized = behind;
   } else if (auto reduce = dyn_cast<ReduceOp>(op)) {
     if (isDirect && kernel->kind == Kind::Elementwise)
       beginRows(*kernel, reduce, /*resultIsPerRow=*/true);
@@ -275,6 +288,22 @@ bool Planner::tryInlineComputation(Operation *op, ArrayRef<Read> opReads) {
   kernel->opCount += weigh(op);
   kernel->device = device;
   readOperands(op, read);
+  return true;
+}
+
+/// Each kernel that needs narrow integers as floats widens them for itself.
+bool Planner::tryInlineWidening(Operation *op, ArrayRef<Read> opReads) {
+  if (!isa<ConvertOp, DequantizeOp>(op) ||
+      !isInteger(getDType(op->getOperand(0))) ||
+      getByteSize(getDType(op->getOperand(0))) > 2)
+    return false;
+  Device device = getDevice(op->getLoc());
+  for (const Read &read : opReads)
+    if (read.need != Need::Value || read.kernel->device != device ||
+        !read.path.acceptsAnyStrides(getShape(op->getResult(0))))
+      return false;
+  for (const Read &read : opReads)
+    readOperands(op, read);
   return true;
 }
 
@@ -340,6 +369,17 @@ llvm::DenseSet<Operation *> Planner::run(mlir::Block &block) {
       for (Value operand : op.getOperands())
         if (ReduceOp behind = reductionBehind.lookup(operand.getDefiningOp()))
           reductionBehind.try_emplace(&op, behind);
+
+    Operation *last = isWindowOrDot(&op) ? &op : nullptr;
+    if (isElementwise(&op))
+      for (Value operand : op.getOperands())
+        if (Operation *behind =
+                contractionBehind.lookup(operand.getDefiningOp());
+            behind && operand.hasOneUse() &&
+            (!last || last->isBeforeInBlock(behind)))
+          last = behind;
+    if (last)
+      contractionBehind[&op] = last;
   }
 
   llvm::DenseSet<Operation *> stored;
@@ -369,7 +409,8 @@ llvm::DenseSet<Operation *> Planner::run(mlir::Block &block) {
     else if (isView(&op))
       inlined = tryInlineView(&op, opReads);
     else
-      inlined = tryInlineComputation(&op, opReads);
+      inlined =
+          tryInlineComputation(&op, opReads) || tryInlineWidening(&op, opReads);
     if (!inlined) {
       stored.insert(&op);
       startKernel(&op);

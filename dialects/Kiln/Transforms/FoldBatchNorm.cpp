@@ -1,12 +1,12 @@
 //===- FoldBatchNorm.cpp - Folding scales into weights --------------------===//
 
 #include "Kiln/IR/Constants.h"
+#include "Kiln/Transforms/Channels.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Kiln/Transforms/Rewriting.h"
 
 #include <cmath>
 #include <limits>
-#include <valarray>
 
 namespace kiln {
 #define GEN_PASS_DEF_FOLDBATCHNORMPASS
@@ -15,44 +15,20 @@ namespace kiln {
 
 using namespace kiln;
 
-/// One number for each channel, which is the last axis.
-using Vector = std::valarray<double>;
-
-/// The numbers in `value`, if it is constant and varies only with the channel.
-static std::optional<Vector> getChannelValues(Value value) {
-  int64_t channels = getShape(value).back().getConstantTerm();
-  if (std::optional<double> number = getSplatNumber(value))
-    return Vector(*number, channels);
-  if (auto broadcast = value.getDefiningOp<BroadcastOp>()) {
-    if (llvm::is_contained(broadcast.getAxes(), getRank(value) - 1))
-      return std::nullopt;
-    value = broadcast.getInput();
-  }
-  if (getTensorType(value).getNumElements() != channels)
-    return std::nullopt;
-  std::optional<Tensor> constant = getConstantValue(value);
-  if (!constant)
-    return std::nullopt;
-  Vector values(channels);
-  for (int64_t c = 0; c < channels; ++c)
-    values[c] = constant->getAsDouble(c);
-  return values;
-}
-
 namespace {
 /// What a chain of ops does to x: `x * scale + shift`.
 struct Affine {
-  Vector scale;
+  ChannelValues scale;
   /// Absent, rather than zero, since adding zero would change -0.
-  std::optional<Vector> shift;
+  std::optional<ChannelValues> shift;
 
-  void multiply(const Vector &factor) {
+  void multiply(const ChannelValues &factor) {
     scale *= factor;
     if (shift)
       *shift *= factor;
   }
-  void add(const Vector &addend) {
-    shift = shift ? Vector(*shift + addend) : addend;
+  void add(const ChannelValues &addend) {
+    shift = shift ? ChannelValues(*shift + addend) : addend;
   }
 
   /// Whether the shift may be there for its rounding, as in `x + 2^23 - 2^23`,
@@ -68,18 +44,11 @@ struct Affine {
 } // namespace
 
 static bool appendBatchNorm(Affine &affine, BatchNormOp op) {
-  if (op.getAxis() != op.getType().getRank() - 1)
+  std::optional<ScaleAndShift> norm = getScaleAndShift(op);
+  if (!norm)
     return false;
-  auto scale = getChannelValues(op.getScale());
-  auto bias = getChannelValues(op.getBias());
-  auto mean = getChannelValues(op.getMean());
-  auto variance = getChannelValues(op.getVariance());
-  if (!scale || !bias || !mean || !variance)
-    return false;
-  affine.add(-*mean);
-  affine.multiply(*scale /
-                  std::sqrt(*variance + op.getEpsilon().convertToDouble()));
-  affine.add(*bias);
+  affine.multiply(norm->scale);
+  affine.add(norm->shift);
   return true;
 }
 
@@ -91,13 +60,14 @@ static bool append(Affine &affine, mlir::OpOperand &use) {
     return position == 0 && appendBatchNorm(affine, norm);
   if (!isa<AddOp, MulOp>(op) && !(isa<SubOp, DivOp>(op) && position == 0))
     return false;
-  std::optional<Vector> other = getChannelValues(op->getOperand(1 - position));
+  std::optional<ChannelValues> other =
+      getChannelValues(op->getOperand(1 - position));
   if (!other)
     return false;
   if (isa<MulOp, DivOp>(op))
-    affine.multiply(isa<MulOp>(op) ? *other : Vector(1.0 / *other));
+    affine.multiply(isa<MulOp>(op) ? *other : ChannelValues(1.0 / *other));
   else if (!affine.mayRoundOnPurpose())
-    affine.add(isa<AddOp>(op) ? *other : Vector(-*other));
+    affine.add(isa<AddOp>(op) ? *other : ChannelValues(-*other));
   else
     return false;
   return true;
@@ -125,19 +95,6 @@ static bool isInRange(const Affine &affine, double largestWeight) {
          (!affine.shift || std::ranges::all_of(*affine.shift, isFinite));
 }
 
-/// `values`, spread over the `axes` of a tensor shaped as `like`.
-static Value createChannelConstant(OpBuilder &builder, Location location,
-                                   const Vector &values, Value like,
-                                   ArrayRef<int64_t> axes) {
-  ArrayRef<Dim> shape = getShape(like);
-  Tensor constant(getDType(like), *asConstants(takeAxes(shape, axes)));
-  for (int64_t c = 0; c < constant.getNumElements(); ++c)
-    constant.setFromDouble(c, values[c]);
-  return builder.createOrFold<BroadcastOp>(
-      location, createConstant(builder, location, constant), shape,
-      getOtherAxes(axes, getRank(like)));
-}
-
 static void foldChainAfter(Operation *op) {
   Value weights = op->getOperand(1), result = op->getResult(0);
   DType type = getDType(weights);
@@ -153,7 +110,8 @@ static void foldChainAfter(Operation *op) {
 
   // The chain ends at a value that something else reads too, and never
   // draws the op into a loop.
-  Affine affine = {Vector(1, getShape(result).back().getConstantTerm()), {}};
+  Affine affine = {ChannelValues(1, getShape(result).back().getConstantTerm()),
+                   {}};
   Value end = result;
   while (end.hasOneUse() && end.user_begin()->getBlock() == op->getBlock()) {
     Affine longer = affine;

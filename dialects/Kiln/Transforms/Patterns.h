@@ -13,6 +13,9 @@ void populateViewPatterns(mlir::RewritePatternSet &patterns);
 /// Rewrites of branches and loops whose course is known.
 void populateControlFlowPatterns(mlir::RewritePatternSet &patterns);
 
+/// Applies `patterns` and the folders within `root` for as long as they match.
+void applyPatterns(mlir::Operation *root, mlir::RewritePatternSet patterns);
+
 } // namespace kiln
 
 #endif // KILN_DIALECTS_KILN_TRANSFORMS_PATTERNS_H

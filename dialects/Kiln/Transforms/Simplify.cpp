@@ -189,6 +189,18 @@ static LogicalResult maxPoolOfPaddedRelu(PoolOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+void kiln::applyPatterns(Operation *root, mlir::RewritePatternSet patterns) {
+  // Merging constants here would hoist them and drop their locations. IR that
+  // has not converged is still right, so that is no failure.
+  (void)mlir::applyPatternsGreedily(
+      root, std::move(patterns),
+      mlir::GreedyRewriteConfig()
+          .setUseTopDownTraversal()
+          .enableConstantCSE(false)
+          .setRegionSimplificationLevel(
+              mlir::GreedySimplifyRegionLevel::Disabled));
+}
+
 void kiln::simplify(mlir::func::FuncOp function) {
   mlir::RewritePatternSet patterns(function.getContext());
   populateViewPatterns(patterns);
@@ -199,15 +211,7 @@ void kiln::simplify(mlir::func::FuncOp function) {
   patterns.add(reductionOfOneElement);
   patterns.add(convOfPad);
   patterns.add(maxPoolOfPaddedRelu);
-  // Merging constants here would hoist them and drop their locations. IR that
-  // has not converged is still right, so that is no failure.
-  (void)mlir::applyPatternsGreedily(
-      function, std::move(patterns),
-      mlir::GreedyRewriteConfig()
-          .setUseTopDownTraversal()
-          .enableConstantCSE(false)
-          .setRegionSimplificationLevel(
-              mlir::GreedySimplifyRegionLevel::Disabled));
+  applyPatterns(function, std::move(patterns));
 }
 
 namespace {

@@ -1,6 +1,7 @@
 //===- MathOps.cpp - Arithmetic, logic and casts --------------------------===//
 
 #include "OpTable.h"
+#include "QuantizedInputs.h"
 #include "kiln/Builder/Arrays.h"
 #include "kiln/Builder/Bits.h"
 
@@ -167,6 +168,8 @@ Binding onnx::importCast(Node &node) {
 }
 
 Binding onnx::importCastLike(Node &node) {
+  if (std::optional<PackedType> type = findPackedType(node, node.input(1)))
+    fail("kiln cannot cast to integers of ", type->bits, " bits");
   return convert(node.input(0), node.input(1).getDType());
 }
 

@@ -156,6 +156,14 @@ DType onnx::toDType(int64_t code, const Twine &what) {
        ", which kiln does not support");
 }
 
+std::optional<PackedType> PackedType::get(int64_t code) {
+  static const std::map<int64_t, PackedType> kTypes = {{21, {4, DType::U8}},
+                                                       {22, {4, DType::I8}},
+                                                       {25, {2, DType::U8}},
+                                                       {26, {2, DType::I8}}};
+  return kTypes.contains(code) ? std::optional(kTypes.at(code)) : std::nullopt;
+}
+
 static std::string describe(const proto::Tensor &tensor) {
   return tensor.name().empty() ? "a tensor" : "tensor '" + tensor.name() + "'";
 }
@@ -300,12 +308,47 @@ Tensor Model::read(const proto::SparseTensor &tensor) {
   return result;
 }
 
+/// The first element of each byte is in its lowest bits.
+Tensor Model::readPacked(const proto::Tensor &tensor, PackedType type) {
+  ArrayRef<int64_t> shape = toArray(tensor.dims());
+  std::optional<int64_t> count = getCheckedByteSize(type.storage, shape);
+  if (!count)
+    fail(describe(tensor), " has the invalid shape ", shape);
+  constexpr int kUInt8 = 2;
+  int64_t perByte = 8 / type.bits;
+  proto::Tensor asBytes = tensor;
+  asBytes.set_data_type(kUInt8);
+  asBytes.clear_dims();
+  asBytes.add_dims(llvm::divideCeilSigned(*count, perByte));
+  Tensor packed = read(asBytes), result(type.storage, shape);
+  ArrayRef<uint8_t> bytes = packed.getValues<uint8_t>();
+  int mask = (1 << type.bits) - 1;
+  int sign = isSignedInteger(type.storage) ? 1 << (type.bits - 1) : 0;
+  for (auto [i, out] : llvm::enumerate(result.getMutableBytes())) {
+    int field = (bytes[i / perByte] >> (i % perByte * type.bits)) & mask;
+    out = char((field ^ sign) - sign);
+  }
+  return result;
+}
+
+std::optional<PackedType> Model::getPackedType(StringRef name) const {
+  auto it = initializers.find(name);
+  if (it == initializers.end())
+    return std::nullopt;
+  const Initializer &entry = it->second;
+  if (!entry.original.empty())
+    return getPackedType(entry.original);
+  return entry.dense ? PackedType::get(entry.dense->data_type()) : std::nullopt;
+}
+
 Tensor Model::getInitializer(StringRef name) {
   Initializer &entry = initializers.find(name)->second;
   if (entry.value)
     return *entry.value;
   if (!entry.original.empty())
     return entry.value.emplace(getInitializer(entry.original));
+  if (std::optional<PackedType> type = getPackedType(name))
+    return entry.value.emplace(readPacked(*entry.dense, *type));
   // Taking the bytes over lets each weight be freed once it has been packed.
   return entry.value.emplace(
       entry.dense ? read(*entry.dense, std::shared_ptr<std::string>(

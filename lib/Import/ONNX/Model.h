@@ -25,6 +25,15 @@ inline constexpr int64_t kNewestOpset = 29;
 /// The type for ONNX's number. `what` names the tensor if kiln has none.
 DType toDType(int64_t code, const Twine &what);
 
+/// An integer type of which a file has several in each byte. An initializer of
+/// one is read as bytes.
+struct PackedType {
+  static std::optional<PackedType> get(int64_t code);
+
+  int64_t bits;
+  DType storage;
+};
+
 inline bool isStandardDomain(StringRef domain) {
   return domain.empty() || domain == "ai.onnx";
 }
@@ -60,6 +69,8 @@ public:
   /// An initializer of the main graph, which shares the model's memory.
   Tensor getInitializer(StringRef name);
 
+  std::optional<PackedType> getPackedType(StringRef name) const;
+
   Tensor read(const proto::Tensor &tensor);
   Tensor read(const proto::SparseTensor &tensor);
 
@@ -75,6 +86,7 @@ private:
   /// `rawData`, if not null, has taken the place of the tensor's own.
   Tensor read(const proto::Tensor &tensor,
               const std::shared_ptr<std::string> &rawData);
+  Tensor readPacked(const proto::Tensor &tensor, PackedType type);
   Tensor readExternal(const proto::Tensor &tensor, DType type, int64_t size);
 
   void separateMergedWeights();

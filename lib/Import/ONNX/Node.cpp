@@ -11,6 +11,12 @@ Node::Node(Builder &builder, Model &model, int64_t opset, Attributes attributes,
       attributes(std::move(attributes)), inputs(std::move(inputs)),
       outputs(uses.size()), uses(std::move(uses)) {}
 
+Node Node::withInputs(ArrayRef<Expr> tensors,
+                      std::optional<int64_t> otherOpset) const {
+  return Node(getBuilder(), model, otherOpset.value_or(opset), attributes,
+              Bindings(tensors.begin(), tensors.end()), uses);
+}
+
 //===----------------------------------------------------------------------===//
 // Inputs and outputs
 //===----------------------------------------------------------------------===//

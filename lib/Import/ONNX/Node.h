@@ -50,6 +50,11 @@ public:
   Node(Builder &builder, Model &model, int64_t opset, Attributes attributes,
        SmallVector<Binding, 0> inputs, SmallVector<OutputUse> uses);
 
+  /// A node with the same attributes and other inputs, some of which may be
+  /// null, for importing one op by way of another.
+  Node withInputs(ArrayRef<Expr> tensors,
+                  std::optional<int64_t> otherOpset = std::nullopt) const;
+
   Model &getModel() const { return model; }
   int64_t getOpset() const { return opset; }
   Mode getMode() const { return model.getMode(); }

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "OpTable.h"
+#include "QuantizedInputs.h"
 #include "kiln/Builder/ControlFlow.h"
 
 #include <array>
@@ -273,11 +274,15 @@ Binding onnx::importGRU(Node &node) {
       .run();
 }
 
-/// The gates are input, output, forget and candidate.
 Binding onnx::importLSTM(Node &node) {
+  return importLSTMWith(node, [](Expr state) { return state; });
+}
+
+/// The gates are input, output, forget and candidate.
+Binding onnx::importLSTMWith(Node &node, function_ref<Expr(Expr)> prepare) {
   bool isCoupled = node.getFlag("input_forget");
   auto step = [&](const Cell &cell, ArrayRef<Expr> states, Expr input) {
-    Expr sums = matmul(states[0], cell.recurrentWeights) + input;
+    Expr sums = matmul(prepare(states[0]), cell.recurrentWeights) + input;
     auto gate = [&](int64_t i, Expr memory) {
       Expr sum = cell.getGates(sums, i);
       return cell.activate(

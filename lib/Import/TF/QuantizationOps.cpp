@@ -2,13 +2,16 @@
 //
 // Which way a value near a half rounds depends on every step before, so the
 // arithmetic here is in the order and precision of TensorFlow's CPU kernels.
-// A quantized type is the plain integer type of its width.
+// A quantized type is the plain integer type of its width. A fake quantizer of
+// up to 8 bits passes its rounded numbers through bytes, for integer kernels to
+// read.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Images.h"
 #include "Kiln/IR/Constants.h"
 #include "kiln/Builder/ControlFlow.h"
+#include "kiln/Builder/Quantization.h"
 
 #include <cfloat>
 #include <cmath>
@@ -75,6 +78,12 @@ static void checkOrder(const Range &range) {
 // Fake quantization
 //===----------------------------------------------------------------------===//
 
+/// `whole * step`, for whole numbers that fit in bytes with this zero point.
+static Expr scaleAsBytes(Expr whole, Expr step, Expr zeroPoint) {
+  Expr one = whole.getBuilder().splat({}, DType::F32, 1);
+  return dequantize(quantize(whole, {one, zeroPoint}), {step, zeroPoint});
+}
+
 namespace {
 /// A range, nudged so that zero is one of its levels.
 struct FakeQuantizer {
@@ -86,6 +95,7 @@ struct FakeQuantizer {
   Exprs getGradients(Expr dy) const;
 
   bool hasOperands, isPerChannel;
+  int64_t bits;
   Expr x, step, inverse;
   Range range;
   /// Where both bounds are zero, so is the result, and gradients all pass.
@@ -95,8 +105,8 @@ struct FakeQuantizer {
 
 FakeQuantizer::FakeQuantizer(Node &node, int64_t index)
     : hasOperands(node.getOp().contains("Vars")),
-      isPerChannel(node.getOp().contains("PerChannel")), x(node.input(index)) {
-  int64_t bits = node.getInt("num_bits");
+      isPerChannel(node.getOp().contains("PerChannel")),
+      bits(node.getInt("num_bits")), x(node.input(index)) {
   if (bits < 2 || bits > 16)
     fail("num_bits must be from 2 to 16, but is ", bits);
   Levels levels = {double(node.getFlag("narrow_range")),
@@ -125,7 +135,10 @@ Expr FakeQuantizer::quantize() const {
   Expr shifted = range.limit(x) - range.low;
   Expr level =
       hasOperands && !isPerChannel ? shifted / step : shifted * inverse;
-  return where(isUnset, 0, apply<FloorOp>(level - zero + 0.5) * step);
+  Expr whole = where(isUnset, 0, apply<FloorOp>(level - zero + 0.5));
+  if (bits > 8)
+    return whole * step;
+  return scaleAsBytes(whole, step, convert(zero, DType::U8));
 }
 
 Exprs FakeQuantizer::getGradients(Expr dy) const {
@@ -184,6 +197,18 @@ static Range getFakeLevels(Node &node, DType type) {
   return {convert(lowest, type), convert(count - 1, type)};
 }
 
+/// The type of bytes that holds all that a QuantizeAndDequantize op rounds to.
+/// Unless its range is given, an unsigned one does not limit negative numbers.
+static std::optional<DType> findByteType(Node &node, const Range &levels) {
+  bool isSigned = node.getFlag("signed_input");
+  std::optional<Tensor> high = node.getBuilder().tryGetConstant(levels.high);
+  if (!high || high->getDType() != DType::F32 || high->getAsDouble(0) < 1 ||
+      high->getAsDouble(0) > (isSigned ? INT8_MAX : UINT8_MAX) ||
+      (!isSigned && !node.getFlag("range_given")))
+    return std::nullopt;
+  return isSigned ? DType::I8 : DType::U8;
+}
+
 TF_IMPORTER(QuantizeAndDequantizeV2) {
   Expr x = node.input(0);
   std::optional<int64_t> axis = getAxis(node, x);
@@ -210,7 +235,10 @@ TF_IMPORTER(QuantizeAndDequantizeV2) {
   bool roundsUp = !node.getOp().ends_with("V3") &&
                   node.getChoice<bool>("round_mode", {{"HALF_TO_EVEN", false},
                                                       {"HALF_UP", true}});
-  y = (roundsUp ? apply<FloorOp>(y + 0.5) : apply<RoundOp>(y)) * step;
+  y = roundsUp ? apply<FloorOp>(y + 0.5) : apply<RoundOp>(y);
+  std::optional<DType> bytes = findByteType(node, levels);
+  y = bytes ? scaleAsBytes(y, step, node.getBuilder().splat({}, *bytes, 0))
+            : y * step;
   // Only the fourth version masks the gradient, and by its operands even where
   // the range is not taken from those.
   return withGradient(y, x, [&](Expr dy) {

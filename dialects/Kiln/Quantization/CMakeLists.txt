@@ -1,0 +1,3 @@
+kiln_tablegen(Passes.td Passes.h.inc -gen-pass-decls -name KilnQuantization)
+
+kiln_add_library(KilnQuantization KilnIR KilnInterpreter KilnTransforms)

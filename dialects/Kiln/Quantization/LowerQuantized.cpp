@@ -1,0 +1,73 @@
+//===- LowerQuantized.cpp - Computing on quantized tensors ----------------===//
+
+#include "Kiln/Quantization/Passes.h"
+#include "Kiln/Quantization/Steps.h"
+#include "Kiln/Transforms/Passes.h"
+
+namespace kiln {
+#define GEN_PASS_DEF_LOWERQUANTIZED
+#include "Kiln/Quantization/Passes.h.inc"
+} // namespace kiln
+
+using namespace kiln;
+using namespace kiln::quantization;
+using mlir::func::FuncOp;
+
+static bool isQuantized(mlir::ModuleOp module) {
+  return module
+      .walk([](Operation *op) {
+        return isa<QuantizeOp, DequantizeOp>(op) ? mlir::WalkResult::interrupt()
+                                                 : mlir::WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+/// Turns constants that no integer kernel reads into floats.
+static Value expandConstant(OpBuilder &builder, Operation *op) {
+  std::optional<Tensor> value =
+      isa<DequantizeOp>(op) ? evaluateConstant(op->getResult(0)) : std::nullopt;
+  return value ? createConstant(builder, op->getLoc(), *value) : Value();
+}
+
+namespace {
+struct LowerQuantized : impl::LowerQuantizedBase<LowerQuantized> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    mlir::ModuleOp module = getOperation();
+    if (!isQuantized(module))
+      return;
+    auto functions = module.getOps<FuncOp>();
+    auto cleanUp = [&] {
+      for (int round = 0; round < 2; ++round) {
+        llvm::for_each(functions, simplify);
+        foldConstants(module);
+      }
+    };
+    DType inputType = signedInputs ? DType::I8 : DType::U8;
+
+    cleanUp();
+    for (FuncOp function : functions) {
+      chooseSigns(function, inputType);
+      moveConversions(function);
+    }
+    foldConstants(module);
+    rewriteEachOp(module, [&](OpBuilder &builder, Operation *op) {
+      if (!isa<DotOp, ConvOp>(op))
+        return Value();
+      if (prefersFloats && isFloat(getDType(op->getResult(0))) &&
+          op->getOperand(0).getDefiningOp<DequantizeOp>())
+        return Value();
+      Emitter b(op->getLoc(), builder);
+      Value result = contractBytes(b, op, inputType);
+      if (auto dot = dyn_cast<DotOp>(op); dot && !result)
+        keepWeightsInBlocks(dot);
+      return result;
+    });
+    rewriteEachOp(module, expandConstant);
+    cleanUp();
+    llvm::for_each(functions, mergeScales);
+    cleanUp();
+  }
+};
+} // namespace

@@ -1,0 +1,86 @@
+// RUN: kiln-opt %s --kiln-lower-quantized | FileCheck %s
+// RUN: kiln-opt %s --kiln-lower-quantized=signed-inputs | FileCheck %s --check-prefix=SIGNED
+// RUN: kiln-opt %s --kiln-lower-quantized=prefers-floats | FileCheck %s --check-prefix=FLOAT
+// RUN: kiln-opt %s --kiln-fold-constants | FileCheck %s --check-prefix=FOLD
+
+!f = !kiln.tensor<[n, 2], f32>
+!q = !kiln.tensor<[n, 2], ui8>
+!wf = !kiln.tensor<[2, 2], f32>
+!wq = !kiln.tensor<[2, 2], i8>
+
+// The factor is 0.5 * 0.25 / 2. The columns sum to 4 and 6, so with the zero
+// point 8 and the bias 1 the shifts are 1 / 2 - 8 * [4, 6] / 16. ReLU leaves the
+// levels from the zero point up.
+// CHECK-LABEL: @layer(
+// CHECK-SAME:    %[[X:[a-z0-9]+]]:
+// CHECK:         %[[WIDE:.+]] = kiln.convert %[[X]] {on_load}
+// CHECK:         %[[SUMS:.+]] = kiln.dot %[[WIDE]], {{.*}} i32>
+// CHECK-DAG:     kiln.constant dense<[-1.500000e+00, -2.500000e+00]>
+// CHECK-DAG:     %[[REAL:.+]] = kiln.convert %[[SUMS]]
+// CHECK-DAG:     %[[FACTOR:.+]] = kiln.constant 6.250000e-02
+// CHECK:         %[[SCALED:.+]] = kiln.mul %[[REAL]], %[[FACTOR]] {may_fuse}
+// CHECK-NEXT:    %[[SUM:.+]] = kiln.add %[[SCALED]], {{.*}} {may_fuse}
+// CHECK:         kiln.quantize %[[SUM]], {{.*}} levels [8, 255]
+// SIGNED-LABEL: @layer(
+// SIGNED:        kiln.xor
+// SIGNED:        {on_load} : !kiln.tensor<[n, 2], i8>
+// FLOAT-LABEL: @layer(
+// FLOAT:         kiln.dot {{.*}} f32>
+// FOLD-LABEL: @layer(
+// FOLD:          kiln.dequantize {{.*}} i8> ->
+func.func @layer(%x: !q) -> !q {
+  %half = kiln.constant 0.5 : f32 -> !f
+  %eight = kiln.constant 8 : ui8 -> !q
+  %a = kiln.dequantize %x, %half, %eight : !q -> !f
+  %w = kiln.constant dense<[[1, 2], [3, 4]]> : tensor<2x2xi8>
+  %quarter = kiln.constant 0.25 : f32 -> !wf
+  %none = kiln.constant 0 : i8 -> !wq
+  %b = kiln.dequantize %w, %quarter, %none : !wq -> !wf
+  %product = kiln.dot %a, %b : (!f, !wf) -> !f
+  %one = kiln.constant 1.0 : f32 -> !f
+  %sum = kiln.add %product, %one : !f
+  %zero = kiln.constant 0.0 : f32 -> !f
+  %relu = kiln.max %sum, %zero : !f
+  %two = kiln.constant 2.0 : f32 -> !f
+  %y = kiln.quantize %relu, %two, %eight : !f -> !q
+  return %y : !q
+}
+
+// CHECK-LABEL: @scale_along_the_sum(
+// CHECK:         kiln.dot {{.*}} f32>
+func.func @scale_along_the_sum(%x: !q, %scales: !f, %w: !wq) -> !f {
+  %zero = kiln.constant 0 : ui8 -> !q
+  %a = kiln.dequantize %x, %scales, %zero : !q -> !f
+  %one = kiln.constant 1.0 : f32 -> !wf
+  %none = kiln.constant 0 : i8 -> !wq
+  %b = kiln.dequantize %w, %one, %none : !wq -> !wf
+  %y = kiln.dot %a, %b : (!f, !wf) -> !f
+  return %y : !f
+}
+
+!tf = !kiln.tensor<[2, n], f32>
+!tq = !kiln.tensor<[2, n], ui8>
+
+// CHECK-LABEL: @pair_around_a_view(
+// CHECK-NEXT:    kiln.transpose {{.*}} ui8>
+// CHECK-NEXT:    return
+func.func @pair_around_a_view(%x: !q) -> !tq {
+  %scale = kiln.constant 0.3 : f32 -> !f
+  %zero = kiln.constant 3 : ui8 -> !q
+  %real = kiln.dequantize %x, %scale, %zero : !q -> !f
+  %moved = kiln.transpose %real by [1, 0] : !f -> !tf
+  %scale2 = kiln.constant 0.3 : f32 -> !tf
+  %zero2 = kiln.constant 3 : ui8 -> !tq
+  %y = kiln.quantize %moved, %scale2, %zero2 : !tf -> !tq
+  return %y : !tq
+}
+
+// CHECK-LABEL: @an_input_is_divided(
+// CHECK-NOT:     kiln.mul
+// CHECK:         kiln.quantize %arg0
+func.func @an_input_is_divided(%x: !f) -> !q {
+  %scale = kiln.constant 0.3 : f32 -> !f
+  %zero = kiln.constant 3 : ui8 -> !q
+  %y = kiln.quantize %x, %scale, %zero : !f -> !q
+  return %y : !q
+}
