@@ -215,6 +215,20 @@ static std::string suggestFixing(const Builder &builder, ArrayRef<Dim> sizes) {
          llvm::join(flags, " or --dim ");
 }
 
+/// Whether an open size is 1, or 0 if it was cut from an empty axis, as that of
+/// `x[-1:]` is.
+static bool isOneOrNone(const SizeFacts &facts, Dim size) {
+  return !facts.simplify(size).isConstant() && facts.isAtMost(size, 1);
+}
+
+/// Makes an axis of such a size a fixed 1, to broadcast it to `target`.
+static Expr fillToOne(Expr x, int64_t axis, Dim target,
+                      const Message &message) {
+  Dim size = x.getDim(axis);
+  x.getBuilder().requireAtMost(minimum(target, 1), size, message);
+  return padAxis(x, axis, 0, 1 - size, Tensor::scalar(x.getDType(), 0));
+}
+
 Shape build::broadcastShapes(Builder &builder, ArrayRef<Dim> a,
                              ArrayRef<Dim> b) {
   const SizeFacts &facts = builder.getFacts();
@@ -223,12 +237,24 @@ Shape build::broadcastShapes(Builder &builder, ArrayRef<Dim> a,
            llvm::reverse(result), llvm::reverse(a.size() < b.size() ? a : b))) {
     if (size == other || facts.simplify(other) == 1)
       continue;
-    size = facts.simplify(size) == 1
-               ? other
-               : builder.requireEqual(
-                     size, other,
-                     Message("cannot broadcast ", a, " with ", b,
-                             suggestFixing(builder, {size, other})));
+    if (facts.simplify(size) == 1) {
+      size = other;
+      continue;
+    }
+    Message message("cannot broadcast ", a, " with ", b);
+    bool isShort = isOneOrNone(facts, size);
+    bool isOtherShort = isOneOrNone(facts, other);
+    if (isShort && isOtherShort) {
+      size = minimum(size, other);
+    } else if (isShort || isOtherShort) {
+      Dim longer = isShort ? other : size;
+      builder.requireAtMost(minimum(longer, 1), isShort ? size : other,
+                            message);
+      size = longer;
+    } else {
+      size = builder.requireEqual(
+          size, other, Message(message, suggestFixing(builder, {size, other})));
+    }
   }
   return facts.simplify(result);
 }
@@ -249,6 +275,11 @@ Expr build::broadcastTo(Expr x, ArrayRef<Dim> shape) {
   bool repeats = false;
   for (int64_t axis : llvm::seq(std::ssize(shape))) {
     Dim size = axis < added ? 1 : x.getDim(axis - added);
+    if (size != shape[axis] && isOneOrNone(builder.getFacts(), size) &&
+        !builder.getFacts().isEqual(size, shape[axis])) {
+      x = fillToOne(x, axis - added, shape[axis], describe());
+      size = 1;
+    }
     if (builder.getFacts().simplify(size) == 1) {
       newAxes.push_back(axis);
       repeats |= shape[axis] != 1;

@@ -10,6 +10,7 @@ from harness import (
     in_every_mode,
     integers,
     onnx_reference,
+    refuse,
     run_kiln,
 )
 
@@ -45,6 +46,36 @@ def test_activations_stay_finite_and_keep_nan(flags):
         g.node(op, x)
     for name, value in run_kiln(g.model(), g.feeds, flags).items():
         assert np.isfinite(value[:-1]).all() and np.isnan(value[-1]), name
+
+
+@pytest.mark.parametrize("shape", [(4, 3), (1, 1), (0, 3)], ids=str)
+def test_one_row_of_an_open_axis_broadcasts(shape):
+    g = Graph()
+    x, y = g.input(floats(*shape), ["n", "m"]), g.input(floats(shape[0], 1), ["k", 1])
+    last, first = g.Slice(x, [-1], [2**62], [0]), g.Slice(x, [0], [1], [1])
+    g.Div(x, last)
+    g.Sub(first, x)
+    g.Add(first, last)
+    g.Mul(last, g.Slice(y, [0], [1], [0]))
+    g.Expand(last, g.Shape(x))
+    compare(g, ["--keep-dims"])
+
+
+def test_no_row_does_not_broadcast():
+    g = Graph()
+    x, y = g.input(floats(0, 3), ["n", 3]), g.input(floats(4, 3), ["m", 3])
+    g.Add(g.Slice(x, [0], [1], [0]), y)
+    refuse(g, ["--keep-dims"], "cannot broadcast [0, 3] with [4, 3]")
+
+
+def test_attention_to_many_keys_is_accurate():
+    g = Graph()
+    q, k, v = floats(2, 16, 8) / 50, floats(2, 8, 8000), floats(2, 8000, 8) + 1
+    y = g.MatMul(g.Softmax(g.MatMul(g.input(q), g.input(k))), g.input(v))
+    weights = np.exp(np.float64(q) @ k)
+    error = run_kiln(g.model(), g.feeds)[y] - weights @ v / weights.sum(-1)[..., None]
+    # One running sum over all the keys gives over 1e-6.
+    assert np.sqrt(np.mean(error**2)) < 5e-7
 
 
 @in_every_mode

@@ -6,7 +6,9 @@
 // the results are transposed, through the stack.
 //
 // Keys come in blocks. Each block raises the running maxima, and what has been
-// summed so far is scaled to match. One division ends the softmax.
+// summed so far is scaled to match. A block is summed on its own before it
+// joins the rest, which keeps long sequences accurate. One division ends the
+// softmax.
 //
 //===----------------------------------------------------------------------===//
 
@@ -206,15 +208,12 @@ Values AttentionGenerator::emitBlock(Int firstKey, ValueRange statistics) {
                   : min(keyCount - firstKey, kKeysPerBlock);
   Values maxima = emitScores(firstKey, count, statistics.take_front(vectors));
 
-  Values shifts, factors, sums;
-  for (auto [most, old, sum] :
-       llvm::zip(maxima, statistics, statistics.take_back(vectors))) {
+  Values shifts, factors;
+  for (auto [most, old] : llvm::zip(maxima, statistics)) {
     // While every key is masked, -inf less -inf must not make a NaN.
     shifts.push_back(
         choose(most, CmpFPredicate::OEQ, number(-kInfinity), number(0), most));
-    Value factor = emitExp(e, arith::SubFOp::create(e, old, shifts.back()));
-    sums.push_back(arith::MulFOp::create(e, sum, factor));
-    factors.push_back(dropNaN(factor));
+    factors.push_back(emitExp(e, arith::SubFOp::create(e, old, shifts.back())));
   }
 
   auto weigh = [&](Int first, int64_t rows, ValueRange old) {
@@ -232,21 +231,25 @@ Values AttentionGenerator::emitBlock(Int firstKey, ValueRange statistics) {
           arith::AddFOp::create(e, totals[index % vectors], power);
     return totals;
   };
-  sums = forEachTile(count, sums, weigh);
+  Values sums = forEachTile(count, Values(vectors, number(0)), weigh);
+  for (auto [sum, old, factor] :
+       llvm::zip(sums, statistics.take_back(vectors), factors)) {
+    sum = math::FmaOp::create(e, old, factor, sum);
+    factor = dropNaN(factor);
+  }
 
   Matrix transposed{getAddress(value, firstKey, 0), value.columnStride,
                     value.rowStride};
   forEachTile(valueDepth, {}, [&](Int first, int64_t rows, ValueRange) {
-    Values addresses, totals;
+    Values totals = multiply(transposed, first, count, weights,
+                             Values(rows * vectors, number(0)));
     for (int64_t index : llvm::seq(rows * vectors)) {
-      addresses.push_back(
-          getAddress(results, first + index / vectors, index % vectors));
-      totals.push_back(arith::MulFOp::create(
-          e, e.load(vectorType, addresses.back()), factors[index % vectors]));
+      int64_t vector = index % vectors;
+      Value address = getAddress(results, first + index / vectors, vector);
+      e.store(math::FmaOp::create(e, e.load(vectorType, address),
+                                  factors[vector], totals[index]),
+              address);
     }
-    totals = multiply(transposed, first, count, weights, totals);
-    for (auto [total, address] : llvm::zip(totals, addresses))
-      e.store(total, address);
     return Values();
   });
   maxima.append(sums);
