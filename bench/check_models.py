@@ -1,5 +1,6 @@
 """Checks real models against ONNX Runtime and PyTorch, and costs against limits."""
 
+import argparse
 import gzip
 import re
 import subprocess
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 import onnxruntime
-import peer_torch
+from check_pretrained import CHECKS, check_pretrained
 from engines import KILN, ROOT, Kiln, OnnxRuntime, compile_library, link_program
 from models import CNN, MLP, MODELS, Tensors
 from numpy.typing import NDArray
@@ -98,6 +99,8 @@ def check_mlp(folder: Path) -> Iterator[Measure]:
 
 
 def check_training(folder: Path) -> Iterator[Measure]:
+    import peer_torch  # PyTorch is slow to load, and most checks do without it.
+
     steps, batch = 20, 64
 
     def read(name: str, header_size: int, count: int) -> NDArray[np.uint8]:
@@ -130,17 +133,37 @@ def check_training(folder: Path) -> Iterator[Measure]:
     )
 
 
-def main() -> int:
+def check_limits(folder: Path) -> int:
+    """Prints a table of measures, and returns how many are over their limits."""
     for model in MODELS["minilm"], MODELS["resnet50"], MLP, CNN:
         model.fetch()
     print("| Measure | Value | Limit | Result |\n| --- | ---: | ---: | --- |")
     failures = 0
-    with tempfile.TemporaryDirectory() as folder:
-        for check in check_minilm, check_resnet, check_mlp, check_training:
-            for title, value, limit in check(Path(folder)):
-                result = "ok" if value <= limit else "FAILED"
-                failures += result != "ok"
-                print(f"| {title} | {value:.3g} | {limit:g} | {result} |", flush=True)
+    for check in check_minilm, check_resnet, check_mlp, check_training:
+        for title, value, limit in check(folder):
+            result = "ok" if value <= limit else "FAILED"
+            failures += result != "ok"
+            print(f"| {title} | {value:.3g} | {limit:g} | {result} |", flush=True)
+    return failures
+
+
+def main() -> int:
+    known = ["limits", *CHECKS]
+    parser = argparse.ArgumentParser(prog="./dev check-models", description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"{', '.join(known)}; by default all"
+    )
+    names = list(dict.fromkeys(parser.parse_args().names)) or known
+    if unknown := [name for name in names if name not in known]:
+        parser.error(f"there is no check {unknown[0]!r}; there are {', '.join(known)}")
+
+    failures = 0
+    if "limits" in names:
+        with tempfile.TemporaryDirectory() as folder:
+            failures += check_limits(Path(folder))
+        print()
+    if pretrained := [name for name in names if name in CHECKS]:
+        failures += check_pretrained(pretrained)
     return 1 if failures else 0
 
 
