@@ -21,9 +21,11 @@ set(staging ${PROJECT_BINARY_DIR}/install)
 file(MAKE_DIRECTORY ${staging})
 add_custom_target(KilnInstallable ALL)
 
-# The programs. The loader does not look in MLIR's folder by itself.
+# The programs. The loader does not look in MLIR's folder by itself. Were
+# the build's path another than the installed one, CMake would pad it with an
+# empty entry, which means the current folder.
 set_target_properties(kiln kiln-opt PROPERTIES
-  INSTALL_RPATH ${LLVM_LIBRARY_DIR})
+  INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS kiln kiln-opt kiln_emulator
   RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 add_dependencies(KilnInstallable kiln kiln-opt kiln_emulator kiln_runtime)
@@ -114,6 +116,8 @@ This package has the compiler, the runtime that its objects link with, the C++
 graph API, and files for CMake and pkg-config.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# It can miss this one, when it finds llvm-22-dev's link to the library first.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS libllvm22)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "gcc | c-compiler, libc6-dev | libc-dev")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, g++, graphviz, pkgconf")
 set(CPACK_STRIP_FILES ON)

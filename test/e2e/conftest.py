@@ -20,6 +20,8 @@ def prefix(tmp_path_factory):
     """An installation of the build, which has been moved to a path with a space."""
     folder = tmp_path_factory.mktemp("installed")
     install = ["cmake", "--install", ROOT / "build", "--prefix", folder / "first"]
+    # This is every file, but leaves the manifest of a real installation alone.
+    install += ["--component", "Unspecified"]
     subprocess.run(install, check=True, stdout=subprocess.DEVNULL)
     return (folder / "first").rename(folder / "my kiln")
 

@@ -20,7 +20,7 @@ from cli_support import (
     tensor,
     tool,
 )
-from harness import ROOT
+from harness import KILN, ROOT
 from ir_model import RUN_ALL
 from tf_models import DATA
 
@@ -103,6 +103,10 @@ def test_nothing_installed_names_the_checkout(prefix):
     for path in *prefix.glob("lib/cmake/kiln/*"), *prefix.glob("lib/pkgconfig/*"):
         assert str(ROOT) not in path.read_text(), path
     assert str(ROOT) not in tool("ldd", prefix / "bin/kiln")
+    for program in KILN, prefix / "bin/kiln":
+        # An empty entry would load libraries from the current folder.
+        paths = re.findall(r"R(?:UN)?PATH.*\[(.*)\]", tool("readelf", "-d", program))
+        assert all(all(path.split(":")) for path in paths)
     assert not re.search(r"build/|runtime/include|\./dev", kiln("--generate", "man"))
 
 

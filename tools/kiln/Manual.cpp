@@ -56,6 +56,7 @@ static void printRoffUsage(StringRef usage, raw_ostream &os) {
 
 static void printManualPage(StringRef version, raw_ostream &os) {
   os << R"(.TH KILN 1 "" "kiln )" << version << R"(" "User Commands"
+.nr HY 0
 .nh
 .ad l
 .SH NAME

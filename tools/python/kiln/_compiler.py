@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
@@ -57,6 +58,16 @@ def _save_array(value: Any, folder: str) -> str:
     return path
 
 
+def _save_archive(arrays: Mapping[str, Any], folder: str) -> str:
+    descriptor, path = tempfile.mkstemp(".npz", dir=folder)
+    # np.savez takes some names for its own parameters.
+    with open(descriptor, "wb") as file, zipfile.ZipFile(file, "w") as archive:
+        for name, value in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, value, allow_pickle=False)
+    return path
+
+
 def _make_flags(options: Mapping[str, Any], folder: str) -> Iterator[str]:
     """Follows rules rather than a table, so that a newer compiler's flags work."""
     for key, value in options.items():
@@ -65,6 +76,8 @@ def _make_flags(options: Mapping[str, Any], folder: str) -> Iterator[str]:
             continue
         if value is True:
             yield flag
+        elif key == "calibrate" and isinstance(value, Mapping):
+            yield f"{flag}={_save_archive(value, folder)}"
         elif isinstance(value, Mapping):
             for name, item in value.items():
                 if key == "const" and not isinstance(item, str | os.PathLike):
