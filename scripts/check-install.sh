@@ -35,6 +35,7 @@ END
 }
 
 in_overlay() {
+  [[ -e /kiln-overlay ]] # What follows must never reach the real system.
   export PATH=/usr/sbin:/usr/bin:/sbin:/bin DEBIAN_FRONTEND=noninteractive
   # Git refuses a repository of another user's.
   chown -R root "$work/kiln.git"
@@ -72,6 +73,7 @@ enter_overlay() {
   for folder; do
     [[ ! -d $root$folder ]] || mount -t tmpfs hidden "$root$folder"
   done
+  touch "$root/kiln-overlay"
   chroot "$root" "$work/check-install.sh" --in-overlay "$work"
 }
 
@@ -79,12 +81,12 @@ case $1 in
 --enter-overlay) work=$2 && enter_overlay "${@:3}" ;;
 --in-overlay) work=$2 && in_overlay ;;
 *)
-  checkout=$(git rev-parse --show-toplevel)
+  mapfile -t checkouts < <(git worktree list --porcelain | sed -n 's/^worktree //p')
   work=$(mktemp -d)
   trap 'rm -rf --one-file-system "$work"' EXIT
   cp "$1" "$work/kiln.deb"
   cp scripts/{check-install.sh,follow_page.py} "$work"
-  git clone -q --bare "file://$checkout" "$work/kiln.git"
+  git clone -q --bare "file://$PWD" "$work/kiln.git"
   git clone -q "file://$work/kiln.git" "$work/clone"
   "$work/clone/dev" build
   cmake --install "$work/clone/build" --prefix "$work/prefix" >/dev/null
@@ -95,6 +97,6 @@ case $1 in
   as_root=()
   [[ $EUID == 0 ]] || as_root=(sudo --preserve-env)
   "${as_root[@]}" unshare --mount --propagation private "$work/check-install.sh" \
-    --enter-overlay "$work" "$checkout" "$(realpath build)"
+    --enter-overlay "$work" "${checkouts[@]}" "$(realpath build)"
   ;;
 esac
