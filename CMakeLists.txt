@@ -72,6 +72,7 @@ foreach(folder
     dialects/Kiln/Transforms
     dialects/Kiln/Quantization
     dialects/Kiln/Autodiff
+    dialects/Kiln/Precision
     dialects/Kiln/Fusion
     dialects/Kiln/Placement
     dialects/Sched/Transforms

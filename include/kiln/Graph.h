@@ -295,6 +295,8 @@ struct CompileOptions {
   int threads = 0;
   /// Makes gradients recompute activations, to save memory.
   bool recompute = false;
+  /// BF16 or F16 rounds the operands of f32 matmuls and convolutions to that.
+  DType precision = DType::F32;
 };
 
 /// As the flags of `kiln compile` with these names, and with their defaults.
@@ -303,6 +305,7 @@ struct SaveOptions {
   std::string cpu = {};
   std::string triple = {};
   bool recompute = false;
+  DType precision = DType::F32;
 };
 
 /// A program, recorded op by op. A call runs the ops that its results depend

@@ -10,6 +10,7 @@
 #include "Kiln/IR/BlockWeights.h"
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Quantization.h"
+#include "Kiln/IR/Rounding.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -342,8 +343,13 @@ Value kiln::emitElementwise(ScalarBuilder &b, Operation *op,
   DType resultType = getDType(op->getResult(0));
   if (isa<SelectOp>(op))
     return select(b, operands[0], operands[1], operands[2]);
-  if (isa<ConvertOp>(op))
-    return emitConvert(b, operands[0], type, resultType);
+  if (isa<ConvertOp>(op)) {
+    Value result = emitConvert(b, operands[0], type, resultType);
+    if (auto narrowing = result.getDefiningOp<arith::TruncFOp>();
+        narrowing && op->hasAttr(kMayFlushAttr))
+      narrowing.setFastmath(arith::FastMathFlags::afn);
+    return result;
+  }
   if (auto quantize = dyn_cast<QuantizeOp>(op))
     return emitQuantize(b, quantize, operands);
   if (auto dequantize = dyn_cast<DequantizeOp>(op))

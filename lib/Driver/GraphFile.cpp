@@ -6,6 +6,7 @@
 #include "Kiln/IR/Signature.h"
 #include "Kiln/IR/Symbols.h"
 #include "Kiln/IR/Winograd.h"
+#include "Kiln/Precision/Request.h"
 #include "kiln/Builder/Initialization.h"
 #include "kiln/Driver/Arguments.h"
 #include "kiln/Driver/Model.h"
@@ -36,10 +37,12 @@ std::string kiln::getWeightsPath(StringRef graphPath) {
 
 void kiln::markStage(ModuleOp module, Stage stage) {
   mlir::Builder builder(module);
-  if (stage == Stage::Graph)
-    module->setAttr(kVersionAttr, builder.getI64IntegerAttr(kGraphVersion));
-  else
-    module->setAttr(kLoweredAttr, builder.getUnitAttr());
+  if (stage != Stage::Graph)
+    return module->setAttr(kLoweredAttr, builder.getUnitAttr());
+  module->setAttr(kVersionAttr, builder.getI64IntegerAttr(kGraphVersion));
+  // Whoever compiles the graph chooses its precision.
+  module->removeAttr(kPrecisionAttr);
+  module->removeAttr(kKeepF32Attr);
 }
 
 static Error checkVersion(int64_t version) {

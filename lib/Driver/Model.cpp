@@ -139,6 +139,8 @@ Expected<std::unique_ptr<Model>> Model::load(StringRef path,
   if (options.strictPlacement)
     model->module.get()->setAttr(kStrictAttr,
                                  mlir::UnitAttr::get(&model->context));
+  if (Error error = model->applyPrecision(options))
+    return error;
   model->signature = getEntries(*model->module).front();
   model->recompute = options.recompute;
   model->profile = options.profile;
@@ -170,7 +172,8 @@ Model::create(function_ref<void(mlir::ModuleOp)> populate, bool recompute) {
 
 Expected<SmallVector<Tensor, 0>> Model::interpret(ArrayRef<Tensor> inputs) {
   if (!values) {
-    if (failed(prepareGraph(*module, recompute)))
+    if (failed(prepareGraph(*module, recompute)) ||
+        failed(narrowForInterpreter(*module)))
       return takeDiagnostic();
     values = getInitialValues(*module);
   }

@@ -5,6 +5,8 @@
 #include "Kiln/Autodiff/Passes.h"
 #include "Kiln/Fusion/Passes.h"
 #include "Kiln/Placement/Passes.h"
+#include "Kiln/Precision/Passes.h"
+#include "Kiln/Precision/Request.h"
 #include "Kiln/Quantization/Passes.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Sched/Transforms/Passes.h"
@@ -23,7 +25,18 @@ void kiln::registerDialects(mlir::DialectRegistry &registry) {
 
 LogicalResult kiln::prepareGraph(mlir::ModuleOp module, bool recompute) {
   mlir::PassManager passes(module.getContext());
+  passes.addPass(createMarkUnscaledGradients());
   passes.addPass(createDifferentiatePass({recompute, /*simplify=*/true}));
+  return passes.run(module);
+}
+
+LogicalResult kiln::narrowForInterpreter(mlir::ModuleOp module) {
+  if (!getNarrowType(module))
+    return success();
+  mlir::PassManager passes(module.getContext());
+  buildGraphRaisingPipeline(passes);
+  buildGraphLoweringPipeline(passes);
+  passes.addPass(createNarrowFloats());
   return passes.run(module);
 }
 
@@ -41,6 +54,7 @@ LogicalResult kiln::runPipeline(mlir::ModuleOp module, const Target &target,
       passes.addPass(createRaiseMaskedAttentionPass());
     passes.addPass(createPlace({target.gpu.has_value()}));
     buildGraphLoweringPipeline(passes);
+    passes.addPass(createNarrowFloats());
     if (target.allowsWinograd)
       passes.addPass(createUseWinograd({target.vectorBytes / 4}));
     passes.addNestedPass<FuncOp>(

@@ -2,6 +2,7 @@
 
 #include "Record.h"
 
+#include "Kiln/Precision/Request.h"
 #include "kiln/Driver/Model.h"
 #include "kiln/Emit/Interface.h"
 #include "kiln/Support/Text.h"
@@ -57,9 +58,15 @@ struct SignalLoan {
 } // namespace
 
 static BoundModel buildModel(GraphState &graph, ArrayRef<Entry> entries,
-                             bool recompute = false) {
+                             bool recompute = false,
+                             DType precision = DType::F32) {
+  ElementType rounded = toElementType(precision);
+  if (precision != DType::F32 && !isNarrowFloat(rounded))
+    refuse("the precision must be F32, BF16 or F16, not ", rounded);
   BoundModel bound;
   auto populate = [&](mlir::ModuleOp module) {
+    if (isNarrowFloat(rounded))
+      setNarrowType(module, rounded);
     for (const Entry &entry : entries)
       addEntry(graph, module, entry);
     storeVariables(graph, module);
@@ -143,8 +150,8 @@ Function Graph::compile(const Tensors &inputs, const Tensors &outputs,
   if (options.threads < 0)
     refuse("compile: the number of threads cannot be ", options.threads);
   GraphState &graph = unwrap(*this);
-  auto [model, bindings] =
-      buildModel(graph, makeEntry(inputs, outputs), options.recompute);
+  auto [model, bindings] = buildModel(graph, makeEntry(inputs, outputs),
+                                      options.recompute, options.precision);
   SignalLoan loan;
   model->setRuntime(getRuntimeArchive());
   return Function(std::make_shared<FunctionState>(FunctionState{
@@ -207,7 +214,8 @@ void Graph::save(const std::string &path, const std::vector<Entry> &entries,
   OutputFiles files;
   OutputFile &file = addFile(files, path, extension);
   std::unique_ptr<Model> model =
-      buildModel(unwrap(*this), entries, options.recompute).model;
+      buildModel(unwrap(*this), entries, options.recompute, options.precision)
+          .model;
   model->setRuntime(getRuntimeArchive());
   if (extension == ".mlir") {
     raiseIf(model->writeWeights(addFile(files, path, "safetensors")));

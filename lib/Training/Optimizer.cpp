@@ -2,6 +2,7 @@
 
 #include "kiln/Training/Optimizer.h"
 
+#include "LossScale.h"
 #include "kiln/Builder/Ops.h"
 #include "kiln/Builder/Variables.h"
 #include "kiln/Training/Losses.h"
@@ -61,7 +62,8 @@ namespace {
 /// One step of an optimizer. What all variables share is computed once.
 class Step {
 public:
-  Step(Builder &builder, const OptimizerOptions &options, StringRef prefix);
+  Step(Builder &builder, const OptimizerOptions &options, StringRef prefix,
+       Expr condition);
 
   void update(VariableOp variable, Expr value, Expr gradient);
 
@@ -69,6 +71,12 @@ private:
   bool isAdam() const {
     return options.kind == OptimizerKind::Adam ||
            options.kind == OptimizerKind::AdamW;
+  }
+
+  /// Writes `variable`, unless the step is skipped.
+  void store(VariableOp variable, Expr value) {
+    write(variable,
+          condition ? where(condition, value, read(builder, variable)) : value);
   }
 
   /// The internal variable `role` that goes with `variable`.
@@ -80,14 +88,16 @@ private:
   Builder &builder;
   const OptimizerOptions &options;
   std::string prefix;
+  Expr condition;
   double weightDecay;
   /// f64 scalars. Adam's bias corrections are in the first two.
   Expr stepSize, rootScale, shrinkage;
 };
 } // namespace
 
-Step::Step(Builder &builder, const OptimizerOptions &options, StringRef prefix)
-    : builder(builder), options(options), prefix(prefix),
+Step::Step(Builder &builder, const OptimizerOptions &options, StringRef prefix,
+           Expr condition)
+    : builder(builder), options(options), prefix(prefix), condition(condition),
       weightDecay(options.weightDecay.value_or(
           options.kind == OptimizerKind::AdamW ? 0.01 : 0)) {
   mlir::ModuleOp module = builder.getModule();
@@ -97,7 +107,7 @@ Step::Step(Builder &builder, const OptimizerOptions &options, StringRef prefix)
   VariableOp steps = declareInternal(module, (prefix + kStepVariable).str(), {},
                                      Tensor(DType::I64, {}));
   Expr count = read(builder, steps) + 1;
-  write(steps, count);
+  store(steps, count);
 
   stepSize = convert(read(builder, rate), DType::F64);
   shrinkage = 1 - stepSize * weightDecay;
@@ -123,7 +133,7 @@ Expr Step::getChange(VariableOp variable, Expr gradient) {
   if (options.kind == OptimizerKind::Momentum) {
     VariableOp slot = getSlot(variable, "momentum", type);
     Expr velocity = read(builder, slot) * options.momentum + gradient;
-    write(slot, velocity);
+    store(slot, velocity);
     return velocity * size;
   }
   VariableOp first = getSlot(variable, "average", type);
@@ -132,8 +142,8 @@ Expr Step::getChange(VariableOp variable, Expr gradient) {
   average = average + (gradient - average) * (1 - options.beta1);
   Expr square = read(builder, second) * options.beta2 +
                 gradient * (1 - options.beta2) * gradient;
-  write(first, average);
-  write(second, square);
+  store(first, average);
+  store(second, square);
   return average * size /
          (apply<SqrtOp>(square) * convert(rootScale, type) + options.epsilon);
 }
@@ -154,22 +164,25 @@ void Step::update(VariableOp variable, Expr value, Expr gradient) {
   value = value - getChange(variable, gradient);
 
   Expr rounded = convert(value, stored);
-  write(variable, rounded);
+  store(variable, rounded);
   if (remainder)
-    write(remainder, value - widen(rounded));
+    store(remainder, value - widen(rounded));
 }
 
 static void checkFinite(Expr scalar, StringRef message) {
   scalar.getBuilder().check(apply<AbsOp>(scalar) < HUGE_VAL, Message(message));
 }
 
-static void clipByNorm(MutableArrayRef<Expr> gradients, double limit) {
+static void clipByNorm(MutableArrayRef<Expr> gradients, double limit,
+                       Expr condition) {
   Expr total;
   for (Expr gradient : gradients) {
     Expr sum =
         convert(reduceAll(Combiner::Add, gradient * gradient), DType::F64);
     total = total ? total + sum : sum;
   }
+  if (condition)
+    total = where(condition, total, 0);
   checkFinite(total, "the norm of the gradients is not finite; lower the "
                      "learning rate, or look for extreme values in the data");
   Expr scale = apply<MinOp>(limit / (apply<SqrtOp>(total) + 1e-6), 1);
@@ -190,13 +203,14 @@ Expr build::checkLoss(Expr loss) {
 
 void build::applyGradients(ArrayRef<VariableOp> variables,
                            ArrayRef<Expr> values, SmallVector<Expr> gradients,
-                           const OptimizerOptions &options, StringRef prefix) {
+                           const OptimizerOptions &options, StringRef prefix,
+                           Expr condition) {
   Builder &builder = values.front().getBuilder();
   builder.setNode("optimizer");
   llvm::transform(gradients, gradients.begin(), widen);
   if (options.clipNorm)
-    clipByNorm(gradients, *options.clipNorm);
-  Step step(builder, options, prefix);
+    clipByNorm(gradients, *options.clipNorm, condition);
+  Step step(builder, options, prefix, condition);
   for (auto [variable, value, gradient] :
        llvm::zip_equal(variables, values, gradients)) {
     builder.setNode(("optimizer/" + VariableOp(variable).getName()).str());
@@ -224,5 +238,8 @@ void build::minimize(Expr loss, ArrayRef<VariableOp> variables,
   if (trained.empty())
     fail("the loss does not depend on any variable that is to be trained");
 
-  applyGradients(trained, values, gradient(loss, values), options);
+  if (!options.scalesLoss)
+    return applyGradients(trained, values, gradient(loss, values), options);
+  auto [gradients, areFinite] = getScaledGradients(loss, values);
+  applyGradients(trained, values, gradients, options, "", areFinite);
 }

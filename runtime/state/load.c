@@ -194,6 +194,12 @@ static bool is_flag(const kiln_abi_variable *variable) {
   return variable->is_internal && kiln_flagged_weight(variable->tensor->name);
 }
 
+/// Only a step in f16 scales its loss, and a run may change its precision.
+static bool is_loss_scale(const char *name) {
+  return strcmp(name, "kiln.loss_scale") == 0 ||
+         strcmp(name, "kiln.loss_scale.age") == 0;
+}
+
 /// Sets `values` to where the file holds each variable, or leaves it null.
 static int match(const source *file, const kiln_model *model,
                  const char **values) {
@@ -202,6 +208,8 @@ static int match(const source *file, const kiln_model *model,
     int64_t index = kiln_look_up_variable(model, given->name);
     if (index < 0 &&
         kiln_header_find(&file->header, KILN_ABI_FROZEN_PREFIX, given->name))
+      continue;
+    if (index < 0 && is_loss_scale(given->name))
       continue;
     // Whether a weight has a flag depends on how the model was compiled.
     const char *flagged = index < 0 ? kiln_flagged_weight(given->name) : NULL;
@@ -225,6 +233,7 @@ static int match(const source *file, const kiln_model *model,
   }
   for (int64_t i = 0; i < model->variable_count; ++i)
     if (!values[i] && !is_flag(model->variables[i]) &&
+        !is_loss_scale(model->variables[i]->tensor->name) &&
         (file->is_checkpoint || !model->variables[i]->is_internal))
       return kiln_fail(KILN_BAD_FILE, OTHER_MODEL "it lacks the variable '%s'",
                        file->path, model->variables[i]->tensor->name);

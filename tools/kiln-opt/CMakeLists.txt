@@ -1,2 +1,3 @@
 kiln_add_executable(kiln-opt KilnAutodiff KilnCodegenCPU KilnCodegenGPU
-  KilnConversion KilnPlacement KilnQuantization KilnTransforms SchedTransforms)
+  KilnConversion KilnPlacement KilnPrecision KilnQuantization KilnTransforms
+  SchedTransforms)

@@ -3,6 +3,7 @@
 #include "Kiln/Autodiff/Passes.h"
 #include "Kiln/Fusion/Passes.h"
 #include "Kiln/Placement/Passes.h"
+#include "Kiln/Precision/Passes.h"
 #include "Kiln/Quantization/Passes.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Sched/Transforms/Passes.h"
@@ -25,6 +26,7 @@ int main(int argc, char **argv) {
   kiln::registerKilnTransformsPasses();
   kiln::registerKilnQuantizationPasses();
   kiln::registerKilnAutodiffPasses();
+  kiln::registerKilnPrecisionPasses();
   kiln::registerKilnFusionPasses();
   kiln::registerKilnPlacementPasses();
   kiln::registerKilnConversionPasses();

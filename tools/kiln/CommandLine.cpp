@@ -261,9 +261,14 @@ static constexpr FlagInfo kFlags[] = {
      "Run the GPU kernels on the host, slowly and with checks."},
     {Flag::NoWinograd, kModels, "--no-winograd", "",
      "Compute 3x3 convolutions directly: slower, and a little more accurate."},
-    {Flag::Precision, kModels, "--precision", "f32|tf32",
-     "f32, the default, computes in the model's own types. tf32 lets a GPU "
-     "round the operands of f32 matmuls and convolutions for tensor cores."},
+    {Flag::Precision, kModels, "--precision", "TYPE",
+     "What the operands of matmuls and convolutions are rounded to: bf16, f16, "
+     "int8, or on a GPU tf32. f32, the default, keeps the model's own types."},
+    {Flag::Calibrate, kModels, "--calibrate", "F.npz",
+     "Typical inputs, from which int8 takes its ranges: an array for each "
+     "input, with a row for each sample."},
+    {Flag::KeepF32, kModels, "--keep-f32", "PATTERN",
+     "Do not lower the precision of the layers that match.", true},
     {Flag::TensorFlow, bit(Command::Ops), "--tensorflow", "",
      "List TensorFlow's ops instead of ONNX's."},
     {Flag::CompilerFlags, bit(Command::Config), "--cflags", "",

@@ -90,6 +90,8 @@ enum class Flag : uint8_t {
   CPU,
   Triple,
   Precision,
+  Calibrate,
+  KeepF32,
   TensorFlow,
   CompilerFlags,
   LinkerFlags,

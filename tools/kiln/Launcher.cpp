@@ -43,6 +43,8 @@ Error Launcher::openCompiled() {
                                Flag::Interpret, Flag::GPU,   Flag::Place,
                                Flag::NoWinograd};
   llvm::append_range(refused, getModelFlags());
+  if (options.precision != DType::F32)
+    refused.push_back(Flag::Precision);
   if (options.samples)
     refused.push_back(Flag::Dim);
   for (Flag flag : refused)

@@ -12,14 +12,15 @@ using namespace kiln;
 
 /// From `kFirstStepFlag` on, they mean nothing without `--loss`.
 static constexpr Flag kModelFlags[] = {
-    Flag::Signature,    Flag::Run,         Flag::Init,
-    Flag::Restore,      Flag::NoAsserts,   Flag::StrictPlacement,
-    Flag::Grad,         Flag::Wrt,         Flag::Recompute,
-    Flag::Mutable,      Flag::Seed,        Flag::Inference,
-    Flag::Loss,         Flag::LossOn,      Flag::Optimizer,
-    Flag::LearningRate, Flag::WeightDecay, Flag::ClipNorm,
-    Flag::Betas,        Flag::Epsilon,     Flag::Momentum,
-    Flag::Trainable,    Flag::Freeze};
+    Flag::Signature,   Flag::Run,       Flag::Init,
+    Flag::Restore,     Flag::NoAsserts, Flag::StrictPlacement,
+    Flag::Grad,        Flag::Wrt,       Flag::Recompute,
+    Flag::Mutable,     Flag::Seed,      Flag::Inference,
+    Flag::Calibrate,   Flag::KeepF32,   Flag::Loss,
+    Flag::LossOn,      Flag::Optimizer, Flag::LearningRate,
+    Flag::WeightDecay, Flag::ClipNorm,  Flag::Betas,
+    Flag::Epsilon,     Flag::Momentum,  Flag::Trainable,
+    Flag::Freeze};
 static constexpr Flag kFirstStepFlag = Flag::LossOn;
 
 ArrayRef<Flag> kiln::getModelFlags() { return kModelFlags; }
@@ -108,6 +109,35 @@ static Expected<TrainingOptions> getTraining(const CommandLine &line) {
   return options;
 }
 
+static DType getPrecision(const CommandLine &line) {
+  return llvm::StringSwitch<DType>(line.get(Flag::Precision))
+      .Case("bf16", DType::BF16)
+      .Case("f16", DType::F16)
+      .Case("int8", DType::I8)
+      .Default(DType::F32);
+}
+
+static Error readPrecision(const CommandLine &line, ModelOptions &options) {
+  options.precision = getPrecision(line);
+  options.keptInF32 = getWords(line, Flag::KeepF32);
+  options.calibration = line.get(Flag::Calibrate);
+  options.report = &llvm::errs();
+  if (options.precision == DType::F32 && line.has(Flag::KeepF32))
+    return makeError("--keep-f32 needs --precision bf16, f16 or int8");
+  if (options.precision != DType::I8)
+    return line.has(Flag::Calibrate)
+               ? makeError("--calibrate needs --precision int8")
+               : Error::success();
+  for (Flag flag : {Flag::Loss, Flag::Grad})
+    if (line.has(flag))
+      return makeError(
+          "--precision int8 is for inference, and cannot go with " +
+          getSpelling(flag) +
+          "; train in f32, bf16 or f16, and "
+          "then quantize with --weights");
+  return makeError("--precision int8 is not supported yet");
+}
+
 /// Reads all but the flags that an entry owns.
 static Expected<ModelOptions> getSharedOptions(const CommandLine &line) {
   ModelOptions options;
@@ -128,6 +158,8 @@ static Expected<ModelOptions> getSharedOptions(const CommandLine &line) {
                       "with N below 64");
     options.places.emplace_back(pattern, *constraint);
   }
+  if (Error error = readPrecision(line, options))
+    return error;
   options.recompute = line.has(Flag::Recompute);
   options.profile = line.has(Flag::Profile) || line.has(Flag::Trace);
   if (options.profile && line.get(Flag::Target) == "cuda")
@@ -144,6 +176,7 @@ static Expected<ModelOptions> getSharedOptions(const CommandLine &line) {
   if (line.has(Flag::Loss)) {
     if (Error error = getTraining(line).moveInto(options.training))
       return error;
+    options.training->optimizer.scalesLoss = options.precision == DType::F16;
     return options;
   }
   for (Flag flag :

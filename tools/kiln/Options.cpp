@@ -126,24 +126,20 @@ Expected<NamedTensors> kiln::getFeeds(const CommandLine &line) {
   return feeds;
 }
 
-/// Accepts only `supported`, and tells a planned value from a wrong one.
 static Error checkChoice(const CommandLine &line, Flag flag,
-                         ArrayRef<StringRef> supported,
-                         ArrayRef<StringRef> planned = {}) {
+                         ArrayRef<StringRef> supported) {
   StringRef value = line.get(flag);
   if (!line.has(flag) || llvm::is_contained(supported, value))
     return Error::success();
   return badValue(flag, value,
-                  (llvm::is_contained(planned, value) ? "not supported yet"
-                                                      : "unknown value") +
-                      ("; choose " + llvm::join(supported, " or ")));
+                  "unknown value; choose " + llvm::join(supported, " or "));
 }
 
 Expected<Target> kiln::getTarget(const CommandLine &line) {
   if (Error error = checkChoice(line, Flag::Target, {"cpu", "cuda"}))
     return error;
-  if (Error error = checkChoice(line, Flag::Precision, {"f32", "tf32"},
-                                {"bf16", "f16", "int8"}))
+  if (Error error = checkChoice(line, Flag::Precision,
+                                {"f32", "tf32", "bf16", "f16", "int8"}))
     return error;
   Expected<Target> target =
       Target::get(line.get(Flag::Triple), line.get(Flag::CPU));

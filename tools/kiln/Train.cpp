@@ -269,6 +269,20 @@ Error Training::resume(Trainer &trainer, Library &library) {
       static_cast<float>(options.training->optimizer.learningRate));
 }
 
+/// Says how many of the steps that were tried the loss scale has cost.
+static Error reportLossScale(Library &library, int64_t tried) {
+  Tensor scale(DType::F32, {}), taken(DType::I64, {});
+  if (Error error = library.readVariable(kLossScaleVariable.str(), scale))
+    return error;
+  if (Error error = library.readVariable(kStepVariable.str(), taken))
+    return error;
+  llvm::outs() << "the loss scale is "
+               << llvm::format("%.9g", scale.getAsDouble(0)) << "; "
+               << tried - taken.getAsInteger(0) << " of " << tried
+               << " steps overflowed f16 and were skipped\n";
+  return Error::success();
+}
+
 Error Training::train() {
   NamedTensors given = model->getTFVariables();
   given.insert(options.weights.begin(), options.weights.end());
@@ -292,6 +306,9 @@ Error Training::train() {
   llvm::outs().flush();
   if (Error error = runEpochs(trainer, held ? &*held : nullptr, schedule))
     return error;
+  if (options.training->optimizer.scalesLoss)
+    if (Error error = reportLossScale(**library, trainer.getSteps()))
+      return error;
   Expected<NamedTensors> weights = trainer.getWeights();
   return weights ? output->write(*weights) : weights.takeError();
 }

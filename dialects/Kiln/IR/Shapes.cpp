@@ -472,7 +472,11 @@ LogicalResult AttentionOp::verify() {
     return failure();
   if (getBias() && failed(verifyShape(*this, "bias", getBias(), batched(m, n))))
     return failure();
-  return verifyResult(*this, getOperands(), batched(m, value.back()));
+  // Beside narrow operands a bias may be f32, in which the scores are.
+  bool hasWideBias = getBias() && getDType(getBias()) == DType::F32 &&
+                     isNarrowFloat(getDType(getQuery()));
+  return verifyResult(*this, getOperands().drop_back(hasWideBias),
+                      batched(m, value.back()));
 }
 
 LogicalResult CheckOp::verify() {

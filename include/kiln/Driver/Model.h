@@ -91,6 +91,9 @@ private:
   Error import(ModelKind kind, StringRef path, const ModelOptions &options);
   Error importTensorFlow(StringRef path, const ModelOptions &options);
 
+  /// Applies `--precision` and the flags that go with it.
+  Error applyPrecision(const ModelOptions &options);
+
   Error lower(const Target &target, Stage stage);
 
   /// The first error that MLIR has reported, as a message.

@@ -38,6 +38,15 @@ struct ModelOptions : ImportOptions {
   /// `--seed`: where the model's random numbers start.
   std::optional<int64_t> seed;
 
+  /// `--precision`: F32, F16, BF16 or I8.
+  DType precision = DType::F32;
+  /// `--keep-f32`: patterns.
+  SmallVector<std::string> keptInF32;
+  /// `--calibrate`: an archive of inputs.
+  std::string calibration;
+  /// Where to say what quantizing has cost.
+  raw_ostream *report = nullptr;
+
   /// `--recompute`: gradients recompute activations rather than keep them.
   bool recompute = false;
 

@@ -22,6 +22,10 @@ void registerDialects(mlir::DialectRegistry &registry);
 /// ordinary ops. Running it again changes nothing.
 LogicalResult prepareGraph(mlir::ModuleOp module, bool recompute);
 
+/// If a prepared module asks for 16 bits, optimises it as far as the pass that
+/// rounds, so that the interpreter rounds the same tensors as the CPU's code.
+LogicalResult narrowForInterpreter(mlir::ModuleOp module);
+
 /// Takes an imported module to `stage`. Errors are diagnostics in its context.
 LogicalResult runPipeline(mlir::ModuleOp module, const Target &target,
                           Stage stage, bool recompute = false,

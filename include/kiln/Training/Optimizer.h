@@ -21,10 +21,12 @@ void minimize(Expr loss, ArrayRef<VariableOp> variables,
 Expr checkLoss(Expr loss);
 
 /// The second half, for variables that hold `values` now. The names of the
-/// optimizer's state begin with `prefix`, so that a model can have several.
+/// optimizer's state begin with `prefix`, so that a model can have several. If
+/// the bool scalar `condition` is given and false, nothing changes.
 void applyGradients(ArrayRef<VariableOp> variables, ArrayRef<Expr> values,
                     SmallVector<Expr> gradients,
-                    const OptimizerOptions &options, StringRef prefix = "");
+                    const OptimizerOptions &options, StringRef prefix = "",
+                    Expr condition = {});
 
 /// The values that a gradient of `loss` can reach.
 llvm::DenseSet<Value> getDifferentiableSources(Value loss);

@@ -16,6 +16,11 @@ inline constexpr llvm::StringLiteral kLearningRateVariable =
     "kiln.learning_rate";
 /// An internal i64 scalar: the number of steps that have succeeded.
 inline constexpr llvm::StringLiteral kStepVariable = "kiln.step";
+/// In a step that scales its loss, an internal f32 scalar, and an i64 one that
+/// counts the steps since that changed.
+inline constexpr llvm::StringLiteral kLossScaleVariable = "kiln.loss_scale",
+                                     kLossScaleAgeVariable =
+                                         "kiln.loss_scale.age";
 
 enum class OptimizerKind : uint8_t { Adam, AdamW, SGD, Momentum };
 
@@ -29,6 +34,8 @@ struct OptimizerOptions {
   std::optional<double> clipNorm;
   double beta1 = 0.9, beta2 = 0.999, epsilon = 1e-8;
   double momentum = 0.9;
+  /// For f16: scales the loss, and skips a step whose gradients overflow.
+  bool scalesLoss = false;
 };
 
 enum class LossKind : uint8_t { CrossEntropy, MeanSquaredError, Tensor };

@@ -114,9 +114,15 @@ static Value roundAway(Formula f, Value bits, int count) {
   return f.apply<ShRUIOp>(f.apply<AddIOp>(biased, odd), count);
 }
 
+/// x86's instruction for bf16 flushes subnormals, which `op` has to allow.
+static bool canTruncateInHardware(Emitter &e, TruncFOp op) {
+  if (op.getType().isF16())
+    return e.target.hasHalfConversion;
+  return op.getFastmath() == FastMathFlags::afn && !e.isOnGPU() &&
+         e.target.hasFeature("avx512bf16");
+}
+
 static Value narrowFloat(Formula f, Value x, bool isBFloat) {
-  if (!isBFloat && f.e.target.hasHalfConversion)
-    return f.bitcast(f.i16, TruncFOp::create(f.e, f.f16, x));
   Value bits = f.bitcast(f.i32, x), high = f.apply<ShRUIOp>(bits, 16);
   if (isBFloat)
     return TruncIOp::create(f.e, f.i16,
@@ -326,7 +332,10 @@ Value emitArithmetic(Emitter &e, Operation *op, ValueRange operands) {
   if (isa<ExtFOp>(op) && from != getMachineType(from))
     return widenFloat(f, x, from.isBF16());
   if (isa<TruncFOp>(op) && to != getMachineType(to))
-    return narrowFloat(f, x, to.isBF16());
+    return canTruncateInHardware(e, cast<TruncFOp>(op))
+               ? f.bitcast(f.i16,
+                           TruncFOp::create(e, withElementType(f.i16, to), x))
+               : narrowFloat(f, x, to.isBF16());
   // A GPU does these in one instruction.
   if (isa<MaximumFOp, MinimumFOp>(op) && !(e.isOnGPU() && to.isF32()))
     return emitExtremum(

@@ -126,7 +126,8 @@ Values AttentionGenerator::score(Int firstKey) {
   Value scale =
       number(sched::AttentionOp(plan.op).getScale().convertToDouble());
   bool mayEnd = !(keyCount % plan.keys).is(0);
-  Type type = getMachineType(plan.unit.type);
+  Type biasType = plan.bias ? plan.bias->getElementType() : plan.unit.type;
+  Type type = getMachineType(biasType);
   Value *next = scores.begin();
   for (int64_t i : llvm::seq(scorer->rows.count)) {
     Value biasRow;
@@ -143,8 +144,7 @@ Values AttentionGenerator::score(Int firstKey) {
         Int position = (mayEnd ? min(key, keyCount - 1) : key) *
                        plan.bias->fixed.strides[0];
         Value bias = e.load(type, e.advance(biasRow, type, position));
-        x = make<FmaOp>(x, scale,
-                        convert(bias, plan.unit.type, e.getF32Type()));
+        x = make<FmaOp>(x, scale, convert(bias, biasType, e.getF32Type()));
       } else {
         x = make<arith::MulFOp>(x, scale);
       }

@@ -1,0 +1,295 @@
+//===- NarrowFloats.cpp - Contractions on f16 and bf16 operands -----------===//
+
+#include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Contractions.h"
+#include "Kiln/IR/Rounding.h"
+#include "Kiln/Precision/Layers.h"
+#include "Kiln/Precision/Passes.h"
+#include "Kiln/Precision/Request.h"
+#include "Kiln/Transforms/Rewriting.h"
+
+#include "llvm/ADT/SetVector.h"
+
+#include <cmath>
+
+namespace kiln {
+#define GEN_PASS_DEF_NARROWFLOATS
+#include "Kiln/Precision/Passes.h.inc"
+} // namespace kiln
+
+using namespace kiln;
+using mlir::func::FuncOp;
+
+/// With so few rows, a product reads its matrix about once, so rounding that at
+/// run time would only add a pass over it.
+static constexpr int64_t kMaxRowsForOnePass = 2;
+
+static Tensor roundTo(DType type, const Tensor &wide) {
+  Tensor narrow(type, wide.getShape());
+  llvm::transform(wide.getValues<float>(),
+                  narrow.getMutableValues<uint16_t>().begin(),
+                  type == DType::F16 ? floatToHalf : floatToBFloat);
+  return narrow;
+}
+
+/// Whether no finite element overflows, and the largest are not subnormal.
+static bool isInRange(DType type, const Tensor &wide) {
+  float largest = 0;
+  for (float x : wide.getValues<float>())
+    largest = std::isfinite(x) ? std::max(largest, std::fabs(x)) : largest;
+  // Typical elements are some powers of two below the largest.
+  float lowest = type == DType::F16 ? 0x1p-11f : 0x1p-120f;
+  return std::isfinite(Tensor::scalar(type, largest).getAsDouble(0)) &&
+         (largest == 0 || largest >= lowest);
+}
+
+/// Removes the marks of kiln-mark-unscaled-gradients, and returns the ops that
+/// depend on one. A branch or loop counts as a whole.
+static llvm::DenseSet<Operation *> takeUnscaledOps(FuncOp entry) {
+  llvm::DenseSet<Operation *> unscaled;
+  SmallVector<Operation *> markers;
+  for (Operation &outer : entry.getOps()) {
+    bool depends = false;
+    outer.walk([&](Operation *op) {
+      if (isa<OpaqueOp>(op) && op->hasAttr(kUnscaledAttr)) {
+        markers.push_back(op);
+        depends = true;
+      }
+      for (Value operand : op->getOperands())
+        depends |= unscaled.contains(operand.getDefiningOp());
+    });
+    if (depends)
+      outer.walk([&](Operation *op) { unscaled.insert(op); });
+  }
+  for (Operation *marker : markers) {
+    unscaled.erase(marker);
+    marker->replaceAllUsesWith(marker->getOperands());
+    marker->erase();
+  }
+  return unscaled;
+}
+
+namespace {
+class Narrower {
+public:
+  Narrower(MLIRContext *context, DType type, llvm::StringSet<> kept)
+      : builder(context), type(type), kept(std::move(kept)) {}
+
+  void run(FuncOp entry);
+
+private:
+  bool canRound(Value operand);
+  bool shouldNarrow(Operation *op);
+  void narrowOperands(Operation *op);
+
+  Value narrow(Value value, Operation *reader);
+  Value narrowCopy(Value value, Operation *reader);
+  void storeNarrow(Value value);
+  void redirect(Value wide, Value narrowed);
+
+  /// The narrow tensor that `value` widens, if it does.
+  Value getUnwidened(Value value) const {
+    auto convert = value.getDefiningOp<ConvertOp>();
+    return convert && getDType(convert.getInput()) == type ? convert.getInput()
+                                                           : Value();
+  }
+
+  Value round(Value value, Location location) {
+    auto convert = ConvertOp::create(builder, location, value, type);
+    convert->setAttr(kMayFlushAttr, builder.getUnitAttr());
+    return convert;
+  }
+
+  /// Inserts a copy of `op` that has other operands and a narrow result.
+  Value cloneNarrow(Operation *op, ValueRange operands) {
+    builder.setInsertionPoint(op);
+    Value result = cloneWith(builder, op, operands, getShape(op->getResult(0)));
+    result.setType(getTensorType(result).withDType(type));
+    return result;
+  }
+
+  OpBuilder builder;
+  DType type;
+  llvm::StringSet<> kept;
+  llvm::SetVector<Operation *> chosen;
+  DenseMap<Value, Value> copies;
+  /// Entries share their weights, and so must share the rounded ones.
+  DenseMap<mlir::StringAttr, mlir::StringAttr> narrowKeys;
+};
+} // namespace
+
+bool Narrower::canRound(Value operand) {
+  Value source = skipViews(operand);
+  if (isConstantOrWeight(source)) {
+    std::optional<Tensor> value = getSplatValue(source);
+    value = value ? value : getConstantValue(source);
+    return value && isInRange(type, *value);
+  }
+  Operation *op = source.getDefiningOp();
+  if (!op || op->getNumOperands() == 0 || getUnwidened(source))
+    return !isConvertedOnLoad(op);
+  // What is left unfolded expands weights that have fewer bits already.
+  auto isKnown = [](Value value) {
+    return isConstantOrWeight(skipViews(value));
+  };
+  return !isPartOfLoad(op) && !llvm::all_of(op->getOperands(), isKnown) &&
+         !(isa<ConvertOp>(op) && isNarrowFloat(getDType(op->getOperand(0))));
+}
+
+/// Whether `op` is bound by reading an operand that is not constant.
+static bool readsOnce(DotOp op) {
+  Dim rows = product(getShape(op).drop_front(op.getBatchRank()).drop_back());
+  if (rows.getBounds().high <= kMaxRowsForOnePass)
+    return !isConstantOrWeight(skipViews(op.getRhs()));
+  return getShape(op).back() == 1 &&
+         !isConstantOrWeight(skipViews(op.getLhs()));
+}
+
+/// The operands of `op` that are rounded. An attention's bias is not, since
+/// masks are mostly out of f16's range.
+static MutableArrayRef<mlir::OpOperand> getRoundedOperands(Operation *op) {
+  return op->getOpOperands().take_front(isa<AttentionOp>(op) ? 3
+                                        : isa<GatherOp>(op)  ? 1
+                                                             : 2);
+}
+
+bool Narrower::shouldNarrow(Operation *op) {
+  bool gains = isEmbedding(op) ||
+               (isDeepContraction(op) &&
+                !(isa<DotOp>(op) && readsOnce(cast<DotOp>(op)))) ||
+               (isWholeAttention(op) && isOnGPU(op) &&
+                getDType(op->getResult(0)) == DType::F32);
+  return gains && !kept.contains(getNodeName(op->getLoc())) &&
+         llvm::all_of(getRoundedOperands(op), [&](mlir::OpOperand &operand) {
+           return canRound(operand.get());
+         });
+}
+
+/// Makes the readers of `wide` read `narrowed`. Each widens it for itself,
+/// since a shared `convert` would be stored.
+void Narrower::redirect(Value wide, Value narrowed) {
+  for (mlir::OpOperand &use : llvm::make_early_inc_range(wide.getUses())) {
+    Operation *user = use.getOwner();
+    if (user == narrowed.getDefiningOp())
+      continue;
+    if (isView(user)) {
+      redirect(user->getResult(0), cloneNarrow(user, narrowed));
+      continue;
+    }
+    builder.setInsertionPoint(user);
+    use.set(ConvertOp::create(builder, user->getLoc(), narrowed, DType::F32));
+  }
+}
+
+/// Has the kernel that computes `value` store it narrow, if it can.
+void Narrower::storeNarrow(Value value) {
+  Operation *op = value.getDefiningOp();
+  auto isChosen = [&](Operation *user) {
+    return chosen.contains(user) &&
+           (!isa<AttentionOp>(user) || user->getNumOperands() == 3 ||
+            skipViews(user->getOperand(3)) != value);
+  };
+  if (!op || getUnwidened(value) || copies.contains(value) ||
+      !(isElementwise(op) ||
+        isa<DotOp, ConvOp, PoolOp, ReduceOp, GatherOp, ConcatOp, PadOp>(op)) ||
+      !toleratesRounding(value, isChosen))
+    return;
+  Value rounded;
+  // These have no epilogue, so their operands are rounded instead.
+  if (isa<ConcatOp, PadOp>(op)) {
+    SmallVector<Value> parts;
+    for (mlir::OpOperand &part : op->getOpOperands())
+      parts.push_back(narrow(part.get(), op));
+    rounded = cloneNarrow(op, parts);
+  } else {
+    builder.setInsertionPointAfter(op);
+    rounded = round(value, op->getLoc());
+  }
+  copies[value] = rounded;
+  redirect(value, rounded);
+}
+
+Value Narrower::narrowCopy(Value value, Operation *reader) {
+  Operation *op = value.getDefiningOp();
+  if (isConstantOrWeight(value)) {
+    builder.setInsertionPoint(op);
+    if (std::optional<Tensor> scalar = getSplatValue(value))
+      return createSplat(builder, op->getLoc(), getShape(value),
+                         roundTo(type, *scalar));
+    auto weight = dyn_cast<WeightOp>(op);
+    if (auto key = weight ? narrowKeys.lookup(weight.getKeyAttr()) : nullptr)
+      return WeightOp::create(builder, op->getLoc(),
+                              weight.getType().withDType(type), key);
+    Value rounded = createConstant(builder, op->getLoc(),
+                                   roundTo(type, *getConstantValue(value)));
+    if (auto stored = rounded.getDefiningOp<WeightOp>(); weight && stored)
+      narrowKeys[weight.getKeyAttr()] = stored.getKeyAttr();
+    return rounded;
+  }
+  // A kernel of its own follows the views, so that it can lay the result out.
+  Value source = skipViews(value);
+  if (isView(op) && (isa<BroadcastOp>(op) || isConstantOrWeight(source) ||
+                     getUnwidened(source) || copies.contains(source)))
+    return cloneNarrow(op, narrow(op->getOperand(0), reader));
+  // It goes before the first reader, and outside any loop that it need not be
+  // in.
+  Operation *first = value.getParentBlock()->findAncestorOpInBlock(*reader);
+  for (Operation *user : value.getUsers()) {
+    user = first->getBlock()->findAncestorOpInBlock(*user);
+    first = user->isBeforeInBlock(first) ? user : first;
+  }
+  builder.setInsertionPoint(first);
+  return round(value, reader->getLoc());
+}
+
+/// `value`, rounded. `reader` decides the device.
+Value Narrower::narrow(Value value, Operation *reader) {
+  storeNarrow(skipViews(value));
+  if (Value unwidened = getUnwidened(value))
+    return unwidened;
+  if (Value known = copies.lookup(value))
+    return known;
+  Value copy = narrowCopy(value, reader);
+  return copies[value] = copy;
+}
+
+void Narrower::narrowOperands(Operation *op) {
+  SmallVector<Value> operands(op->getOperands());
+  for (auto [index, operand] : llvm::enumerate(getRoundedOperands(op)))
+    operands[index] = narrow(operand.get(), op);
+  if (isa<DotOp, ConvOp>(op)) {
+    builder.setInsertionPoint(op);
+    for (auto [index, operand] : llvm::enumerate(operands))
+      op->setOperand(index,
+                     widenOnLoad(builder, op->getLoc(), operand, DType::F32));
+    return;
+  }
+  redirect(op->getResult(0), cloneNarrow(op, operands));
+}
+
+void Narrower::run(FuncOp entry) {
+  llvm::DenseSet<Operation *> unscaled = takeUnscaledOps(entry);
+  chosen.clear();
+  copies.clear();
+  entry.walk([&](Operation *op) {
+    if (!unscaled.contains(op) && shouldNarrow(op))
+      chosen.insert(op);
+  });
+  for (Operation *op : chosen)
+    narrowOperands(op);
+  eraseDeadOps(entry);
+}
+
+namespace {
+struct NarrowFloats : impl::NarrowFloatsBase<NarrowFloats> {
+  void runOnOperation() override {
+    mlir::ModuleOp module = getOperation();
+    std::optional<DType> type = getNarrowType(module);
+    if (!type)
+      return;
+    Narrower narrower(&getContext(), *type, getNodesKeptInF32(module));
+    for (FuncOp entry : module.getOps<FuncOp>())
+      narrower.run(entry);
+  }
+};
+} // namespace
