@@ -211,6 +211,40 @@ def test_scores_of_mode_1_without_a_softcap(opset, same_as):
     assert_same(results[actual], results[expected])
 
 
+# The elements and bytes of a block.
+BLOCK_FORMATS = {
+    "q1_0": (128, 18),
+    "q2_0": (64, 18),
+    "q4_0": (32, 18),
+    "q4_1": (32, 20),
+    "q5_0": (32, 22),
+    "q5_1": (32, 24),
+    "q8_0": (32, 34),
+    "q8_1": (32, 36),
+    "q2_k": (256, 84),
+    "q3_k": (256, 110),
+    "q4_k": (256, 144),
+    "q5_k": (256, 176),
+    "q6_k": (256, 210),
+    "q8_k": (256, 292),
+    "iq4_nl": (32, 18),
+    "iq4_xs": (256, 136),
+    "tq1_0": (256, 54),
+    "tq2_0": (256, 66),
+    "mxfp4": (32, 17),
+    "nvfp4": (64, 36),
+}
+
+
+@pytest.mark.parametrize("flags", [INTERPRET, OPEN] if RUN_ALL else [INTERPRET])
+def test_packed_weights(flags):
+    g = Graph(29)
+    for name, (elements, size) in BLOCK_FORMATS.items():
+        x = g.input(integers(0, 256, 14 * size, dtype=np.uint8))
+        g.DequantizePacked(x, format=f"gguf:{name}", shape=[7, 2 * elements])
+    compare(g, flags, onnx_reference, rtol=0, atol=0)
+
+
 def test_multinomial_follows_its_logits():
     g = Graph(22)
     chances = np.float32([[0.1, 0.6, 0.3], [0.5, 0, 0.5]])
@@ -226,6 +260,7 @@ def test_multinomial_follows_its_logits():
     [
         (lambda g, x: g.DFT(x), "fixed size 1 or 2"),
         (lambda g, x: g.STFT(g.Flatten(x), 2, None, 13), "cannot cut 12 samples"),
+        (lambda g, x: g.DequantizePacked(x, format="gguf:iq1_s"), "knows only"),
         (lambda g, x: g.Det(x), "a square matrix"),
         (lambda g, x: g.Col2Im(x, [3, 3], [2, 2]), "cannot split axis 1"),
         (lambda g, x: g.BitCast(x, to=7), "must be as wide"),

@@ -211,7 +211,7 @@ Binding onnx::importSplitToSequence(Node &node) {
   bool isFixed = count >= 0 && count <= kMaxParts &&
                  count == countAt(4 * kMaxParts) &&
                  ofBoth.size() == ofSize.size();
-  if (part == 1 && (!isFixed || count > kMaxListed)) {
+  if (part == 1 && (!size.isConstant() || count > kMaxListed)) {
     Expr rows = moveAxis(x, axis, 0);
     return Sequence{Stack::of(dropsAxis ? rows : unsqueeze(rows, axis + 1))};
   }
