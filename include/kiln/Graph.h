@@ -15,6 +15,7 @@
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -22,6 +23,9 @@
 #include <type_traits>
 #include <utility>
 #include <vector>
+
+// <kiln/custom.h> defines it.
+struct kiln_custom_call;
 
 namespace kiln::graph {
 
@@ -308,6 +312,10 @@ struct SaveOptions {
   DType precision = DType::F32;
 };
 
+/// The attributes of one use of a custom op, and a C function behind one.
+using Attributes = std::map<std::string, Array>;
+using CustomFunction = int (*)(const kiln_custom_call *);
+
 /// A program, recorded op by op. A call runs the ops that its results depend
 /// on, in the order in which they were added.
 class Graph : public detail::Handle<detail::GraphState> {
@@ -344,6 +352,18 @@ public:
   /// in order, in any call that needs one of its results.
   [[nodiscard]] Tensor step(const std::function<Tensor()> &body) const;
   [[nodiscard]] Tensors step(const std::function<Tensors()> &body) const;
+
+  /// Defines ops by the text that a file for `--ops` would have: functions in
+  /// kiln IR, and declarations of C functions. See docs/custom-ops.md.
+  void defineOps(const std::string &definitions) const;
+  /// Adds one of those ops, and gives its results.
+  Tensors custom(const std::string &op, const Tensors &inputs,
+                 const Attributes &attributes = {}) const;
+  /// Gives `evaluate` and `compile` a C function of this program.
+  void link(const std::string &symbol, CustomFunction function) const;
+  /// Gives them, and the .so that `save` writes, those of an object file or
+  /// library.
+  void link(const std::string &path) const;
 
   /// Computes tensors at once, in the reference interpreter.
   Array evaluate(const Tensor &output,

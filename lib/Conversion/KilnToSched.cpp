@@ -5,8 +5,9 @@
 
 #include "Kiln/Fusion/FusionPlan.h"
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Extern.h"
 #include "Kiln/IR/Symbols.h"
-#include "Sched/IR/SchedOps.h"
+#include "Sched/IR/Call.h"
 #include "kiln/Conversion/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -48,6 +49,7 @@ private:
   LogicalResult convertBlock(mlir::Block &block);
   LogicalResult convert(Operation *op);
   LogicalResult convert(FusionOp op);
+  LogicalResult convert(ExternOp op);
   LogicalResult convert(IfOp op);
   LogicalResult convert(WhileOp op);
   LogicalResult convert(ScanOp op);
@@ -268,6 +270,18 @@ LogicalResult EntryConverter::convert(FusionOp op) {
   return success();
 }
 
+LogicalResult EntryConverter::convert(ExternOp op) {
+  for (Value result : op.getResults()) {
+    buffers.map(result, allocate(result.getType(), kHost));
+    makeRoom(getBuffer(result), getShape(result));
+  }
+  sched::CallOp::create(
+      builder, op.getSymbol(), getBuffers(op.getInputs()),
+      getBuffers(op.getResults()),
+      builder.getFunctionType(op.getOperandTypes(), op.getResultTypes()));
+  return success();
+}
+
 LogicalResult EntryConverter::convert(Operation *op) {
   builder.setLoc(op->getLoc());
   if (isStoredConstant(op)) {
@@ -282,7 +296,7 @@ LogicalResult EntryConverter::convert(Operation *op) {
     return success();
   }
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<FusionOp, IfOp, WhileOp, ScanOp>(
+      .Case<FusionOp, ExternOp, IfOp, WhileOp, ScanOp>(
           [&](auto op) { return convert(op); })
       .Case([&](CheckOp check) {
         sched::CheckOp::create(builder, getBuffer(check.getCondition()),

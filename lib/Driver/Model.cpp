@@ -6,12 +6,15 @@
 #include "GPUProgram.h"
 #include "GraphFile.h"
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Extern.h"
+#include "kiln/Builder/CustomOps.h"
 #include "kiln/Codegen/CPU/Translate.h"
 #include "kiln/Emit/Interface.h"
 #include "kiln/Emit/Link.h"
 #include "kiln/Import/ONNX/Import.h"
 #include "kiln/Import/TF/Entries.h"
 #include "kiln/Interpreter/Interpreter.h"
+#include "kiln/Support/InputFile.h"
 #include "kiln/Support/Text.h"
 #include "kiln/Weights/TensorFiles.h"
 
@@ -96,8 +99,27 @@ static Error refuseTFFlags(StringRef path, const ModelOptions &options) {
                    " is not one");
 }
 
+static Error readCustomOps(ArrayRef<std::string> paths, build::CustomOps &ops) {
+  for (const std::string &path : paths) {
+    auto file = readFile(path);
+    if (!file)
+      return withSubject("--ops:", file.takeError());
+    try {
+      ops.add((*file)->getBuffer(), path);
+    } catch (const build::BuildError &error) {
+      return makeError(error.what());
+    }
+  }
+  ops.publish();
+  return Error::success();
+}
+
 Error Model::import(ModelKind kind, StringRef path,
                     const ModelOptions &options) {
+  build::CustomOps customOps(&context);
+  if (Error error = readCustomOps(options.ops, customOps))
+    return error;
+  externalCode.files = options.links;
   if (kind == ModelKind::TensorFlow)
     return importTensorFlow(path, options);
   if (Error error = refuseTFFlags(path, options))
@@ -170,11 +192,20 @@ Model::create(function_ref<void(mlir::ModuleOp)> populate, bool recompute) {
   return model;
 }
 
+Expected<FuncOp> Model::prepareEntry() {
+  if (failed(prepareGraph(*module, recompute)))
+    return takeDiagnostic();
+  return module->lookupSymbol<FuncOp>(signature.name);
+}
+
 Expected<SmallVector<Tensor, 0>> Model::interpret(ArrayRef<Tensor> inputs) {
   if (!values) {
     if (failed(prepareGraph(*module, recompute)) ||
         failed(narrowForInterpreter(*module)))
       return takeDiagnostic();
+    if (Error error = externalCode.load(*module))
+      return error;
+    getExternAddresses(&context) = externalCode.addresses;
     values = getInitialValues(*module);
   }
   return kiln::interpret(module->lookupSymbol<FuncOp>(signature.name), inputs,
@@ -233,6 +264,11 @@ Error Model::writeCode(const Target &target, StringRef name, CodeFormat format,
     return variables.takeError();
   if (Error error = lower(target, Stage::Schedule))
     return error;
+  if (binder != Binder::User)
+    if (Error error = binder == Binder::Process
+                          ? externalCode.load(*module)
+                          : externalCode.checkFiles(*module))
+      return error;
   std::optional<ProfileRows> rows;
   if (profile)
     rows = assignProfileRows(*module);
@@ -261,6 +297,9 @@ Error Model::writeCode(const Target &target, StringRef name, CodeFormat format,
       return error;
   addInterface(*code, name, entries, target, std::move(*variables),
                target.gpu ? &gpu : nullptr, rows);
+  if (Error error = resolveExternalCalls(
+          *code, binder == Binder::Process ? &externalCode.addresses : nullptr))
+    return error;
   if (Error error = optimize(*code, target))
     return error;
   return file.write([&](llvm::raw_pwrite_stream &os) {
@@ -291,10 +330,15 @@ Error Model::writeLibrary(const Target &target, StringRef name,
   if (!draft)
     return draft.takeError();
   OutputFile object(std::move(*draft));
+  ArrayRef<std::string> extras;
+  if (binder != Binder::Process) {
+    binder = Binder::Linker;
+    extras = externalCode.files;
+  }
   if (Error error = writeCode(target, name, CodeFormat::Object, object))
     return error;
   if (runtime.empty())
-    return linkSharedLibrary(object.getDraftPath(), path);
+    return linkSharedLibrary(object.getDraftPath(), path, "", extras);
 
   Expected<TemporaryFile> copy = TemporaryFile::create();
   if (!copy)
@@ -302,7 +346,8 @@ Error Model::writeLibrary(const Target &target, StringRef name,
   OutputFile archive(std::move(*copy));
   if (Error error = archive.write([&](raw_ostream &os) { os << runtime; }))
     return error;
-  return linkSharedLibrary(object.getDraftPath(), path, archive.getDraftPath());
+  return linkSharedLibrary(object.getDraftPath(), path, archive.getDraftPath(),
+                           extras);
 }
 
 Expected<std::unique_ptr<Library>> Model::compile(const Target &target,
@@ -310,6 +355,7 @@ Expected<std::unique_ptr<Library>> Model::compile(const Target &target,
   Expected<TemporaryFile> file = TemporaryFile::create();
   if (!file)
     return file.takeError();
+  binder = Binder::Process;
   if (Error error = writeLibrary(target, "model", file->getPath()))
     return error;
   return Library::open(file->getPath(), "", threads, signature.name);

@@ -6,6 +6,7 @@
 
 #include "lld/Common/Driver.h"
 #include "llvm/ADT/SmallString.h"
+#include "llvm/BinaryFormat/Magic.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/raw_ostream.h"
@@ -45,30 +46,32 @@ static SmallVector<std::string> findSystemLibraries() {
   return paths;
 }
 
-Error kiln::linkSharedLibrary(StringRef object, StringRef output,
-                              StringRef runtime) {
-  Expected<std::string> archive =
-      runtime.empty() ? findOwnLibrary("libkiln_runtime.a") : runtime.str();
-  if (!archive)
-    return archive.takeError();
+/// The words that link the user's `files`, and let the loader find those that
+/// are shared libraries from any folder.
+static SmallVector<std::string> describeFiles(ArrayRef<std::string> files) {
+  SmallVector<std::string> words;
+  for (const std::string &file : files) {
+    llvm::SmallString<128> path(file);
+    std::ignore = llvm::sys::fs::make_absolute(path);
+    words.push_back(path.str().str());
+    llvm::file_magic kind;
+    if (!llvm::identify_magic(path, kind) &&
+        kind == llvm::file_magic::elf_shared_object)
+      words.push_back(("--rpath=" + llvm::sys::path::parent_path(path)).str());
+  }
+  return words;
+}
 
+static Error runLinker(ArrayRef<std::string> inputs, StringRef output) {
   // -Bsymbolic binds each library to its own copy of the runtime.
-  SmallVector<std::string> words = {"ld.lld",
-                                    "-shared",
-                                    "-Bsymbolic",
-                                    "--no-undefined",
-                                    "--eh-frame-hdr",
-                                    "--gc-sections",
-                                    "--threads=1",
-                                    "-znoexecstack",
-                                    "-znow",
-                                    "-o",
-                                    output.str(),
-                                    object.str(),
-                                    "--whole-archive",
-                                    *archive,
-                                    "--no-whole-archive",
-                                    "--as-needed"};
+  SmallVector<std::string> words = {"ld.lld",         "-shared",
+                                    "-Bsymbolic",     "--no-undefined",
+                                    "--eh-frame-hdr", "--gc-sections",
+                                    "--threads=1",    "-znoexecstack",
+                                    "-znow",          "-o",
+                                    output.str()};
+  llvm::append_range(words, inputs);
+  words.push_back("--as-needed");
   llvm::append_range(words, findSystemLibraries());
   SmallVector<const char *> arguments;
   for (const std::string &word : words)
@@ -83,4 +86,24 @@ Error kiln::linkSharedLibrary(StringRef object, StringRef output,
     return makeError("cannot link the shared library: " +
                      StringRef(log).rtrim());
   return Error::success();
+}
+
+Error kiln::linkSharedLibrary(StringRef object, StringRef output,
+                              StringRef runtime, ArrayRef<std::string> extras) {
+  Expected<std::string> archive =
+      runtime.empty() ? findOwnLibrary("libkiln_runtime.a") : runtime.str();
+  if (!archive)
+    return archive.takeError();
+  SmallVector<std::string> inputs = {object.str(), "--whole-archive", *archive,
+                                     "--no-whole-archive"};
+  llvm::append_range(inputs, describeFiles(extras));
+  return runLinker(inputs, output);
+}
+
+Error kiln::linkFunctions(ArrayRef<std::string> files,
+                          ArrayRef<std::string> symbols, StringRef output) {
+  SmallVector<std::string> inputs = describeFiles(files);
+  for (const std::string &symbol : symbols)
+    inputs.push_back("--undefined=" + symbol);
+  return runLinker(inputs, output);
 }

@@ -2,8 +2,8 @@
 
 #include "kiln/Emit/ProfileRows.h"
 
+#include "Sched/IR/Call.h"
 #include "Sched/IR/Profile.h"
-#include "Sched/IR/SchedOps.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -26,6 +26,15 @@ ProfileRows kiln::assignProfileRows(mlir::ModuleOp module) {
       op->setAttr(sched::kFlopsAttr, builder.getAttr<DimAttr>(0));
       op->setAttr(sched::kBytesAttr,
                   builder.getAttr<DimAttr>(2 * copy.getBytes()));
+    } else if (auto call = dyn_cast<sched::CallOp>(op);
+               call && !call.getOutputs().empty()) {
+      add(op, call.getSymbol(), call.getOutputs().front(),
+          getNodeName(op->getLoc()));
+      Dim bytes = 0;
+      for (Value buffer : call.getOperands())
+        bytes = bytes + sched::getBufferType(buffer).getByteSize();
+      op->setAttr(sched::kFlopsAttr, builder.getAttr<DimAttr>(0));
+      op->setAttr(sched::kBytesAttr, builder.getAttr<DimAttr>(bytes));
     } else if (auto launch = dyn_cast<sched::LaunchOp>(op); !launch) {
       return;
     } else if (!op->hasAttr(sched::kContinuesAttr)) {

@@ -74,6 +74,8 @@ void detail::addEntry(GraphState &graph, mlir::ModuleOp module,
            " has the name of another entry, or of a variable");
 
   Assembly assembly(module, entry.name, /*isDraft=*/false);
+  for (const std::string &text : graph.definitions)
+    assembly.customOps.add(text, "defineOps");
   Nodes inputs;
   for (const Tensor &input : entry.inputs) {
     Node *node = use(graph, input, "input").node;

@@ -10,8 +10,9 @@
 namespace kiln::graph::detail {
 
 void rethrow(StringRef message) {
-  for (StringRef advice : {", so if that is meant, give --dim",
-                           "; fix them with --dim", "; convert it with astype"})
+  for (StringRef advice :
+       {", so if that is meant, give --dim", "; fix them with --dim",
+        "; convert it with astype", " with --link"})
     message = message.substr(0, message.find(advice));
   throw Error(message.str());
 }

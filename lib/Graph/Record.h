@@ -11,7 +11,9 @@
 #ifndef KILN_LIB_GRAPH_RECORD_H
 #define KILN_LIB_GRAPH_RECORD_H
 
+#include "kiln/Builder/CustomOps.h"
 #include "kiln/Builder/Ops.h"
+#include "kiln/Emit/ExternalCode.h"
 #include "kiln/Graph.h"
 
 #include "mlir/IR/OwningOpRef.h"
@@ -103,6 +105,7 @@ public:
   build::Builder builder;
   mlir::ModuleOp module;
   const bool isDraft;
+  build::CustomOps customOps{module.getContext()};
   bool hasDerivatives = false;
   /// The open dimensions of the placeholders so far.
   llvm::StringSet<> openDims;
@@ -200,6 +203,9 @@ struct GraphState : std::enable_shared_from_this<GraphState> {
   std::deque<VariableState> variables;
   llvm::StringMap<VariableState *> variablesByName;
   int64_t optimizerCount = 0;
+  /// The texts that define custom ops.
+  std::vector<std::string> definitions;
+  ExternalCode externalCode;
 };
 
 /// Begins the symbol for a tensor's axis, which is followed by a number.

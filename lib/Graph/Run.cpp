@@ -79,6 +79,7 @@ static BoundModel buildModel(GraphState &graph, ArrayRef<Entry> entries,
     }
   };
   bound.model = take(Model::create(populate, recompute));
+  bound.model->getExternalCode() = graph.externalCode;
   return bound;
 }
 

@@ -2,6 +2,7 @@
 
 #include "Execution.h"
 
+#include "Kiln/IR/Extern.h"
 #include "Kiln/IR/Symbols.h"
 
 #include <algorithm>
@@ -132,6 +133,8 @@ Expected<Tensors> Execution::runOp(Operation *op, Tensors operands) {
                                    "' has no value");
     return Tensors{it->second};
   }
+  if (isa<ExternOp>(op))
+    return runExtern(op, operands, symbols);
   if (isa<IfOp>(op))
     return run(op->getRegion(operands[0].getAsInteger(0) ? 0 : 1).front(), {});
   if (auto loop = dyn_cast<WhileOp>(op))

@@ -17,6 +17,10 @@ Error makeSizeError(Operation *op);
 
 Error runCheck(CheckOp op, ArrayRef<Tensor> operands);
 
+/// Calls the C function of a `kiln.extern`.
+Expected<Tensors> runExtern(Operation *op, ArrayRef<Tensor> operands,
+                            const SymbolValues &symbols);
+
 /// `evaluate`, for an op that may not be fit for it.
 Expected<Tensor> runComputation(Operation *op, ArrayRef<Tensor> operands,
                                 const SymbolValues &symbols);

@@ -4,6 +4,7 @@
 
 #include "Execution.h"
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Extern.h"
 #include "Kiln/IR/Signature.h"
 #include "Wide.h"
 
@@ -113,7 +114,8 @@ Expected<Tensor> interpreter::runComputation(Operation *op,
 bool kiln::isPlainComputation(Operation *op) {
   return llvm::isa_and_present<KilnDialect>(op->getDialect()) &&
          op->getNumResults() == 1 && op->getNumRegions() == 0 &&
-         !isa<ReadOp, OpaqueOp, StopGradientOp, GradientOp, TangentOp>(op);
+         !isa<ReadOp, ExternOp, OpaqueOp, StopGradientOp, GradientOp,
+              TangentOp>(op);
 }
 
 Tensor kiln::evaluate(Operation *op, ArrayRef<Tensor> operands,

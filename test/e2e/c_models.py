@@ -252,6 +252,10 @@ if __name__ == "__main__":
     compile_detector(headers)
     compile_learner(headers)
     compile_tuner(headers)
+    example = ROOT / "examples/custom-op"
+    subprocess.run([sys.executable, example / "make.py"], cwd=headers, check=True)
+    flags = "--ops", example / "ops.mlir", "-o", headers / "circles.o"
+    run(KILN, "compile", headers / "circles.onnx", *flags)
 
     import tf_models
 

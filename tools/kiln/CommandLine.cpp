@@ -164,6 +164,12 @@ static constexpr FlagInfo kFlags[] = {
      "Fix the value of an input, which stops being one.", true},
     {Flag::Weights, kModels, "--weights", "F.safetensors",
      "Replace weights, under the model's own names and layouts."},
+    {Flag::Ops, kModels, "--ops", "F.mlir",
+     "Define ops that kiln does not have, in kiln IR or as C functions.", true},
+    {Flag::Link, kModels, "--link", "FILE",
+     "An object (.o), archive (.a) or library (.so) that has those C "
+     "functions.",
+     true},
     {Flag::Entry, kCompile, "--entry", "E",
      "Start the entry NAME_E, which owns the --signature, --input, --output, "
      "--run, --grad and --wrt after it.",

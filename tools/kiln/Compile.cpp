@@ -73,6 +73,9 @@ static Expected<Product> getProduct(const CommandLine &line,
   if (!isObject && !isLibrary && !isStream)
     return badValue(Flag::OutputFile, path,
                     "the name must end in .o or .so, unless --emit is given");
+  if (!isLibrary && line.has(Flag::Link))
+    return makeError("--link is for an .so; an .o leaves its C functions to "
+                     "your linker, so give the file to that");
   return isLibrary ? Product::Library : Product::Object;
 }
 
@@ -81,6 +84,9 @@ static Expected<OutputFile &> addOutput(OutputFiles &files, StringRef path,
                                         const CommandLine &line) {
   SmallVector<std::string> sources = {getTFGraphPath(line.getModel()),
                                       line.get(Flag::Weights).str()};
+  for (Flag flag : {Flag::Ops, Flag::Link})
+    for (StringRef source : line.getAll(flag))
+      sources.push_back(source.str());
   if (line.getModel().ends_with(".mlir"))
     sources.push_back(getWeightsPath(line.getModel()));
   for (const std::string &source : sources)

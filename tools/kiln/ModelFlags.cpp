@@ -12,15 +12,13 @@ using namespace kiln;
 
 /// From `kFirstStepFlag` on, they mean nothing without `--loss`.
 static constexpr Flag kModelFlags[] = {
-    Flag::Signature,   Flag::Run,       Flag::Init,
-    Flag::Restore,     Flag::NoAsserts, Flag::StrictPlacement,
-    Flag::Grad,        Flag::Wrt,       Flag::Recompute,
-    Flag::Mutable,     Flag::Seed,      Flag::Inference,
-    Flag::Calibrate,   Flag::KeepF32,   Flag::Loss,
-    Flag::LossOn,      Flag::Optimizer, Flag::LearningRate,
-    Flag::WeightDecay, Flag::ClipNorm,  Flag::Betas,
-    Flag::Epsilon,     Flag::Momentum,  Flag::Trainable,
-    Flag::Freeze};
+    Flag::Ops,         Flag::Link,      Flag::Signature, Flag::Run,
+    Flag::Init,        Flag::Restore,   Flag::NoAsserts, Flag::StrictPlacement,
+    Flag::Grad,        Flag::Wrt,       Flag::Recompute, Flag::Mutable,
+    Flag::Seed,        Flag::Inference, Flag::Calibrate, Flag::KeepF32,
+    Flag::Loss,        Flag::LossOn,    Flag::Optimizer, Flag::LearningRate,
+    Flag::WeightDecay, Flag::ClipNorm,  Flag::Betas,     Flag::Epsilon,
+    Flag::Momentum,    Flag::Trainable, Flag::Freeze};
 static constexpr Flag kFirstStepFlag = Flag::LossOn;
 
 ArrayRef<Flag> kiln::getModelFlags() { return kModelFlags; }
@@ -144,6 +142,8 @@ static Expected<ModelOptions> getSharedOptions(const CommandLine &line) {
   if (Error error = getImportOptions(line).moveInto(
           static_cast<ImportOptions &>(options)))
     return error;
+  options.ops = getWords(line, Flag::Ops);
+  options.links = getWords(line, Flag::Link);
   options.mutables = getWords(line, Flag::Mutable);
   options.initializers = getWords(line, Flag::Init);
   options.restore = line.get(Flag::Restore);

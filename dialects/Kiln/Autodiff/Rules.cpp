@@ -3,6 +3,7 @@
 #include "Kiln/Autodiff/Rules.h"
 
 #include "Kiln/IR/BlockWeights.h"
+#include "Kiln/IR/Extern.h"
 #include "Kiln/IR/Suppress.h"
 #include "Kiln/IR/Winograd.h"
 
@@ -23,6 +24,14 @@ bool Rules::covers(mlir::OperationName name) const {
          refused.contains(name.getTypeID());
 }
 
+/// A gradient that the user gives is a `custom_gradient` after the call.
+static LogicalResult refuseCall(ExternOp op, ArrayRef<Value>, Sweep &) {
+  return op.emitError("a gradient must pass through the C function '")
+         << op.getSymbol()
+         << "', which has none; give its declaration attributes {kiln.gradient "
+            "= @FUNCTION}";
+}
+
 static Rules collectRules() {
   Rules rules;
   addElementwiseRules(rules);
@@ -32,6 +41,7 @@ static Rules collectRules() {
   addCompositeRules(rules);
   addControlFlowRules(rules);
   rules.addZeroDerivative<StopGradientOp, SuppressOp, ReadOp>();
+  rules.addGeneral(refuseCall);
   // These have no results.
   rules.addZeroDerivative<RequireOp, CheckOp, BindOp, YieldOp, VariableOp,
                           WriteOp>();

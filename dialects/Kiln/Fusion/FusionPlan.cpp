@@ -15,6 +15,7 @@
 #include "Kiln/Fusion/StridedView.h"
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Contractions.h"
+#include "Kiln/IR/Extern.h"
 #include "Kiln/IR/Placement.h"
 #include "Kiln/IR/Quantization.h"
 #include "Kiln/IR/Winograd.h"
@@ -43,7 +44,7 @@ bool kiln::isStoredConstant(Operation *op) {
 }
 
 bool kiln::isHostOp(Operation *op) {
-  return isa<ReadOp, IfOp, WhileOp, ScanOp>(op);
+  return isa<ReadOp, IfOp, WhileOp, ScanOp, ExternOp>(op);
 }
 
 namespace {

@@ -1,6 +1,7 @@
 //===- HoistUpdates.cpp - Applies gradients early -------------------------===//
 
 #include "Kiln/Fusion/Passes.h"
+#include "Kiln/IR/Extern.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -57,6 +58,8 @@ struct HoistUpdates : impl::HoistUpdatesBase<HoistUpdates> {
       if (!isa<RequireOp>(op) && !mlir::isMemoryEffectFree(&op))
         safeAt = fixed.size();
       op.walk([&](Operation *inner) {
+        if (isa<ExternOp>(inner))
+          safeAt = fixed.size();
         for (Value operand : inner->getOperands()) {
           StringRef variable = variableBehind.lookup(operand);
           if (variable.empty())

@@ -1,6 +1,7 @@
 //===- KilnDialect.cpp - The dialect and its rarer ops --------------------===//
 
 #include "Kiln/IR/BlockWeights.h"
+#include "Kiln/IR/Extern.h"
 #include "Kiln/IR/Quantization.h"
 #include "Kiln/IR/Registration.h"
 #include "Kiln/IR/Suppress.h"
@@ -16,7 +17,7 @@ using namespace kiln;
 void KilnDialect::initialize() {
   registerTypesAndAttributes();
   registerCommonOps(*this);
-  addOperations<SuppressOp>();
+  addOperations<ExternOp, SuppressOp>();
   addOperations<QuantizeOp, DequantizeOp>();
   addOperations<DequantizeBlocksOp, WinogradInputOp, WinogradOutputOp>();
 }

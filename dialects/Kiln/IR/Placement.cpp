@@ -2,7 +2,7 @@
 
 #include "Kiln/IR/Placement.h"
 
-#include "Kiln/IR/KilnOps.h"
+#include "Kiln/IR/Extern.h"
 
 using namespace kiln;
 
@@ -43,7 +43,7 @@ Device kiln::getDevice(mlir::Location location) {
 
 bool kiln::hasOwnDevice(Operation *op) {
   return op->getNumOperands() > 0 && op->getNumResults() == 1 &&
-         op->getNumRegions() == 0 && !isView(op);
+         op->getNumRegions() == 0 && !isView(op) && !isa<ExternOp>(op);
 }
 
 mlir::Location kiln::placeOn(Device device, mlir::Location location) {

@@ -1,5 +1,6 @@
 //===- MergeChecks.cpp - One status for many checks -----------------------===//
 
+#include "Kiln/IR/Extern.h"
 #include "Kiln/IR/Placement.h"
 #include "Kiln/Placement/Passes.h"
 #include "Kiln/Transforms/Regions.h"
@@ -53,7 +54,7 @@ static void mergeInBlock(mlir::Block &block) {
     if (auto check = dyn_cast<CheckOp>(op)) {
       checks.push_back(check);
     } else if (!checks.empty() &&
-               (isControlFlow(&op) || isa<BindOp, WriteOp>(op) ||
+               (isControlFlow(&op) || isa<BindOp, ExternOp, WriteOp>(op) ||
                 &op == block.getTerminator())) {
       // A variable can be updated in place only once nothing can fail.
       merge(checks, isa<WriteOp>(op) ? checks.back()->getNextNode() : &op);

@@ -2,6 +2,7 @@
 
 #include "Kiln/Placement/TaskGraph.h"
 
+#include "Kiln/IR/Extern.h"
 #include "Kiln/IR/Suppress.h"
 #include "Kiln/Transforms/Regions.h"
 
@@ -103,6 +104,11 @@ void TaskGraph::addBlock(mlir::Block &block, double frequency) {
       addRead(write.getValue(), taskOfOp[write]);
     } else if (auto bind = dyn_cast<BindOp>(op)) {
       addRead(bind.getValue(), host);
+    } else if (isa<ExternOp>(op)) {
+      for (Value operand : op.getOperands())
+        addRead(operand, host);
+      for (Value result : op.getResults())
+        sources.insert({result, {host, frequency}});
     } else if (auto check = dyn_cast<CheckOp>(op)) {
       // Details cross only on failure. In a loop the host waits on every trip.
       if (frequency > 1)

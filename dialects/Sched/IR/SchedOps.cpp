@@ -3,6 +3,7 @@
 #include "Sched/IR/SchedOps.h"
 
 #include "Kiln/IR/Symbols.h"
+#include "Sched/IR/Call.h"
 
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -17,6 +18,8 @@ using namespace kiln::sched;
 
 #define GET_OP_CLASSES
 #include "Sched/IR/SchedOps.cpp.inc"
+#define GET_OP_CLASSES
+#include "Sched/IR/CallOps.cpp.inc"
 
 void SchedDialect::initialize() {
   addTypes<BufferType>();
@@ -24,6 +27,7 @@ void SchedDialect::initialize() {
 #define GET_OP_LIST
 #include "Sched/IR/SchedOps.cpp.inc"
       >();
+  addOperations<CallOp>();
 }
 
 Device sched::getDevice(Value buffer) {
@@ -96,6 +100,18 @@ LogicalResult SendOp::verify() {
         (*this)->isBeforeInBlock(recv))
       return success();
   return emitOpError("has no recv after it in its block");
+}
+
+LogicalResult CallOp::verify() {
+  auto fits = [](mlir::Type tensor, Value buffer) {
+    auto type = dyn_cast<TensorType>(tensor);
+    return type &&
+           type.getDType() == getBufferType(buffer).getContents().getDType();
+  };
+  if (!llvm::equal(getSignature().getInputs(), getInputs(), fits) ||
+      !llvm::equal(getSignature().getResults(), getOutputs(), fits))
+    return emitOpError("needs a tensor in its signature for each buffer");
+  return success();
 }
 
 LogicalResult LaunchOp::verifySymbolUses(mlir::SymbolTableCollection &symbols) {

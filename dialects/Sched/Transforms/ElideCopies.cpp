@@ -1,5 +1,6 @@
 //===- ElideCopies.cpp - Writes results in place --------------------------===//
 
+#include "Sched/IR/Call.h"
 #include "Sched/Transforms/Passes.h"
 
 namespace kiln::sched {
@@ -73,7 +74,7 @@ struct ElideCopies : sched::impl::ElideCopiesBase<ElideCopies> {
     SmallVector<CopyOp> copies;
     entry.walk([&](Operation *op) {
       auto require = dyn_cast<RequireOp>(op);
-      if (isa<sched::CheckOp, ResizeOp>(op) ||
+      if (isa<sched::CheckOp, CallOp, ResizeOp>(op) ||
           (require && !isCheckedInAdvance(require, openDimensions)))
         lastFailure = entry.front().findAncestorOpInBlock(*op);
       if (auto copy = dyn_cast<CopyOp>(op))

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Sched/IR/Call.h"
 #include "Sched/Transforms/Passes.h"
 
 #include "mlir/IR/Iterators.h"
@@ -28,20 +29,22 @@ static Value getWhole(Value buffer) {
   return buffer;
 }
 
-/// The whole buffer that `op` itself writes, if any.
-static Value getWritten(Operation *op) {
+/// The whole buffers that `op` itself writes, which are on one device.
+static SmallVector<Value, 1> getWritten(Operation *op) {
   if (auto launch = dyn_cast<LaunchOp>(op))
-    return getWhole(launch.getOutput());
+    return {getWhole(launch.getOutput())};
   if (auto copy = dyn_cast<CopyOp>(op))
-    return getWhole(copy.getTarget());
+    return {getWhole(copy.getTarget())};
   if (auto resize = dyn_cast<ResizeOp>(op))
-    return resize.getBuffer();
-  return nullptr;
+    return {resize.getBuffer()};
+  if (auto call = dyn_cast<CallOp>(op))
+    return llvm::map_to_vector<1>(call.getOutputs(), getWhole);
+  return {};
 }
 
 static Device getRunningDevice(Operation *op) {
-  Value written = getWritten(op);
-  return written ? getDevice(written) : kHost;
+  SmallVector<Value, 1> written = getWritten(op);
+  return written.empty() ? kHost : getDevice(written.front());
 }
 
 /// The operands that `op` itself reads from other devices.
@@ -139,8 +142,7 @@ void Inserter::visitRegions(Operation *op, Scope &scope) {
   llvm::DenseSet<Value> written;
   llvm::SetVector<Cut> cuts;
   op->walk([&](Operation *inner) {
-    if (Value buffer = getWritten(inner))
-      written.insert(buffer);
+    written.insert_range(getWritten(inner));
     for (mlir::OpOperand *read : getForeignReads(inner))
       cuts.insert({getWhole(read->get()), getRunningDevice(inner)});
   });
@@ -178,7 +180,7 @@ void Inserter::visit(mlir::Block &block, Mirrors mirrors) {
       read->set(getMirror(read->get(), device, op, scope));
     if (op->getNumRegions() > 0)
       visitRegions(op, scope);
-    if (Value buffer = getWritten(op)) {
+    for (Value buffer : getWritten(op)) {
       scope.mirrors.erase(buffer);
       scope.writers[buffer] = op;
     }

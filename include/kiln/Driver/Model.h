@@ -7,6 +7,7 @@
 #include "kiln/Driver/Library.h"
 #include "kiln/Driver/ModelOptions.h"
 #include "kiln/Driver/Pipeline.h"
+#include "kiln/Emit/ExternalCode.h"
 #include "kiln/Emit/MachineCode.h"
 #include "kiln/Interpreter/Interpreter.h"
 #include "kiln/Support/OutputFiles.h"
@@ -40,6 +41,9 @@ public:
   /// the model, and not the runtime beside this program.
   void setRuntime(StringRef archive) { runtime = archive; }
 
+  /// Where the C functions of custom ops are.
+  ExternalCode &getExternalCode() { return externalCode; }
+
   /// The first entry's signature as imported, which lowering never changes.
   const Signature &getSignature() const { return signature; }
 
@@ -56,6 +60,9 @@ public:
 
   /// Writes the C header for every entry, before anything is lowered.
   Error writeHeader(const Target &target, StringRef name, OutputFile &file);
+
+  /// The first entry as the interpreter would run it, for a caller to add to.
+  Expected<mlir::func::FuncOp> prepareEntry();
 
   /// Calls the first entry. Variables keep their values from call to call.
   Expected<SmallVector<Tensor, 0>> interpret(ArrayRef<Tensor> inputs);
@@ -104,6 +111,10 @@ private:
   Signature signature;
   bool recompute = false, profile = false;
   StringRef runtime;
+  ExternalCode externalCode;
+  /// Who binds the calls of C functions: the user's linker, kiln's, or this
+  /// process, whose interpreter then shares their state.
+  enum class Binder : uint8_t { User, Linker, Process } binder = Binder::User;
   /// What the interpreter has left in the variables, once it has run.
   std::optional<VariableValues> values;
   std::map<std::string, Tensor> tfVariables;

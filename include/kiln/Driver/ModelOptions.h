@@ -32,6 +32,12 @@ struct ModelOptions : ImportOptions {
   /// If set, the only entry that will be called. The others are dropped.
   std::string onlyEntry;
 
+  /// `--ops`: files of custom ops. `--link`: the code of their C functions.
+  SmallVector<std::string> ops, links;
+
+  /// `--check-numerics`: a call fails at the first NaN or infinity.
+  bool checkNumerics = false;
+
   /// `--place`: patterns, in flag order.
   SmallVector<std::pair<std::string, Constraint>> places;
 

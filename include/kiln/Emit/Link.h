@@ -12,9 +12,15 @@ Expected<std::string> findOwnLibrary(StringRef name);
 
 /// Links `object`, which is for this machine's architecture, with the archive
 /// `runtime`: by default, the one that was built or installed beside this
-/// program. It runs no other program.
+/// program. `extras` are the user's objects and libraries. It runs no other
+/// program.
 Error linkSharedLibrary(StringRef object, StringRef output,
-                        StringRef runtime = "");
+                        StringRef runtime = "",
+                        ArrayRef<std::string> extras = {});
+
+/// Links a shared library through which `symbols` of `files` can be looked up.
+Error linkFunctions(ArrayRef<std::string> files, ArrayRef<std::string> symbols,
+                    StringRef output);
 
 } // namespace kiln
 

@@ -47,6 +47,11 @@ private:
   void emit(sched::ResizeOp op);
   void emit(sched::CopyOp op);
   void emit(sched::LaunchOp op);
+  void emit(sched::CallOp op) {
+    emitCall(op, llvm::map_to_vector(op.getOperands(), [&](Value buffer) {
+               return getPointer(buffer);
+             }));
+  }
   void emit(sched::SendOp op);
   void emit(sched::RecvOp op);
   void emit(sched::CheckOp op);
@@ -317,9 +322,9 @@ void RunEmitter::emitOp(Operation *op) {
   llvm::TypeSwitch<Operation *>(op)
       .Case<sched::ConstantOp, sched::PlaceOp, sched::SlotOp, sched::VariableOp,
             sched::RowOp, sched::ResizeOp, sched::CopyOp, sched::LaunchOp,
-            sched::SendOp, sched::RecvOp, sched::CheckOp, sched::AssignOp,
-            sched::BindOp, sched::IfOp, sched::WhileOp, sched::ForOp,
-            RequireOp>([&](auto op) { emit(op); })
+            sched::CallOp, sched::SendOp, sched::RecvOp, sched::CheckOp,
+            sched::AssignOp, sched::BindOp, sched::IfOp, sched::WhileOp,
+            sched::ForOp, RequireOp>([&](auto op) { emit(op); })
       .Case([&](mlir::func::ReturnOp) {
         LLVM::ReturnOp::create(*this, getSuccess());
       })

@@ -5,7 +5,7 @@
 
 #include "kiln/Codegen/Common/Emitter.h"
 
-#include "Sched/IR/SchedOps.h"
+#include "Sched/IR/Call.h"
 
 #include <map>
 
@@ -44,6 +44,9 @@ protected:
   void checkSize(Dim size, Operation *op);
   Value getSuccess() { return getConstant(getI32IntegerAttr(0)); }
 
+  /// `pointers` are those of the op's buffers.
+  void emitCall(sched::CallOp op, ValueRange pointers);
+
   bool isOutput(mlir::BlockArgument argument);
 
   mlir::func::FuncOp source;
@@ -57,6 +60,8 @@ private:
   llvm::StringMap<Int> openValues;
   /// Stack space for the symbols that the program assigns.
   llvm::StringMap<Value> storage;
+  /// Stack space for the arguments of any call of a C function.
+  Value callSpace;
 };
 
 } // namespace kiln::codegen::cpu

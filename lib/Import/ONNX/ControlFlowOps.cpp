@@ -93,7 +93,7 @@ Binding onnx::importIf(Node &node) {
     both.nodes.append(order.nodes);
     both.used.insert_range(order.used.keys());
   }
-  checkSupport(node.getModel(), both);
+  checkSupport(condition.getValue().getContext(), node.getModel(), both);
 
   Builder &builder = node.getBuilder();
   bool isOnDims = builder.tryGetDims(condition).has_value();

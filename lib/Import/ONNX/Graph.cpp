@@ -6,6 +6,7 @@
 
 #include "Graph.h"
 
+#include "CustomOps.h"
 #include "OpTable.h"
 
 #include "llvm/ADT/ScopeExit.h"
@@ -70,7 +71,7 @@ Bindings GraphImporter::importSubgraph(const proto::Graph &graph,
 
   SmallVector<std::string> outputs = getOutputNames(graph, wanted);
   Order order = orderNodes(graph.node(), outputs);
-  checkSupport(model, order);
+  checkSupport(builder.getModule().getContext(), model, order);
   importNodes(order, scope);
   Bindings results;
   for (const std::string &name : outputs)
@@ -148,7 +149,9 @@ void GraphImporter::importNode(const proto::Node &source, const Order &order,
   Attributes attributes = resolveAttributes(source, scope);
   Node node(builder, model, scope.opset, attributes, inputs, uses);
 
-  if (const proto::Function *function = model.findFunction(source)) {
+  if (isCustom(builder.getModule().getContext(), source)) {
+    importCustom(source, attributes, node);
+  } else if (const proto::Function *function = model.findFunction(source)) {
     Scope inner{nullptr,
                 getOpset(function->opset_import(), scope.opset),
                 attributes,

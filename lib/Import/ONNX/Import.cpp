@@ -218,7 +218,7 @@ mlir::OwningOpRef<mlir::ModuleOp> EntryImporter::run() {
   Scope scope;
   scope.opset = model.getOpset();
   Order order = orderNodes(graph.node(), wanted, given);
-  checkSupport(model, order);
+  checkSupport(&context, model, order);
 
   // A run need not pass an input that it does not use.
   for (const std::string &name : graphInputs)

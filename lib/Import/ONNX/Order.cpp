@@ -2,7 +2,9 @@
 
 #include "Order.h"
 
+#include "CustomOps.h"
 #include "OpTable.h"
+#include "kiln/Builder/CustomOps.h"
 
 #include "llvm/ADT/DenseSet.h"
 
@@ -126,11 +128,14 @@ struct SupportCheck {
     isFatal |= isCertain;
   }
 
+  MLIRContext *context;
   const Model &model;
   /// The names of the nodes that each unsupported thing is found at.
   std::map<std::string, SmallVector<std::string>> findings = {};
   /// A finding in a branch that is never taken does no harm.
   bool isFatal = false;
+  /// An op that the user could define.
+  std::string unknownOp = {};
   llvm::DenseSet<std::pair<const proto::Function *, int>> visited = {};
 };
 } // namespace
@@ -164,6 +169,8 @@ static SmallVector<std::string> getNeededOutputs(const proto::Node &node,
 
 void SupportCheck::visit(const proto::Node &node, const Order &order,
                          bool isCertain) {
+  if (isCustom(context, node))
+    return;
   if (const proto::Function *function = model.findFunction(node)) {
     if (visited.insert({function, isCertain}).second)
       visit(orderNodes(function->node(), llvm::to_vector(function->output())),
@@ -171,11 +178,11 @@ void SupportCheck::visit(const proto::Node &node, const Order &order,
     return;
   }
 
-  bool isStandard = isStandardDomain(node.domain());
   const OpInfo *op = findOp(node.op_type(), node.domain());
-  if (!op)
-    report(isStandard ? node.op_type() : node.domain() + "." + node.op_type(),
-           node, isCertain);
+  if (!op) {
+    unknownOp = getQualifiedOp(node);
+    report(unknownOp, node, isCertain);
+  }
   for (const proto::Attribute &attribute : node.attribute()) {
     // Tools keep notes of their own in attributes with two underscores.
     if (op && !op->knowsAttribute(attribute.name()) &&
@@ -189,8 +196,9 @@ void SupportCheck::visit(const proto::Node &node, const Order &order,
   }
 }
 
-void onnx::checkSupport(const Model &model, const Order &order) {
-  SupportCheck check{model};
+void onnx::checkSupport(MLIRContext *context, const Model &model,
+                        const Order &order) {
+  SupportCheck check{context, model};
   check.visit(order, /*isCertain=*/true);
   if (!check.isFatal)
     return;
@@ -200,5 +208,6 @@ void onnx::checkSupport(const Model &model, const Order &order) {
             listNames(nodes);
   fail("the model has unsupported ops:", list,
        "\n`kiln ops` lists the supported ones; --input and --output select a "
-       "part of the graph");
+       "part of the graph",
+       check.unknownOp.empty() ? "" : "\n" + adviseDefining(check.unknownOp));
 }

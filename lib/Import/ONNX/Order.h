@@ -31,8 +31,8 @@ SmallVector<std::string> getOutputNames(const proto::Graph &graph,
 std::string getNodeName(const proto::Node &node);
 
 /// Refuses the model, listing all at once, if the nodes or the functions they
-/// call need what kiln does not have.
-void checkSupport(const Model &model, const Order &order);
+/// call need what neither kiln nor the user defines.
+void checkSupport(MLIRContext *context, const Model &model, const Order &order);
 
 } // namespace kiln::onnx
 

@@ -2,6 +2,7 @@
 
 #include "Body.h"
 
+#include "CustomOps.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -150,8 +151,11 @@ std::optional<Edge> Body::resolve(StringRef input) const {
   auto [path, number] = input.rsplit(':');
   auto [node, output] = path.rsplit(':');
   std::optional<Edge> edge = findTensor((node + ":" + number).str());
-  if (!edge || !nodes[edge->node].info)
+  if (!edge || nodes[edge->node].role == Role::Argument)
     return edge;
+  if (!nodes[edge->node].info)
+    return Edge{edge->node, numberNamedOutput(*function, node,
+                                              input.substr(node.size() + 1))};
 
   Vertex producer = nodes[edge->node];
   SmallVector<std::pair<StringRef, int>> outputs;

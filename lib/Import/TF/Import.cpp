@@ -2,6 +2,7 @@
 
 #include "kiln/Import/TF/Import.h"
 
+#include "CustomOps.h"
 #include "Names.h"
 #include "Walk.h"
 #include "kiln/Builder/Gradients.h"
@@ -292,7 +293,7 @@ OwnedModule EntryImporter::run() {
   try {
     return build(*plan);
   } catch (const BuildError &error) {
-    std::string lacking = describeUnsupported(*plan);
+    std::string lacking = describeUnsupported(&context, *plan);
     if (lacking.empty())
       throw;
     fail(lacking);

@@ -1,7 +1,8 @@
 //===- Unsupported.cpp - Says what a plan needs that kiln lacks -----------===//
 
-#include "Plan.h"
+#include "CustomOps.h"
 
+#include "kiln/Builder/CustomOps.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/ADT/DenseSet.h"
@@ -28,8 +29,9 @@ struct Finding {
 struct Findings {
   void collect(const Plan &plan);
 
-  std::map<StringRef, Finding> byOp;
-  llvm::DenseSet<const Plan *> seen;
+  MLIRContext *context;
+  std::map<StringRef, Finding> byOp = {};
+  llvm::DenseSet<const Plan *> seen = {};
 };
 } // namespace
 
@@ -41,7 +43,7 @@ void Findings::collect(const Plan &plan) {
       continue;
     for (const Plan *callee : need.callees)
       collect(*callee);
-    if (vertex.info)
+    if (vertex.info || isCustom(context, vertex))
       continue;
     Finding &finding = byOp[vertex.op];
     finding.nodes.push_back(escapeUnprintable(vertex.name));
@@ -49,14 +51,17 @@ void Findings::collect(const Plan &plan) {
   }
 }
 
-std::string tf::describeUnsupported(const Plan &plan) {
+std::string tf::describeUnsupported(MLIRContext *context, const Plan &plan) {
   constexpr size_t kMaxNodes = 3;
-  Findings findings;
+  Findings findings{context};
   findings.collect(plan);
   if (findings.byOp.empty())
     return "";
   std::string text = "the outputs need ops that kiln does not support:";
+  std::string advice;
   for (const auto &[op, finding] : findings.byOp) {
+    if (advice.empty() && !finding.hasStrings)
+      advice = "\n" + adviseDefining(op);
     ArrayRef<std::string> nodes = finding.nodes;
     text += "\n  " + escapeUnprintable(op);
     if (finding.hasStrings)
@@ -66,6 +71,8 @@ std::string tf::describeUnsupported(const Plan &plan) {
     if (nodes.size() > kMaxNodes)
       text += ", and " + std::to_string(nodes.size() - kMaxNodes) + " more";
   }
-  return text + "\nfeed a tensor after them with --input, or fetch one before "
-                "them with --output";
+  return text +
+         "\nfeed a tensor after them with --input, or fetch one before "
+         "them with --output" +
+         advice;
 }

@@ -2,6 +2,7 @@
 
 #include "Walk.h"
 
+#include "CustomOps.h"
 #include "Regions.h"
 #include "kiln/Builder/Initialization.h"
 #include "kiln/Builder/Variables.h"
@@ -95,6 +96,8 @@ Expr Walk::isInitialized(const Variable &variable) {
 //===----------------------------------------------------------------------===//
 
 static void importOp(Site &site) {
+  if (isCustom(site.walk.builder.getModule().getContext(), site.vertex))
+    return importCustom(site);
   const OpInfo *info = site.vertex.info;
   if (!info)
     fail("kiln does not support this op");
