@@ -12,10 +12,11 @@ endif()
 include(runtime/cmake/Version.cmake)
 project(kiln VERSION ${KILN_VERSION} LANGUAGES C CXX)
 
-if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-  message(WARNING "kiln is tested only with clang 22, and builds several times "
-    "slower with ${CMAKE_CXX_COMPILER}. Install clang-22, and configure again "
-    "with --fresh -DCMAKE_CXX_COMPILER=clang++-22.")
+if(NOT "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
+    MATCHES "^Clang 22\\.")
+  message(WARNING "kiln is tested only with clang 22. If ${CMAKE_CXX_COMPILER} "
+    "fails or is too slow, install clang-22, and configure again with --fresh "
+    "-DCMAKE_CXX_COMPILER=clang++-22.")
 endif()
 
 if(NOT CMAKE_BUILD_TYPE)
