@@ -6,7 +6,8 @@ add_executable(kiln::compiler ALIAS kiln)
 add_library(kiln::graph ALIAS KilnGraph)
 
 # With these the build folder is laid out as an installation, for `kiln config`.
-file(GLOB headers ${PROJECT_SOURCE_DIR}/runtime/include/kiln/*.h)
+file(GLOB headers CONFIGURE_DEPENDS
+  ${PROJECT_SOURCE_DIR}/runtime/include/kiln/*.h)
 list(FILTER headers EXCLUDE REGEX "/abi\\.h$")
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/kiln)
 foreach(header ${headers})
