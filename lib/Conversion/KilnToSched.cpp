@@ -1,7 +1,6 @@
 //===- KilnToSched.cpp - Entries as host programs -------------------------===//
 
 #include "KernelTable.h"
-#include "Work.h"
 
 #include "Kiln/Fusion/FusionPlan.h"
 #include "Kiln/IR/Constants.h"
@@ -9,6 +8,7 @@
 #include "Kiln/IR/Symbols.h"
 #include "Sched/IR/Call.h"
 #include "kiln/Conversion/Passes.h"
+#include "kiln/Conversion/Work.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"

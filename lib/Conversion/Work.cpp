@@ -1,7 +1,8 @@
-//===- Work.cpp - How much a fusion does ----------------------------------===//
+//===- Work.cpp - How much an op or fusion does ---------------------------===//
 
-#include "Work.h"
+#include "kiln/Conversion/Work.h"
 
+#include "Kiln/IR/Backward.h"
 #include "Kiln/IR/Contractions.h"
 #include "Sched/IR/Profile.h"
 
@@ -12,8 +13,13 @@ using namespace kiln;
 
 static Dim countElements(Value tensor) { return product(getShape(tensor)); }
 
-/// A multiply-add is two operations, and any elementwise op is one.
-static Dim countFlops(Operation *op) {
+Dim kiln::countFlops(Operation *op) {
+  if (auto fusion = dyn_cast<FusionOp>(op)) {
+    Dim total = 0;
+    for (Operation &inner : *fusion.getBody())
+      total = total + countFlops(&inner);
+    return total;
+  }
   if (op->getNumResults() != 1 || isPartOfLoad(op) ||
       (!isFloat(getDType(op->getResult(0))) && !isa<DotOp, ConvOp>(op)))
     return 0;
@@ -33,6 +39,10 @@ static Dim countFlops(Operation *op) {
       .Case([&](PoolOp pool) {
         return results * product(Shape(pool.getSizes()));
       })
+      // These are the passes over all elements that their decompositions make.
+      .Case<SoftmaxOp, LogSoftmaxOp, LayerNormOp>(
+          [&](auto) { return 5 * results; })
+      .Case([&](BatchNormOp) { return 2 * results; })
       .Case<ReduceOp, CumulateOp>(
           [](auto combining) { return countElements(combining.getInput()); })
       .Case([](ScatterOp scatter) {
@@ -59,23 +69,21 @@ static Dim countElementsRead(Value tensor) {
 void kiln::describeWork(FusionOp fusion,
                         llvm::iterator_range<mlir::Block::iterator> launches) {
   // The fusion's own node is that of the op which does most of the work.
-  llvm::SetVector<StringRef> nodes;
-  nodes.insert(getNodeName(fusion.getLoc()));
-  Dim flops = 0;
-  for (Operation &op : fusion.getBody()->without_terminator()) {
-    flops = flops + countFlops(&op);
+  mlir::Builder builder(fusion);
+  llvm::SetVector<mlir::Attribute> nodes;
+  nodes.insert(builder.getStringAttr(getScopedNodeName(fusion.getLoc())));
+  for (Operation &op : fusion.getBody()->without_terminator())
     if (!isView(&op) && op.getNumOperands() > 0)
-      nodes.insert(getNodeName(op.getLoc()));
-  }
-  nodes.remove("");
+      nodes.insert(builder.getStringAttr(getScopedNodeName(op.getLoc())));
+  nodes.remove(builder.getStringAttr(""));
+  Dim flops = countFlops(fusion);
   Dim bytes = countElements(fusion) * getByteSize(getDType(fusion));
   for (Value input : fusion.getBody()->getArguments())
     bytes = bytes + countElementsRead(input) * getByteSize(getDType(input));
 
-  mlir::Builder builder(fusion);
   for (Operation &launch : launches) {
     launch.setAttr(sched::kNodesAttr,
-                   builder.getStrArrayAttr(nodes.getArrayRef()));
+                   builder.getArrayAttr(nodes.getArrayRef()));
     launch.setAttr(sched::kFlopsAttr, builder.getAttr<DimAttr>(flops));
     launch.setAttr(sched::kBytesAttr, builder.getAttr<DimAttr>(bytes));
     if (launch.getIterator() != launches.begin())

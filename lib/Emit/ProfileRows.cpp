@@ -2,6 +2,7 @@
 
 #include "kiln/Emit/ProfileRows.h"
 
+#include "Kiln/IR/Backward.h"
 #include "Sched/IR/Call.h"
 #include "Sched/IR/Profile.h"
 #include "kiln/Support/Text.h"
@@ -22,14 +23,14 @@ ProfileRows kiln::assignProfileRows(mlir::ModuleOp module) {
   mlir::Builder builder(module);
   module.walk([&](Operation *op) {
     if (auto copy = dyn_cast<sched::CopyOp>(op)) {
-      add(op, "memcpy", copy.getSource(), getNodeName(op->getLoc()));
+      add(op, "memcpy", copy.getSource(), getScopedNodeName(op->getLoc()));
       op->setAttr(sched::kFlopsAttr, builder.getAttr<DimAttr>(0));
       op->setAttr(sched::kBytesAttr,
                   builder.getAttr<DimAttr>(2 * copy.getBytes()));
     } else if (auto call = dyn_cast<sched::CallOp>(op);
                call && !call.getOutputs().empty()) {
       add(op, call.getSymbol(), call.getOutputs().front(),
-          getNodeName(op->getLoc()));
+          getScopedNodeName(op->getLoc()));
       Dim bytes = 0;
       for (Value buffer : call.getOperands())
         bytes = bytes + sched::getBufferType(buffer).getByteSize();

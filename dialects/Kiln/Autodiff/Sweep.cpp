@@ -4,6 +4,7 @@
 
 #include "Kiln/Autodiff/Activity.h"
 #include "Kiln/Autodiff/Rules.h"
+#include "Kiln/IR/Backward.h"
 
 #include <algorithm>
 
@@ -110,7 +111,7 @@ Value Sweep::getGradient(Value value) {
 }
 
 LogicalResult Sweep::applyRule(Operation *op) {
-  emitter.setLoc(op->getLoc());
+  emitter.setLoc(markBackward(op->getLoc()));
   SmallVector<Value> seeds;
   for (Value result : op->getResults())
     seeds.push_back(getGradient(result));
@@ -143,7 +144,7 @@ static SmallVector<Operation *> getProducers(Operation *op) {
 
 FailureOr<SmallVector<Value>> Sweep::run(ValueRange seeds) {
   for (auto [output, seed] : llvm::zip(outputs, seeds)) {
-    emitter.setLoc(output.getLoc());
+    emitter.setLoc(markBackward(output.getLoc()));
     accumulate(output, seed);
   }
 
