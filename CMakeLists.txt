@@ -85,6 +85,7 @@ foreach(folder
     lib/Codegen/GPU
     lib/Codegen/Emulation
     lib/Emit
+    lib/Inspect
     lib/Driver
     lib/Graph
     tools/kiln

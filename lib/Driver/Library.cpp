@@ -47,6 +47,8 @@ struct Library::Runtime {
   KILN_FUNCTION(kiln_input_shape);
   KILN_FUNCTION(kiln_output_shape);
   KILN_FUNCTION(kiln_workspace_size);
+  KILN_FUNCTION(kiln_entry_count);
+  KILN_FUNCTION(kiln_entry_name);
   KILN_FUNCTION(kiln_find_entry);
   KILN_FUNCTION(kiln_dim_count);
   KILN_FUNCTION(kiln_dim_name);
@@ -125,7 +127,7 @@ Error Library::check(int status) const {
              : makeError(escapeUnprintable(runtime->kiln_error()));
 }
 
-Error Library::load(StringRef path, StringRef name) {
+Error Library::loadFile(StringRef path, StringRef name) {
   Expected<SmallVector<std::string>> names = listModels(path);
   if (!names)
     return names.takeError();
@@ -201,16 +203,39 @@ Error Library::selectEntry(StringRef name) {
   return Error::success();
 }
 
+Expected<std::unique_ptr<Library>> Library::load(StringRef path,
+                                                 StringRef name) {
+  std::unique_ptr<Library> library(new Library);
+  if (Error error = library->loadFile(path, name))
+    return error;
+  return library;
+}
+
 Expected<std::unique_ptr<Library>> Library::open(StringRef path, StringRef name,
                                                  int threads, StringRef entry) {
-  std::unique_ptr<Library> library(new Library);
-  if (Error error = library->load(path, name))
+  std::unique_ptr<Library> library;
+  if (Error error = load(path, name).moveInto(library))
     return error;
   if (Error error = library->createInstance(threads))
     return error;
   if (Error error = library->selectEntry(entry.empty() ? kEntryName : entry))
     return error;
   return library;
+}
+
+SmallVector<std::string> Library::getEntryNames() const {
+  SmallVector<std::string> names;
+  for (int i = 0; i < runtime->kiln_entry_count(model); ++i)
+    names.emplace_back(runtime->kiln_entry_name(model, i));
+  return names;
+}
+
+SmallVector<TensorSpec, 0> Library::getVariables(bool areWeights) const {
+  SmallVector<TensorSpec, 0> variables;
+  for (int i = 0; i < runtime->kiln_variable_count(model); ++i)
+    if ((runtime->kiln_variable_is_weight(model, i) != 0) == areWeights)
+      variables.push_back(describe(runtime->kiln_variable_info(model, i)));
+  return variables;
 }
 
 int Library::getThreadCount() const {
@@ -293,10 +318,7 @@ ArrayRef<Tensor> Library::getOutputs() {
 
 NamedTensors Library::getWeights() {
   NamedTensors weights;
-  for (int i = 0; i < runtime->kiln_variable_count(model); ++i) {
-    if (!runtime->kiln_variable_is_weight(model, i))
-      continue;
-    TensorSpec spec = describe(runtime->kiln_variable_info(model, i));
+  for (const TensorSpec &spec : getVariables(/*areWeights=*/true)) {
     Tensor &value = weights[spec.name] =
         Tensor(spec.type, *asConstants(spec.shape));
     llvm::cantFail(readVariable(spec.name, value));

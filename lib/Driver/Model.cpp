@@ -12,7 +12,9 @@
 #include "kiln/Emit/Interface.h"
 #include "kiln/Emit/Link.h"
 #include "kiln/Import/ONNX/Import.h"
+#include "kiln/Import/Outline.h"
 #include "kiln/Import/TF/Entries.h"
+#include "kiln/Inspect/Figures.h"
 #include "kiln/Interpreter/Interpreter.h"
 #include "kiln/Support/InputFile.h"
 #include "kiln/Support/Text.h"
@@ -169,6 +171,33 @@ Expected<std::unique_ptr<Model>> Model::load(StringRef path,
   return model;
 }
 
+Expected<Outline> Model::outline(StringRef path, const ModelOptions &options,
+                                 bool isRefused) {
+  Expected<ModelKind> kind = identifyModel(path);
+  if (!kind)
+    return kind.takeError();
+  ImportOptions flags = options;
+  for (const NamedEntry &entry : options.entries) {
+    llvm::append_range(flags.outputs, entry.options.outputs);
+    llvm::append_range(flags.targets, entry.options.targets);
+    if (flags.signature.empty())
+      flags.signature = entry.options.signature;
+  }
+  if (options.training && !options.training->tensor.empty())
+    flags.outputs.push_back(options.training->tensor);
+  Model empty;
+  build::CustomOps customOps(&empty.context);
+  if (Error error = readCustomOps(options.ops, customOps))
+    return error;
+  if (*kind == ModelKind::ONNX)
+    return outlineONNX(empty.context, path, flags, isRefused);
+  if (*kind == ModelKind::TensorFlow)
+    return outlineTF(empty.context, path, flags);
+  Outline outline;
+  outline.format = "kiln IR";
+  return outline;
+}
+
 Signature Model::getSignature(StringRef name) {
   return kiln::getSignature(module->lookupSymbol<FuncOp>(name));
 }
@@ -196,6 +225,14 @@ Expected<FuncOp> Model::prepareEntry() {
   if (failed(prepareGraph(*module, recompute)))
     return takeDiagnostic();
   return module->lookupSymbol<FuncOp>(signature.name);
+}
+
+Error Model::modify(function_ref<void(mlir::ModuleOp)> change) {
+  change(*module);
+  if (failed(mlir::verify(*module)))
+    return takeDiagnostic();
+  signature = getEntries(*module).front();
+  return Error::success();
 }
 
 Expected<SmallVector<Tensor, 0>> Model::interpret(ArrayRef<Tensor> inputs) {
@@ -236,6 +273,17 @@ Error Model::lower(const Target &target, Stage stage) {
   return Error::success();
 }
 
+Error Model::schedule(const Target &target, inspect::Figures &figures) {
+  figures.addImported(*module);
+  if (Error error = lower(target, Stage::Differentiated))
+    return error;
+  figures.addDifferentiated(*module);
+  if (Error error = lower(target, Stage::Schedule))
+    return error;
+  figures.addScheduled(*module);
+  return Error::success();
+}
+
 Error Model::writeIR(const Target &target, Stage stage, bool kernels,
                      OutputFile &file) {
   if (stage != Stage::Graph)
@@ -262,7 +310,8 @@ Error Model::writeCode(const Target &target, StringRef name, CodeFormat format,
   Expected<SmallVector<VariableSpec, 0>> variables = getVariables(*module);
   if (!variables)
     return variables.takeError();
-  if (Error error = lower(target, Stage::Schedule))
+  inspect::Figures figures;
+  if (Error error = schedule(target, figures))
     return error;
   if (binder != Binder::User)
     if (Error error = binder == Binder::Process
@@ -300,6 +349,8 @@ Error Model::writeCode(const Target &target, StringRef name, CodeFormat format,
   if (Error error = resolveExternalCalls(
           *code, binder == Binder::Process ? &externalCode.addresses : nullptr))
     return error;
+  if (format == CodeFormat::Object)
+    figures.embed(*code, name);
   if (Error error = optimize(*code, target))
     return error;
   return file.write([&](llvm::raw_pwrite_stream &os) {

@@ -54,7 +54,7 @@ Error Trainer::call(const Signature &entry, ArrayRef<Tensor> batch) {
   return library.call();
 }
 
-Expected<float> Trainer::step() {
+ArrayRef<int64_t> Trainer::getNextRows() {
   int64_t epoch = steps / getStepsPerEpoch(),
           first = steps % getStepsPerEpoch() * plan.batch;
   if (plan.shuffleSeed && (first == 0 || order.empty())) {
@@ -63,15 +63,20 @@ Expected<float> Trainer::step() {
     order.resize(data.size());
     std::iota(order.begin(), order.end(), 0);
   }
-  ArrayRef<int64_t> rows =
-      ArrayRef(order).drop_front(first).take_front(plan.batch);
+  return ArrayRef(order).drop_front(first).take_front(plan.batch);
+}
+
+Expected<float> Trainer::step() {
+  int64_t epoch = steps / getStepsPerEpoch();
+  bool isFirst = steps % getStepsPerEpoch() == 0;
+  ArrayRef<int64_t> rows = getNextRows();
   if (Error error = call(plan.step, data.gather(rows)))
     return withSubject("training stopped at step " + Twine(steps + 1) +
                            ", in epoch " + Twine(epoch + 1) + ":",
                        std::move(error));
   double loss = library.getOutputs().front().getAsDouble(0);
   epochLossSum =
-      (first ? epochLossSum : 0) + loss * static_cast<double>(rows.size());
+      (isFirst ? 0 : epochLossSum) + loss * static_cast<double>(rows.size());
   ++steps;
   return static_cast<float>(loss);
 }
@@ -122,6 +127,12 @@ void Tally::addSum(const Tensor &output, int64_t rows) {
   for (int64_t i = 0; i < output.getNumElements(); ++i)
     loss += output.getAsDouble(i) * static_cast<double>(rows);
   terms += rows;
+}
+
+int64_t kiln::countCorrect(const Tensor &logits, const Tensor &labels) {
+  Tally tally;
+  tally.addClasses(logits, labels, labels.getNumElements());
+  return tally.correct;
 }
 
 Expected<Score> Trainer::evaluate(const Dataset &held,

@@ -42,8 +42,7 @@ def test_ops_lists_the_onnx_ops():
         ("compile absent.onnx -o m.o", "'absent.onnx': No such file"),
         ("compile . -o m.o", "is a folder"),
         ("compile x.npy -o m.o", "not a model"),
-        ("show dense.onnx", "not supported yet"),
-        ("show dense.onnx", "not supported yet"),
+        ("show absent.onnx", "'absent.onnx': No such file"),
         ("compile graph.pb -o m.o", "in another format"),
     ],
 )

@@ -59,6 +59,18 @@ open dimension a size.
   kiln bench net.onnx --dim batch=1 --profile --trace net.json
   kiln bench net.so --inputs batch.npz
 )"},
+    {Command::Show, "show", "Describe a model, or draw it",
+     R"(Usage: kiln show MODEL [-o FILE] [--logdir DIR] [flags]
+
+Prints the inputs, outputs, signatures, variables, ops, parameters, FLOPs and
+workspace of MODEL, and all in it that kiln does not support. MODEL and the flags
+that shape it are as for `kiln compile`. It may also be an .so.
+
+  kiln show net.onnx --dim batch=1
+  kiln show net.onnx -o net.svg --scope layer1 --stage optimized
+  kiln show net.onnx -o net.svg --dim batch=1 --profile
+  kiln show net.onnx --logdir logs && tensorboard --logdir logs
+)"},
     {Command::Ops, "ops", "List the ONNX or TensorFlow ops that kiln imports",
      "Usage: kiln ops [--tensorflow]\n\nLists the ops that kiln imports, in "
      "Markdown.\n"},
@@ -90,7 +102,9 @@ static constexpr unsigned kCompile = bit(Command::Compile),
                           kBench = bit(Command::Bench), kCalls = kRun | kBench,
                           kTrain = bit(Command::Train),
                           kTFCompile = bit(Command::TFCompile),
-                          kModels = kCompile | kCalls | kTrain, kAll = ~0U;
+                          kShow = bit(Command::Show),
+                          kEntries = kCompile | kShow,
+                          kModels = kEntries | kCalls | kTrain, kAll = ~0U;
 /// The commands that can add a training step.
 static constexpr unsigned kTraining = kModels;
 
@@ -109,13 +123,31 @@ static constexpr FlagInfo kFlags[] = {
      "g.safetensors."},
     {Flag::Depfile, kCompile, "--depfile", "FILE",
      "Write a rule for Make or Ninja that lists the files that were read."},
-    {Flag::Input, kCompile, "--input", "NAME",
+    {Flag::OutputFile, kShow, "-o", "FILE",
+     "Draw the graph: .svg, .png or .pdf, which need Graphviz, or .dot."},
+    {Flag::LogDir, kShow, "--logdir", "DIR",
+     "Write the graph for TensorBoard."},
+    {Flag::Stage, kShow, "--stage", "STAGE",
+     "The graph to draw or write: imported (the default), differentiated, "
+     "optimized or scheduled."},
+    {Flag::Depth, kShow, "--depth", "N",
+     "Draw N levels of name scopes, or all. Default: as many as stay "
+     "readable."},
+    {Flag::Scope, kShow, "--scope", "SCOPE",
+     "Draw only this name scope, and what touches it."},
+    {Flag::Profile, kShow, "--profile", "",
+     "Time the kernels now, and colour the drawing by that."},
+    {Flag::Inputs, kShow, "--inputs", "F.npz",
+     "The inputs for --profile. By default they are made up."},
+    {Flag::FromTrace, kShow, "--from-trace", "F.json",
+     "Colour the drawing by the file of kiln bench --trace."},
+    {Flag::Input, kEntries, "--input", "NAME",
      "Make this tensor of the graph the next input argument.", true},
     {Flag::Input, kCalls, "--input", "NAME=F.npy",
      "Feed an input, or any other tensor of the graph.", true},
     {Flag::Inputs, kCalls, "--inputs", "F.npz",
      "Feed each array of an archive to the input of its name."},
-    {Flag::Output, kCompile | kBench, "--output", "NAME",
+    {Flag::Output, kEntries | kBench, "--output", "NAME",
      "Compute this tensor of the graph instead of the model's outputs.", true},
     {Flag::Output, kRun, "--output", "NAME[=F.npy]",
      "Save an output, or any other tensor of the graph. With no file, print "
@@ -146,6 +178,10 @@ static constexpr FlagInfo kFlags[] = {
      "Take the rows in order. By default --seed shuffles each epoch."},
     {Flag::LogEvery, kTrain, "--log-every", "N",
      "Print the loss of every Nth step."},
+    {Flag::LogDir, kTrain, "--logdir", "DIR",
+     "Write the graph, curves and histograms for TensorBoard."},
+    {Flag::HistogramEvery, kTrain, "--histogram-every", "N",
+     "Steps between histograms. Default: a 30th of all, and at least 20."},
     {Flag::Checkpoint, kTrain, "--checkpoint", "FILE",
      "Save all state after each epoch, every five minutes and on Ctrl-C."},
     {Flag::CheckpointEvery, kTrain, "--checkpoint-every", "N",
@@ -170,13 +206,13 @@ static constexpr FlagInfo kFlags[] = {
      "An object (.o), archive (.a) or library (.so) that has those C "
      "functions.",
      true},
-    {Flag::Entry, kCompile, "--entry", "E",
+    {Flag::Entry, kEntries, "--entry", "E",
      "Start the entry NAME_E, which owns the --signature, --input, --output, "
      "--run, --grad and --wrt after it.",
      true},
     {Flag::Entry, kCalls, "--entry", "E",
      "The entry to call. Default: run, or with --loss train_step."},
-    {Flag::Signature, kCompile, "--signature", "KEY",
+    {Flag::Signature, kEntries, "--signature", "KEY",
      "The function of a SavedModel. Default: serving_default.", true},
     {Flag::Signature, kCalls | kTrain, "--signature", "KEY",
      "The function of a SavedModel. Default: serving_default."},
@@ -192,11 +228,11 @@ static constexpr FlagInfo kFlags[] = {
      "Drop a TensorFlow model's assertions and numeric checks."},
     {Flag::StrictPlacement, kModels, "--strict-placement", "",
      "Fail if a node cannot run on the device that the model asks for."},
-    {Flag::Grad, kCompile | kCalls, "--grad", "TENSOR",
+    {Flag::Grad, kEntries | kCalls, "--grad", "TENSOR",
      "Add outputs grad.A, grad.B: the gradient of the sum of TENSOR.", true},
-    {Flag::Wrt, kCompile | kCalls, "--wrt", "A,B",
+    {Flag::Wrt, kEntries | kCalls, "--wrt", "A,B",
      "The inputs or weights that --grad is by.", true},
-    {Flag::Mutable, kCompile | kCalls, "--mutable", "PATTERN",
+    {Flag::Mutable, kEntries | kCalls, "--mutable", "PATTERN",
      "Make these weights variables, which a program can write.", true},
     {Flag::Seed, kTraining, "--seed", "N",
      "Where random numbers start. Default: 0."},
@@ -248,9 +284,9 @@ static constexpr FlagInfo kFlags[] = {
      "peaks."},
     {Flag::Trace, kBench, "--trace", "F.json",
      "Write a timeline of the kernels, for Perfetto."},
-    {Flag::Threads, kCalls | kTrain, "--threads", "N",
+    {Flag::Threads, kCalls | kTrain | kShow, "--threads", "N",
      "Default: KILN_THREADS, or else the CPUs that this process may use."},
-    {Flag::Name, kCalls, "--name", "NAME",
+    {Flag::Name, kCalls | kShow, "--name", "NAME",
      "Choose the model, in an .so that holds several."},
     {Flag::CPU, kModels, "--cpu", "NAME",
      "The CPU to compile for, such as x86-64-v3 (AVX2) or neoverse-n1. "
@@ -312,7 +348,6 @@ static constexpr FlagInfo kFlags[] = {
     {Flag::Version, bit(Command::None), "--version", "", "Print the version."}};
 
 /// Words that have a meaning in kiln's design, but no implementation.
-static constexpr StringRef kPlannedCommands[] = {"show"};
 static constexpr StringRef kPlannedFlags[] = {"--calibrate"};
 
 StringRef kiln::getSpelling(Flag flag) {
@@ -360,8 +395,6 @@ static Expected<Command> findCommand(StringRef word) {
       return info.command;
     known.push_back(info.name.str());
   }
-  if (llvm::is_contained(kPlannedCommands, word))
-    return makeError("`kiln " + word + "` is not supported yet");
   return unknown("command", word, known, Command::None);
 }
 

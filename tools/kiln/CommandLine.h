@@ -22,6 +22,7 @@ enum class Command : uint8_t {
   Run,
   Train,
   Bench,
+  Show,
   Ops,
   Config,
   TFCompile
@@ -86,6 +87,12 @@ enum class Flag : uint8_t {
   Threads,
   Profile,
   Trace,
+  FromTrace,
+  Stage,
+  Depth,
+  Scope,
+  LogDir,
+  HistogramEvery,
   Target,
   GPU,
   Place,
@@ -125,6 +132,8 @@ public:
   StringRef getModel() const { return model; }
 
   bool has(Flag flag) const { return values.contains(flag); }
+
+  auto getGivenFlags() const { return llvm::make_first_range(values); }
 
   /// The value of a flag that may be given once, or "".
   StringRef get(Flag flag) const { return has(flag) ? getAll(flag)[0] : ""; }

@@ -12,6 +12,7 @@ Error runCommand(const CommandLine &line);
 Error trainCommand(const CommandLine &line);
 Error benchCommand(const CommandLine &line);
 Error configCommand(const CommandLine &line);
+Error showCommand(const CommandLine &line);
 Error tfcompileCommand(const CommandLine &line);
 
 } // namespace kiln

@@ -4,6 +4,7 @@
 #include "ModelFlags.h"
 #include "Options.h"
 #include "TrainData.h"
+#include "TrainLog.h"
 #include "TrainLoop.h"
 #include "TrainOutput.h"
 #include "kiln/Driver/Model.h"
@@ -63,6 +64,8 @@ Error Training::readFlags() {
     if (line.has(flag) && !line.has(needed))
       return makeError(getSpelling(flag) + " needs " + getSpelling(needed) +
                        " FILE");
+  if (line.has(Flag::HistogramEvery) && !line.has(Flag::LogDir))
+    return makeError("--histogram-every needs --logdir DIR");
   for (auto [flag, count] :
        {std::pair(Flag::Threads, &threads),
         {Flag::Batch, &batch},
@@ -300,6 +303,14 @@ Error Training::train() {
   Trainer trainer(**library, *data, plan);
   if (Error error = resume(trainer, **library))
     return error;
+  std::unique_ptr<TrainLog> log;
+  if (line.has(Flag::LogDir))
+    if (Error error =
+            TrainLog::create(line, options, target, trainer, **library,
+                             schedule.epochs * trainer.getStepsPerEpoch())
+                .moveInto(log))
+      return error;
+  schedule.log = log.get();
 
   for (const std::string &remark : remarks)
     llvm::outs() << remark << '\n';

@@ -3,6 +3,7 @@
 #include "TrainLoop.h"
 
 #include "Progress.h"
+#include "TrainLog.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/ADT/ScopeExit.h"
@@ -50,7 +51,7 @@ static auto deferStopSignals() {
 }
 
 static Expected<std::string> describeScore(Trainer &trainer,
-                                           const Dataset &held) {
+                                           const Dataset &held, TrainLog *log) {
   Expected<Score> score =
       trainer.evaluate(held, [] { return stopSignal != 0; });
   if (!score)
@@ -58,6 +59,8 @@ static Expected<std::string> describeScore(Trainer &trainer,
   std::string text;
   if (stopSignal)
     return text;
+  if (log)
+    log->addValidation(*score);
   llvm::raw_string_ostream os(text);
   os << llvm::format(", val loss %.6g", score->loss);
   if (score->accuracy)
@@ -72,9 +75,13 @@ static Error takeSteps(Trainer &trainer, const Dataset *held,
   Progress progress(trainer.getSteps(), perEpoch, schedule.epochs);
   Clock::time_point lastSaved = Clock::now();
   while (trainer.getSteps() < schedule.epochs * perEpoch && !stopSignal) {
+    if (schedule.log)
+      schedule.log->beforeStep();
     Expected<float> loss = trainer.step();
     if (!loss)
       return loss.takeError();
+    if (schedule.log)
+      schedule.log->afterStep(*loss);
     int64_t steps = trainer.getSteps();
     auto isDue = [&](int64_t interval) {
       return interval && steps % interval == 0;
@@ -88,6 +95,9 @@ static Error takeSteps(Trainer &trainer, const Dataset *held,
     if (!schedule.checkpoint.empty() &&
         (isDue(perEpoch) || isDue(schedule.checkpointEvery) ||
          Clock::now() - lastSaved > kLongestUnsaved)) {
+      // A run that resumes from here must find no gap in its curves.
+      if (schedule.log)
+        schedule.log->flush();
       if (Error error = trainer.save(schedule.checkpoint))
         return error;
       lastSaved = Clock::now();
@@ -96,7 +106,8 @@ static Error takeSteps(Trainer &trainer, const Dataset *held,
       progress.update(steps, trainer.getEpochLoss());
       continue;
     }
-    Expected<std::string> score = held ? describeScore(trainer, *held) : "";
+    Expected<std::string> score =
+        held ? describeScore(trainer, *held, schedule.log) : "";
     if (!score)
       return score.takeError();
     progress.finishEpoch(steps, trainer.getEpochLoss(), *score);
@@ -109,6 +120,8 @@ Error kiln::runEpochs(Trainer &trainer, const Dataset *held,
   auto restore = deferStopSignals();
   if (Error error = takeSteps(trainer, held, schedule))
     return error;
+  if (schedule.log)
+    schedule.log->flush();
   if (!stopSignal)
     return Error::success();
   if (!schedule.checkpoint.empty())

@@ -7,10 +7,14 @@
 
 namespace kiln {
 
+class TrainLog;
+
 /// An interval of 0 steps is one that was not asked for.
 struct Schedule {
   int epochs = 1, logEvery = 0, checkpointEvery = 0;
   StringRef checkpoint;
+  /// Null without `--logdir`.
+  TrainLog *log = nullptr;
 };
 
 /// Trains to the end of the last epoch, and scores `held`, unless it is null,

@@ -94,6 +94,8 @@ static Error dispatch(ArrayRef<StringRef> words) {
     return trainCommand(*line);
   case Command::Bench:
     return benchCommand(*line);
+  case Command::Show:
+    return showCommand(*line);
   case Command::Ops:
     if (line->has(Flag::TensorFlow))
       printSupportedTFOps(llvm::outs());

@@ -22,6 +22,11 @@ public:
   /// leaves their number to the runtime. Calls go to `entry`, by default `run`.
   static Expected<std::unique_ptr<Library>>
   open(StringRef path, StringRef name, int threads, StringRef entry = "");
+  /// The same with no instance and no entry, which is enough to describe a
+  /// model that this machine cannot run.
+  static Expected<std::unique_ptr<Library>> load(StringRef path,
+                                                 StringRef name);
+  Error createInstance(int threads);
   Library(const Library &) = delete;
   Library &operator=(const Library &) = delete;
   ~Library();
@@ -31,6 +36,12 @@ public:
 
   /// Makes the calls to come go to another entry. They need preparing again.
   Error selectEntry(StringRef name);
+
+  /// The record of abi.h. Its version says which fields it has.
+  const kiln_model &getDescriptor() const { return *model; }
+  SmallVector<std::string> getEntryNames() const;
+  /// The variables that are the model's own weights, or the others.
+  SmallVector<TensorSpec, 0> getVariables(bool areWeights) const;
 
   int getThreadCount() const;
   Expected<int64_t> getWorkspaceSize(ArrayRef<int64_t> dims);
@@ -64,8 +75,7 @@ private:
   struct Runtime;
 
   Library();
-  Error load(StringRef path, StringRef name);
-  Error createInstance(int threads);
+  Error loadFile(StringRef path, StringRef name);
   TensorSpec describe(const kiln_tensor_info *tensor) const;
   Error check(int status) const;
 

@@ -16,6 +16,11 @@
 
 namespace kiln {
 
+struct Outline;
+namespace inspect {
+struct Figures;
+} // namespace inspect
+
 /// What a MODEL on the command line is.
 enum class ModelKind : uint8_t { ONNX, TensorFlow, Graph, Library };
 
@@ -32,6 +37,11 @@ class Model {
 public:
   static Expected<std::unique_ptr<Model>> load(StringRef path,
                                                const ModelOptions &options);
+
+  /// What the file says of itself, which is nothing for kiln IR. `isRefused` is
+  /// whether `load` has failed, which makes it worth looking for every cause.
+  static Expected<Outline> outline(StringRef path, const ModelOptions &options,
+                                   bool isRefused);
 
   /// Makes a model of the entries that `populate` adds to an empty module.
   static Expected<std::unique_ptr<Model>>
@@ -57,6 +67,19 @@ public:
   const std::map<std::string, Tensor> &getTFVariables() const {
     return tfVariables;
   }
+
+  /// The IR as it is now, to look at.
+  mlir::ModuleOp getModule() { return *module; }
+
+  /// Lets `change` rewrite the entries, before anything is lowered.
+  Error modify(function_ref<void(mlir::ModuleOp)> change);
+
+  /// Takes the IR to `stage`. It can be taken further only from
+  /// `Stage::Differentiated`.
+  Error lower(const Target &target, Stage stage);
+
+  /// Takes the IR to `Stage::Schedule`, and notes `figures` on the way.
+  Error schedule(const Target &target, inspect::Figures &figures);
 
   /// Writes the C header for every entry, before anything is lowered.
   Error writeHeader(const Target &target, StringRef name, OutputFile &file);
@@ -100,8 +123,6 @@ private:
 
   /// Applies `--precision` and the flags that go with it.
   Error applyPrecision(const ModelOptions &options);
-
-  Error lower(const Target &target, Stage stage);
 
   /// The first error that MLIR has reported, as a message.
   Error takeDiagnostic();

@@ -11,9 +11,10 @@ namespace kiln {
 
 /// The points at which the module is worth looking at, in order.
 enum class Stage : uint8_t {
-  Graph,     ///< As imported.
-  Optimized, ///< Simplified, laid out and fused.
-  Schedule   ///< A planned host program, and its kernels in linalg.
+  Graph,          ///< As imported.
+  Differentiated, ///< With its derivatives as ordinary ops.
+  Optimized,      ///< Simplified, laid out and fused.
+  Schedule        ///< A planned host program, and its kernels in linalg.
 };
 
 void registerDialects(mlir::DialectRegistry &registry);

@@ -33,6 +33,9 @@ struct Score {
   std::optional<double> accuracy;
 };
 
+/// How many of `labels` are the highest of their `logits`.
+int64_t countCorrect(const Tensor &logits, const Tensor &labels);
+
 /// Takes steps, and knows its position, which is just the number taken.
 class Trainer {
 public:
@@ -44,6 +47,9 @@ public:
 
   /// The mean loss of the rows so far in the epoch of the last step.
   double getEpochLoss() const;
+
+  /// What the next step will take.
+  SmallVector<Tensor, 0> getNextBatch() { return data.gather(getNextRows()); }
 
   /// Trains on the next batch, and returns its loss.
   Expected<float> step();
@@ -61,6 +67,7 @@ public:
   Error resume(StringRef path);
 
 private:
+  ArrayRef<int64_t> getNextRows();
   Error call(const Signature &entry, ArrayRef<Tensor> batch);
 
   Library &library;

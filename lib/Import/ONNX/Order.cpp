@@ -196,6 +196,14 @@ void SupportCheck::visit(const proto::Node &node, const Order &order,
   }
 }
 
+std::map<std::string, SmallVector<std::string>>
+onnx::findUnsupported(MLIRContext *context, const Model &model,
+                      const Order &order) {
+  SupportCheck check{context, model};
+  check.visit(order, /*isCertain=*/true);
+  return std::move(check.findings);
+}
+
 void onnx::checkSupport(MLIRContext *context, const Model &model,
                         const Order &order) {
   SupportCheck check{context, model};

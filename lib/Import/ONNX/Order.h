@@ -30,6 +30,11 @@ SmallVector<std::string> getOutputNames(const proto::Graph &graph,
 /// The node's name, or else something that tells it from the others.
 std::string getNodeName(const proto::Node &node);
 
+/// What the nodes or the functions they call need and kiln does not have, with
+/// the names of the nodes that need each.
+std::map<std::string, SmallVector<std::string>>
+findUnsupported(MLIRContext *context, const Model &model, const Order &order);
+
 /// Refuses the model, listing all at once, if the nodes or the functions they
 /// call need what neither kiln nor the user defines.
 void checkSupport(MLIRContext *context, const Model &model, const Order &order);

@@ -4,6 +4,7 @@
 
 #include "ProtoFile.h"
 #include "SortedTable.h"
+#include "kiln/Support/Checksum.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/Support/FileSystem.h"

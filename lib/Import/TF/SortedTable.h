@@ -10,12 +10,6 @@
 
 namespace kiln::tf {
 
-/// Extends the CRC-32C `crc` by `bytes`.
-uint32_t computeCRC32C(StringRef bytes, uint32_t crc = 0);
-
-/// The form in which TensorFlow stores a CRC.
-uint32_t maskCRC(uint32_t crc);
-
 /// Takes a varint off the front of `bytes`, if one is there.
 std::optional<uint64_t> takeVarint(StringRef &bytes);
 
