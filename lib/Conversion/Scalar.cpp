@@ -291,6 +291,10 @@ static Value emitBlockWeight(ScalarBuilder &b, DequantizeBlocksOp op,
   return arith::SubFOp::create(b, scaled, offset, fused);
 }
 
+/// Adding this to an f32 rounds it to a whole number, and leaves that in the
+/// lowest bits.
+static constexpr double kRounder = 0x1.8p23;
+
 /// Limits `x` before rounding it, which gives the same level since the limits
 /// are whole. Each limit is one instruction that also takes care of NaN.
 static Value emitQuantize(ScalarBuilder &b, QuantizeOp op,
@@ -307,31 +311,48 @@ static Value emitQuantize(ScalarBuilder &b, QuantizeOp op,
         emitNumber(b, kReal, double(level)), zero);
     x = select(b, emitCompare(b, isWithin, kReal, x, limit), x, limit);
   }
-  // Adding this rounds to a whole number, and leaves it in the lowest bits. An
-  // even zero point can go with it, but an odd one would turn ties the other
-  // way.
-  double rounder = 0x1.8p23;
+  // An even zero point can go with the rounder, but an odd one would turn ties
+  // the other way.
   std::optional<Tensor> known = getSplatValue(op.getZeroPoint());
   bool isEven = known && known->getAsInteger(0) % 2 == 0;
-  if (isEven)
-    rounder += known->getAsDouble(0);
-  x = arith::AddFOp::create(b, x, emitNumber(b, kReal, rounder));
-  x = emitConvert(b, arith::BitcastOp::create(b, b.getI32Type(), x), DType::I32,
-                  to);
-  return isEven ? x : arith::AddIOp::create(b, x, operands[2]);
+  x = arith::AddFOp::create(
+      b, x,
+      emitNumber(b, kReal, kRounder + (isEven ? known->getAsDouble(0) : 0)));
+  if (!isEven)
+    x = arith::AddFOp::create(b, x, zero);
+  return emitConvert(b, arith::BitcastOp::create(b, b.getI32Type(), x),
+                     DType::I32, to);
+}
+
+/// If the first operand of `op` has been quantized in this kernel, its `level`
+/// as an f32, without the way through bytes. Otherwise null.
+static Value recallLevel(ScalarBuilder &b, Operation *op, Value level) {
+  auto narrowed = level.getDefiningOp<arith::TruncIOp>();
+  auto bits =
+      narrowed ? narrowed.getIn().getDefiningOp<arith::BitcastOp>() : nullptr;
+  if (!bits || !op->getOperand(0).getDefiningOp<QuantizeOp>())
+    return {};
+  return arith::SubFOp::create(b, bits.getIn(),
+                               emitNumber(b, DType::F32, kRounder));
 }
 
 static Value emitDequantize(ScalarBuilder &b, DequantizeOp op,
                             ValueRange operands) {
   DType from = getDType(op.getInput()), to = op.getType().getDType();
-  Value level =
-      arith::SubIOp::create(b, emitConvert(b, operands[0], from, DType::I32),
-                            emitConvert(b, operands[2], from, DType::I32));
-  if (to == DType::I32)
-    return arith::MulIOp::create(b, level, operands[1]);
-  Value product =
-      arith::MulFOp::create(b, emitConvert(b, level, DType::I32, DType::F32),
-                            emitConvert(b, operands[1], to, DType::F32));
+  Value steps = isFloat(to) ? recallLevel(b, op, operands[0]) : Value();
+  if (steps) {
+    steps = arith::SubFOp::create(
+        b, steps, emitConvert(b, operands[2], from, DType::F32));
+  } else {
+    steps =
+        arith::SubIOp::create(b, emitConvert(b, operands[0], from, DType::I32),
+                              emitConvert(b, operands[2], from, DType::I32));
+    if (to == DType::I32)
+      return arith::MulIOp::create(b, steps, operands[1]);
+    steps = emitConvert(b, steps, DType::I32, DType::F32);
+  }
+  Value product = arith::MulFOp::create(
+      b, steps, emitConvert(b, operands[1], to, DType::F32));
   return emitConvert(b, product, DType::F32, to);
 }
 
@@ -344,6 +365,9 @@ Value kiln::emitElementwise(ScalarBuilder &b, Operation *op,
   if (isa<SelectOp>(op))
     return select(b, operands[0], operands[1], operands[2]);
   if (isa<ConvertOp>(op)) {
+    if (resultType == DType::F32)
+      if (Value level = recallLevel(b, op, operands[0]))
+        return level;
     Value result = emitConvert(b, operands[0], type, resultType);
     if (auto narrowing = result.getDefiningOp<arith::TruncFOp>();
         narrowing && op->hasAttr(kMayFlushAttr))

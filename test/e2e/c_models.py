@@ -142,6 +142,29 @@ MODELS = {
         weight_type=np.float16,
         w=(37, 51),
     ),
+    # Scales that are powers of two make every target's levels the same.
+    "quantized": make_model(
+        """quantized (float[batch, 3, 21, 19] x) => (float[batch, 40, 21, 19] y)
+            <float coarse = {0.03125}, float fine = {0.0078125},
+             uint8 middle = {121}, uint8 low = {0}, int8 none = {0}> {
+            xq = QuantizeLinear(x, coarse, middle)
+            xd = DequantizeLinear(xq, coarse, middle)
+            sq = QuantizeLinear(stem, fine, none)
+            sd = DequantizeLinear(sq, fine, none)
+            a = Conv<pads = [1, 1, 1, 1]>(xd, sd)
+            b = Relu(a)
+            bq = QuantizeLinear(b, coarse, low)
+            bd = DequantizeLinear(bq, coarse, low)
+            wq = QuantizeLinear(w, fine, none)
+            wd = DequantizeLinear(wq, fine, none)
+            c = Conv<pads = [1, 1, 1, 1]>(bd, wd)
+            d = Add(c, bd)
+            dq = QuantizeLinear(d, coarse, middle)
+            y = DequantizeLinear(dq, coarse, middle)
+        }""",
+        stem=(40, 3, 3, 3),
+        w=(40, 40, 3, 3),
+    ),
 }
 
 # Odd sizes leave a tail after every tile, and are large enough to be threaded.
@@ -151,6 +174,7 @@ DIMS = {
     "encoder": {"batch": 3, "seq": 67},
     "reductions": {"rows": 515, "columns": 1031},
     "half": {"rows": 2049},
+    "quantized": {"batch": 3},
 }
 
 

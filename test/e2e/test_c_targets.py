@@ -115,13 +115,17 @@ def aarch64_runtime(tmp_path_factory):
     return output
 
 
-@each_model
-def test_aarch64(name, tmp_path, aarch64_runtime):
+@pytest.mark.parametrize(
+    "name, flags",
+    [*((name, []) for name in MODELS), ("quantized", ["--cpu", "neoverse-n1"])],
+)
+def test_aarch64(name, flags, tmp_path, aarch64_runtime):
     Runner(
         name,
         tmp_path,
         "--triple",
         "aarch64-linux-gnu",
+        *flags,
         launcher=AARCH64_QEMU,
         compiler=(AARCH64_CC,),
         runtime=(aarch64_runtime,),

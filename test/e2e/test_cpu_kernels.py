@@ -124,6 +124,7 @@ def test_planes_to_pixels(cases, tmp_path):
         y = model.transpose(x, [0, 2, 1])
         fill = model.input(dtype, [])
         model.outputs += [y, model.pad(y, fill, [0, 1, 0], [1, 2, 0])]
+        model.outputs += [model.pad(y, fill, [0, 0, i], [0, 0, 1 - i]) for i in (0, 1)]
     model.check(tmp_path)
 
 

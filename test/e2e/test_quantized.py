@@ -227,6 +227,27 @@ def test_bytes_pass_through_ops_that_move_them(flags):
     compare(g, flags, rtol=0, atol=0)
 
 
+@in_every_mode
+def test_an_image_is_quantized_into_padded_pixels(flags, vectors):
+    g = Graph()
+    x = fake(g, g.input(floats(2, 3, 5, 37), ["n", 3, 5, "w"]), 1 / 16, U8(101))
+    y = fake(g, convolve(g, x, (5, 3, 3, 3), pads=[1] * 4), 1 / 32, U8(77))
+    g.Add(y, g.Abs(y))
+    compare(g, flags, rtol=0, atol=0)
+
+
+def test_upsampling_runs_on_bytes(tmp_path):
+    g = Graph()
+    x = fake(g, g.input(floats(2, 8, 3, 5), ["n", 8, 3, 5]), 1 / 16, U8(101))
+    x = g.Resize(x, None, f32([1, 1, 2, 2]), mode="nearest")
+    w = g.DequantizeLinear(levels(I8, 8, 5, 3, 3), powers(-8, 5), axis=1)
+    y = g.ConvTranspose(fake(g, x, 1 / 16, U8(101)), w, strides=[2, 2])
+    g.QuantizeLinear(y, f32(1 / 32), U8(77))
+    compare(g, [])
+    for text in kernels(g, tmp_path):
+        assert not text.splitlines()[0].endswith("f32> {")
+
+
 def test_a_sum_too_long_for_32_bits_is_in_floats():
     g = Graph()
     a = g.DequantizeLinear(g.input(np.full((2, 70000), 255, U8)), f32(1))

@@ -280,7 +280,7 @@ def test_fake_quantized_layers_run_on_bytes(tmp_path):
     check(graph, [], {y: expected})
     path = graph.save(tmp_path / "graph.pbtxt")
     text = call_kiln("compile", path, "--output", y, "--emit", "optimized")
-    assert len(re.findall(r"kiln.conv .*i32>$", text, re.MULTILINE)) == 2
+    assert len(re.findall(r"kiln.conv .*i32> loc", text)) == 2
 
 
 def test_grapplers_fused_ops():

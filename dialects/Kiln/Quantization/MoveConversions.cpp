@@ -84,21 +84,71 @@ static DequantizeOp matchLevels(Value value) {
   return op && getDType(op.getInput()) != DType::I32 ? op : nullptr;
 }
 
-template <typename View>
-static Value sinkBelowView(Emitter &b, View op) {
+/// The axes of a reshape's input and result along which `parameter` is repeated
+/// both before and after it.
+static AxisGroup getAxesStillRepeated(ReshapeOp op, Value parameter) {
+  Axes repeated = getRepeatedAxes(parameter);
+  auto isRepeated = [&](int64_t axis) {
+    return llvm::is_contained(repeated, axis);
+  };
+  AxisGroup still;
+  if (auto groups = groupAxes(getShape(parameter), getShape(op)))
+    for (const AxisGroup &group : *groups)
+      if (llvm::all_of(group.from, isRepeated)) {
+        still.from.append(group.from);
+        still.to.append(group.to);
+      }
+  return still;
+}
+
+static Value sinkBelowReshape(Emitter &b, ReshapeOp op) {
   DequantizeOp source = matchLevels(op.getInput());
   if (!source)
     return {};
   // A scale for each channel must not become one for each element.
   for (Value parameter : source->getOperands().drop_front())
-    if (auto broadcast = parameter.getDefiningOp<BroadcastOp>();
-        broadcast && std::same_as<View, ReshapeOp> && !isUniform(parameter) &&
-        !getReshapedBroadcastAxes(broadcast, getShape(op)))
+    if (!isUniform(parameter) && !getRepeatedAxes(parameter).empty() &&
+        !getReshapedBroadcastAxes(parameter.getDefiningOp<BroadcastOp>(),
+                                  getShape(op)) &&
+        (!asConstants(getShape(op)) ||
+         getAxesStillRepeated(op, parameter).to.empty()))
       return {};
+  ArrayRef<Dim> shape = getShape(op);
   SmallVector<Value> operands = {cloneOn(b, op, source.getInput())};
-  for (Value parameter : source->getOperands().drop_front())
-    operands.push_back(isUniform(parameter) ? refill(b, parameter, getShape(op))
-                                            : cloneOn(b, op, parameter));
+  for (Value parameter : source->getOperands().drop_front()) {
+    if (isUniform(parameter)) {
+      operands.push_back(refill(b, parameter, shape));
+      continue;
+    }
+    AxisGroup repeated = getAxesStillRepeated(op, parameter);
+    Value stored = ReshapeOp::create(
+        b, dropAxes(b, parameter, repeated.from),
+        takeAxes(shape, getOtherAxes(repeated.to, std::ssize(shape))));
+    operands.push_back(BroadcastOp::create(b, stored, shape, repeated.to));
+  }
+  return cloneWith(b, source, operands, shape);
+}
+
+/// Repeating each element, as upsampling does. A lone `broadcast` is left
+/// alone, since kiln-simplify would move the `dequantize` back above it.
+static Value sinkBelowRepeat(Emitter &b, ReshapeOp op) {
+  auto broadcast = op.getInput().getDefiningOp<BroadcastOp>();
+  DequantizeOp source = broadcast ? matchLevels(broadcast.getInput()) : nullptr;
+  if (!source || !hasUniformParameters(source) ||
+      getReshapedBroadcastAxes(broadcast, getShape(op)))
+    return {};
+  Value repeated = cloneOn(b, broadcast, source.getInput());
+  return reapply(b, source, cloneOn(b, op, repeated));
+}
+
+template <typename View>
+static Value sinkBelowView(Emitter &b, View op) {
+  DequantizeOp source = matchLevels(op.getInput());
+  if (!source)
+    return {};
+  SmallVector<Value> operands;
+  for (Value operand : source->getOperands())
+    operands.push_back(cloneOn(b, op, operand));
   return cloneWith(b, source, operands, getShape(op));
 }
 
@@ -112,11 +162,19 @@ static Value sinkBelowPool(Emitter &b, PoolOp op) {
 
 static Value sinkBelowPad(Emitter &b, PadOp op) {
   DequantizeOp source = matchLevels(op.getInput());
-  if (!source || !hasUniformParameters(source) ||
-      getSplatNumber(op.getValue()) != 0.0)
+  Axes padded;
+  for (auto [axis, low, high] : llvm::enumerate(op.getLow(), op.getHigh()))
+    if (low != 0 || high != 0)
+      padded.push_back(int64_t(axis));
+  if (!source || !isInvariant(source.getScale(), padded) ||
+      !isUniform(source.getZeroPoint()) || getSplatNumber(op.getValue()) != 0.0)
     return {};
-  Value zeroPoint = refill(b, source.getZeroPoint(), {});
-  return reapply(b, source, cloneOn(b, op, {source.getInput(), zeroPoint}));
+  ArrayRef<Dim> shape = getShape(op);
+  Value fill = refill(b, source.getZeroPoint(), {});
+  Value levels = cloneOn(b, op, {source.getInput(), fill});
+  Value scale = BroadcastOp::create(b, dropAxes(b, source.getScale(), padded),
+                                    shape, padded);
+  return cloneWith(b, source, {levels, scale, refill(b, fill, shape)}, shape);
 }
 
 static Value sinkBelowConcat(Emitter &b, ConcatOp op) {
@@ -220,6 +278,17 @@ static Value cancelPair(Emitter &, QuantizeOp op) {
   return source.getInput();
 }
 
+/// Whether `op` is a slice that drops little, as a crop does.
+static bool isCrop(Operation *op) {
+  auto estimate = [](Value value) {
+    constexpr int64_t kTypicalSize = 64;
+    return getTensorType(value).getNumElements().evaluate(
+        [](StringRef) { return kTypicalSize; });
+  };
+  return isa<SliceOp>(op) &&
+         estimate(op->getResult(0)) > estimate(op->getOperand(0)) / 2;
+}
+
 static Value hoistQuantize(Emitter &b, QuantizeOp op) {
   Operation *source = op.getInput().getDefiningOp();
   if (!source || !source->hasOneUse() || source->getBlock() != op->getBlock() ||
@@ -235,10 +304,10 @@ static Value hoistQuantize(Emitter &b, QuantizeOp op) {
 
   // Above a view or a pool, it can join the kernel that computes their operand.
   auto pool = dyn_cast<PoolOp>(source);
-  if (isa<ReshapeOp, TransposeOp>(source) ||
+  if (isa<ReshapeOp, TransposeOp>(source) || isCrop(source) ||
       (pool && grid && picksElements(pool))) {
     Value x = source->getOperand(0);
-    if (!x.hasOneUse() || !x.getDefiningOp() || x.getDefiningOp<BroadcastOp>())
+    if (!x.hasOneUse() || !x.getDefiningOp())
       return {};
   } else if (!isa<ConcatOp, PadOp>(source)) {
     return {};
@@ -277,7 +346,7 @@ void quantization::moveConversions(mlir::func::FuncOp function) {
   auto add = [&]<typename... Ops>(Value (*...rewrites)(Emitter &, Ops)) {
     (patterns.add<Rewrite<Ops>>(function.getContext(), rewrites), ...);
   };
-  add(sinkBelowView<ReshapeOp>, sinkBelowView<TransposeOp>,
+  add(sinkBelowReshape, sinkBelowRepeat, sinkBelowView<TransposeOp>,
       sinkBelowView<SliceOp>, sinkBelowPool, sinkBelowPad, sinkBelowConcat,
       sinkBelowGather, sinkBelowLimit<MaxOp>, sinkBelowLimit<MinOp>);
   add(absorbLimitAfter<MaxOp>, absorbLimitAfter<MinOp>, cancelPair,

@@ -1,7 +1,8 @@
 //===- Interleaves.cpp - Planes to pixels ---------------------------------===//
 //
 // An image's few channels would fill little of a vector. If the inputs hold
-// them as planes, vectors run along the pixels, and are shuffled together.
+// them as planes, vectors run along the pixels, and are shuffled together. A
+// pixel may have room for more channels, which is then left as it is.
 //
 //===----------------------------------------------------------------------===//
 
@@ -14,13 +15,21 @@ namespace kiln::codegen::cpu {
 static constexpr int64_t kMaxChannels = 4;
 static constexpr int64_t kPixelsPerItem = 512;
 
+/// The distance between the output's pixels, or 0 if that is not constant.
+static int64_t getPixelStride(const NestEmitter &n) {
+  Int stride = n.e.getSize(n.nest.output.strides[n.nest.parallelCount - 2]);
+  return stride.asConstant().value_or(0);
+}
+
 bool interleaves(const NestEmitter &n) {
   int64_t channelLoop = n.nest.parallelCount - 1, pixelLoop = channelLoop - 1;
   std::optional<int64_t> channels = n.sizes[channelLoop].asConstant();
   if (!n.nest.reductions.empty() || pixelLoop < 0 || !channels ||
       *channels > kMaxChannels || *channels < 2 ||
-      !n.nest.output.isContiguousAlong(channelLoop) ||
-      !n.e.getSize(n.nest.output.strides[pixelLoop]).is(*channels))
+      !n.nest.output.isContiguousAlong(channelLoop))
+    return false;
+  int64_t room = getPixelStride(n);
+  if (room < *channels || room > kMaxChannels)
     return false;
   return llvm::all_of(n.nest.result.inputs, [&](const Stage::Input &input) {
     return !input.memory || !input.memory->dependsOn(pixelLoop) ||
@@ -28,12 +37,12 @@ bool interleaves(const NestEmitter &n) {
   });
 }
 
-/// The `index`-th vector of the elements of `planes`, taken in turn.
+/// The `index`-th vector of pixels that have `count` elements each, the first
+/// of which are from `planes`.
 static Value shuffleTogether(NestEmitter &n, ArrayRef<Value> planes,
-                             int64_t index) {
-  int64_t count = std::ssize(planes);
+                             int64_t count, int64_t index) {
   Value result = planes.front();
-  for (int64_t plane : llvm::seq<int64_t>(1, count)) {
+  for (int64_t plane : llvm::seq<int64_t>(1, std::ssize(planes))) {
     SmallVector<int64_t> order;
     for (int64_t lane : llvm::seq(n.width)) {
       int64_t element = index * n.width + lane;
@@ -44,6 +53,26 @@ static Value shuffleTogether(NestEmitter &n, ArrayRef<Value> planes,
     result = mlir::vector::ShuffleOp::create(n.e, result, planes[plane], order);
   }
   return result;
+}
+
+static void storePixels(NestEmitter &n, ArrayRef<Value> planes, Value address) {
+  KernelEmitter &e = n.e;
+  Type type = getMachineType(n.nest.output.getElementType());
+  int64_t room = getPixelStride(n);
+  for (int64_t index : llvm::seq(room)) {
+    Value vector = shuffleTogether(n, planes, room, index);
+    Value pointer = e.advance(address, type, index * n.width);
+    if (room == std::ssize(planes)) {
+      e.store(vector, pointer);
+      continue;
+    }
+    SmallVector<bool> isChannel;
+    for (int64_t lane : llvm::seq(n.width))
+      isChannel.push_back((index * n.width + lane) % room < std::ssize(planes));
+    Value mask = e.getConstant(e.getBoolVectorAttr(isChannel));
+    mlir::LLVM::MaskedStoreOp::create(e, vector, pointer, mask,
+                                      type.getIntOrFloatBitWidth() / 8);
+  }
 }
 
 void generateInterleaves(NestEmitter &n) {
@@ -64,10 +93,8 @@ void generateInterleaves(NestEmitter &n) {
       else
         n.storeResult(point, {});
     }
-    for (int64_t index : llvm::seq(std::ssize(planes)))
-      e.store(shuffleTogether(n, planes, index),
-              e.advance(address, getMachineType(n.nest.output.getElementType()),
-                        index * n.width));
+    if (!planes.empty())
+      storePixels(n, planes, address);
     return Values();
   };
   SmallVector<Int> grid(ArrayRef(n.sizes).take_front(pixelLoop));
