@@ -38,12 +38,16 @@ function(kiln_add_model name)
     list(APPEND flags --cpu "${KILN_CPU}")
   endif()
   if(CMAKE_CROSSCOMPILING AND NOT flags MATCHES "(^|;)--triple[;=]")
+    set(system linux-gnu)
+    if(ANDROID)
+      set(system linux-android) # Code there must leave a register alone.
+    endif()
     # The compiler's own default may be the CPU of the machine that builds.
     if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
-      list(APPEND flags --triple aarch64-linux-gnu)
+      list(APPEND flags --triple aarch64-${system})
       set(baseline generic)
     elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
-      list(APPEND flags --triple x86_64-linux-gnu)
+      list(APPEND flags --triple x86_64-${system})
       set(baseline x86-64-v2)
     else()
       message(FATAL_ERROR "kiln_add_model(${name}): kiln compiles for x86_64 "

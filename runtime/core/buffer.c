@@ -27,6 +27,11 @@ static char *map_huge_pages(int64_t bytes) {
   return mapped + head;
 }
 
+void *kiln_allocate_aligned(size_t alignment, size_t bytes) {
+  void *block = NULL;
+  return posix_memalign(&block, alignment, bytes) == 0 ? block : NULL;
+}
+
 bool kiln_buffer_grow(kiln_buffer *buffer, int64_t bytes) {
   if (bytes > KILN_MAX_BYTES)
     return false;
@@ -36,7 +41,7 @@ bool kiln_buffer_grow(kiln_buffer *buffer, int64_t bytes) {
     bytes = kiln_align(bytes, HUGE_PAGE_BYTES);
     buffer->data = map_huge_pages(bytes);
   } else {
-    buffer->data = aligned_alloc(KILN_ABI_ALIGNMENT, bytes);
+    buffer->data = kiln_allocate_aligned(KILN_ABI_ALIGNMENT, bytes);
   }
   buffer->capacity = buffer->data ? bytes : 0;
   return buffer->data != NULL;

@@ -4,6 +4,7 @@
 #define KILN_RUNTIME_CORE_BUFFER_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /// A block aligned to KILN_ABI_ALIGNMENT. All zeros is an empty one.
@@ -38,5 +39,8 @@ static inline bool kiln_buffer_holds(const kiln_buffer *buffer,
 static inline int64_t kiln_align(int64_t bytes, int64_t alignment) {
   return (bytes + alignment - 1) & -alignment;
 }
+
+/// As aligned_alloc, which Android has only from version 9.
+void *kiln_allocate_aligned(size_t alignment, size_t bytes);
 
 #endif // KILN_RUNTIME_CORE_BUFFER_H

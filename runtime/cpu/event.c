@@ -4,11 +4,13 @@
 
 #include "event.h"
 
-#include <linux/futex.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+
+/// From linux/futex.h, which toolchains for musl often lack.
+enum { FUTEX_WAIT_PRIVATE = 128, FUTEX_WAKE_PRIVATE = 129 };
 
 enum {
   /// Waking a sleeper takes tens of microseconds, so spinning has to outlast

@@ -2,6 +2,8 @@
 
 #include "job.h"
 
+#include "../core/buffer.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -37,7 +39,7 @@ static void set_float_mode(uint64_t mode) {
 
 kiln_job *kiln_job_create(int threads) {
   size_t bytes = sizeof(kiln_job) + threads * sizeof(kiln_share);
-  kiln_job *job = aligned_alloc(KILN_CACHE_LINE, bytes);
+  kiln_job *job = kiln_allocate_aligned(KILN_CACHE_LINE, bytes);
   if (!job)
     return NULL;
   memset(job, 0, bytes);

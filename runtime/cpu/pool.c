@@ -4,6 +4,7 @@
 
 #include "pool.h"
 
+#include "../core/buffer.h"
 #include "job.h"
 
 #include <pthread.h>
@@ -82,7 +83,7 @@ static void *work(void *argument) {
 
 /// Starts a worker that is already hired, or returns null.
 static kiln_worker *start_worker(void) {
-  kiln_worker *worker = aligned_alloc(KILN_CACHE_LINE, sizeof *worker);
+  kiln_worker *worker = kiln_allocate_aligned(KILN_CACHE_LINE, sizeof *worker);
   if (!worker)
     return NULL;
   memset(worker, 0, sizeof *worker);

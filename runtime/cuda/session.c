@@ -12,6 +12,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 /// In the order of the table's fields.
 #define SYMBOL(name, symbol, parameters) #symbol,
@@ -94,7 +95,8 @@ static int check_version(const kiln_session *session, const kiln_model *model,
 }
 
 int kiln_session_open(kiln_session *session, const kiln_model *model) {
-  const char *path = secure_getenv("KILN_CUDA_DRIVER");
+  // As secure_getenv, which Bionic lacks.
+  const char *path = getauxval(AT_SECURE) ? NULL : getenv("KILN_CUDA_DRIVER");
   if (!path || !*path)
     path = model->gpu->driver;
   *session = (kiln_session){.library = dlopen(path, RTLD_NOW | RTLD_LOCAL)};

@@ -124,7 +124,7 @@ int kiln_replace_file(const char *path, const kiln_span *parts, int64_t count) {
 
   code = write_draft(file, parts, count);
   if (!code && exists)
-    fchmod(file, old.st_mode & ACCESSPERMS);
+    fchmod(file, old.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
   if (!code && rename(draft, target) != 0)
     code = errno;
   if (code)
