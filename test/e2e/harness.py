@@ -29,6 +29,12 @@ MODES = {
 # Gives a test the argument `flags`, once for each way to run a model.
 in_every_mode = pytest.mark.parametrize("flags", MODES.values(), ids=MODES)
 
+# The same, but unless KILN_TEST_ALL is set, only with open dimensions.
+_CHOSEN = list(MODES) if os.environ.get("KILN_TEST_ALL") == "1" else ["open"]
+in_open_mode_first = pytest.mark.parametrize(
+    "flags", [MODES[mode] for mode in _CHOSEN], ids=_CHOSEN
+)
+
 
 def also_on_the_emulator(every):
     """Runs tests on the CPU and on an emulated GPU. Unless KILN_TEST_ALL is set,

@@ -10,6 +10,7 @@ from harness import (
     compare,
     floats,
     in_every_mode,
+    in_open_mode_first,
     integers,
     onnx_runtime,
     refuse,
@@ -17,7 +18,7 @@ from harness import (
     with_extra_flags,
 )
 
-pytestmark = also_on_the_emulator(every=4)
+pytestmark = also_on_the_emulator(every=20)
 
 
 def grid_boxes(*shape):
@@ -74,7 +75,7 @@ REGIONS = np.float32(
 IMAGES = np.int64([1, 0, 1, 1, 0, 0])
 
 
-@in_every_mode
+@in_open_mode_first
 @pytest.mark.parametrize("mode", ["avg", "max"])
 def test_roi_align(flags, mode):
     g = Graph()
@@ -87,7 +88,7 @@ def test_roi_align(flags, mode):
     compare(g, flags)
 
 
-@in_every_mode
+@in_open_mode_first
 def test_max_roi_pool(flags):
     g = Graph()
     x = g.input(floats(2, 5, 9, 11), ["n", 5, "h", "w"])

@@ -8,20 +8,17 @@ from harness import (
     assert_same,
     compare,
     floats,
-    in_every_mode,
+    in_open_mode_first,
     integers,
     onnx_reference,
     refuse,
     run_kiln,
 )
 
-pytestmark = also_on_the_emulator(every=5)
+pytestmark = also_on_the_emulator(every=20)
 
 # Without samples, so that each value is read at run time.
 OPEN = ["--keep-dims"]
-at_run_time = pytest.mark.parametrize(
-    "flags", [OPEN, [*OPEN, "--interpret"]], ids=["open", "interpret"]
-)
 HUGE = np.iinfo(np.int64).max
 
 
@@ -29,7 +26,7 @@ def sizes(g, *values):
     return g.input(np.int64(values))
 
 
-@in_every_mode
+@in_open_mode_first
 def test_non_zero_and_compress(flags):
     g = Graph()
     x = g.input(floats(3, 7, 5), ["n", 7, "m"])
@@ -45,7 +42,7 @@ def test_non_zero_and_compress(flags):
     compare(g, flags)
 
 
-@in_every_mode
+@in_open_mode_first
 @pytest.mark.parametrize("order", [0, 1])
 def test_unique(flags, order):
     g = Graph()
@@ -63,7 +60,7 @@ def test_unique_takes_all_nans_for_one():
     compare(g, OPEN, onnx_reference)
 
 
-@at_run_time
+@in_open_mode_first
 def test_shapes_from_inputs(flags):
     g = Graph()
     x = g.input(floats(2, 3, 4), ["n", 3, 4])
@@ -84,7 +81,7 @@ def test_shapes_from_inputs(flags):
     compare(g, flags)
 
 
-@at_run_time
+@in_open_mode_first
 def test_slices_by_inputs(flags):
     g = Graph()
     x = g.input(floats(11, 5), ["n", 5])
@@ -97,7 +94,7 @@ def test_slices_by_inputs(flags):
     compare(g, flags)
 
 
-@at_run_time
+@in_open_mode_first
 def test_resizing_by_inputs(flags):
     g = Graph()
     x = g.input(floats(1, 2, 5, 7), [1, 2, "h", "w"])
@@ -108,7 +105,7 @@ def test_resizing_by_inputs(flags):
     compare(g, flags)
 
 
-@in_every_mode
+@in_open_mode_first
 def test_known_sizes_stay_known_beside_others(flags):
     """As PyTorch writes `x.expand(-1, length, -1)`. The first 1 must broadcast."""
     g = Graph()
@@ -136,7 +133,7 @@ def test_a_bad_shape_fails_the_call(op, values, phrase):
     refuse(g, OPEN, phrase)
 
 
-@in_every_mode
+@in_open_mode_first
 def test_gradients_pass_through_masks(flags):
     g = Graph()
     a, b = floats(7, 3), floats(7, 3, seed=1)

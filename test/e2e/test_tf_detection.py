@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from harness import also_on_the_emulator, floats, in_every_mode, integers
+from harness import also_on_the_emulator, floats, in_open_mode_first, integers
 from tf_graph import Graph, check, refuse
 
-pytestmark = also_on_the_emulator(every=5)
+pytestmark = also_on_the_emulator(every=20)
 
 COUNT = 41
 BOXES = integers(0, 8, COUNT, 4).astype(np.float32)
@@ -36,7 +36,7 @@ def suppress(overlaps, scores, limit, most, threshold=-np.inf, sigma=0):
     return np.int32(list(kept)), np.float32(list(kept.values()))
 
 
-@in_every_mode
+@in_open_mode_first
 def test_suppression(flags):
     g = Graph()
     pair = g.input(BOXES, [None, 4]), g.input(TIES, [None])
@@ -56,7 +56,7 @@ def test_suppression(flags):
     check(g, flags, expected | dict(zip(v5, [few, scores, len(few)], strict=True)))
 
 
-@in_every_mode
+@in_open_mode_first
 def test_soft_suppression_and_given_overlaps(flags):
     g = Graph()
     values, matrix = floats(COUNT), floats(COUNT, COUNT)
@@ -82,7 +82,7 @@ def combine(boxes, scores, size):
     return rows[:, :4], rows[:, 4], rows[:, 5], np.int32(len(found))
 
 
-@in_every_mode
+@in_open_mode_first
 def test_combined_suppression(flags):
     g = Graph()
     scores, expected = floats(2, COUNT, 3), {}
@@ -117,7 +117,7 @@ def test_bad_rules_are_refused(rules, phrase):
     refuse(g, ["--interpret"], kept, phrase)
 
 
-@in_every_mode
+@in_open_mode_first
 def test_a_boolean_mask_and_its_gradient(flags):
     g = Graph()
     values = floats(5, 3, 2)
@@ -128,7 +128,7 @@ def test_a_boolean_mask_and_its_gradient(flags):
     check(g, flags, {rows: values[mask], f"grad.{x}": 2 * values * mask[..., None]})
 
 
-@in_every_mode
+@in_open_mode_first
 def test_sparse_and_ragged_parts(flags):
     g = Graph()
     indices = g.input(np.int64([[3, 1], [0, 2], [3, 0]]), [None, 2])
@@ -147,7 +147,7 @@ def test_sparse_and_ragged_parts(flags):
     check(g, flags, dict(zip(names, results, strict=True)))
 
 
-@in_every_mode
+@in_open_mode_first
 def test_greedy_decoding(flags):
     g = Graph()
     best = np.array([[0, 0, 2, 0, 1], [1, 2, 2, 0, 0]])
