@@ -1,7 +1,7 @@
 """Measures kiln away from its best case, and prints a Markdown table.
 
-That is: with open dimensions, narrower vectors, a tiny model, a new process, too
-many threads, and a busy neighbour.
+That is: with open dimensions, narrower vectors, code for several CPUs, a tiny model,
+a new process, too many threads, and a busy neighbour.
 """
 
 import platform
@@ -122,6 +122,32 @@ def avx2_matmul(setting: Setting) -> None:
             print_row(title, threads, *rates, f"{rate / peak:.2f}")
 
 
+def cpu_list(setting: Setting) -> None:
+    """The names are those that a user would ship, not this machine's own."""
+    cpus = {"x86_64": "x86-64-v2,x86-64-v3,x86-64-v4"}.get(
+        platform.machine(), "generic,neoverse-n1"
+    )
+    for model in MODELS["resnet18"], MODELS["mobilenetv2"], MODELS["minilm"]:
+        path, inputs = model.fetch(), model.inputs()
+        dims, folder = find_dims(path, inputs), setting.folder / "list"
+        library = compile_library(path, dims, folder, "--cpu", cpus)
+        for threads in setting.each_thread_count():
+            with (
+                closing(Kiln(library, inputs, threads)) as listed,
+                setting.start(model, threads) as native,
+            ):
+                check_outputs(model.title, listed, native)
+                title = f"{model.title}: a list of CPUs, against this one alone"
+                print_times(title, threads, *setting.time(listed, native))
+        own, other = (
+            each.stat().st_size
+            for each in (library, compile_once(model, setting.folder))
+        )
+        sizes = (f"{size / 1e6:.0f} MB" for size in (own, other))
+        title = f"{model.title}: the size of that library"
+        print_row(title, "", *sizes, f"{own / other:.2f}")
+
+
 def tiny_model(setting: Setting) -> None:
     loops = NativeLoops(setting.folder)
     for threads in setting.each_thread_count():
@@ -204,6 +230,7 @@ def crowded_cores(setting: Setting) -> None:
 CONDITIONS = {
     "open": open_dimensions,
     "avx2": avx2_matmul,
+    "cpus": cpu_list,
     "tiny": tiny_model,
     "start": first_result,
     "crowded": crowded_cores,

@@ -73,6 +73,7 @@ struct Library::Runtime {
 
   /// The first release's libraries have only the functions above.
   const char *missingRequired = missing;
+  KILN_FUNCTION(kiln_cpu_variant);
   KILN_FUNCTION(kiln_profile_start);
   KILN_FUNCTION(kiln_profile_kernel);
   KILN_FUNCTION(kiln_profile_save_trace);
@@ -238,6 +239,10 @@ SmallVector<TensorSpec, 0> Library::getVariables(bool areWeights) const {
   return variables;
 }
 
+StringRef Library::getCPUVariant() const {
+  return runtime->kiln_cpu_variant ? runtime->kiln_cpu_variant(instance) : "";
+}
+
 int Library::getThreadCount() const {
   return runtime->kiln_thread_count(instance);
 }
@@ -348,7 +353,7 @@ Error Library::setLearningRate(float rate) {
 }
 
 Error Library::startProfile(int64_t traceLength) {
-  if (runtime->missing)
+  if (!runtime->kiln_profile_start)
     return makeError("the library is too old to time its kernels; compile it "
                      "again, with --profile");
   return check(runtime->kiln_profile_start(instance, traceLength));

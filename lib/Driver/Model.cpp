@@ -11,6 +11,7 @@
 #include "kiln/Codegen/CPU/Translate.h"
 #include "kiln/Emit/Interface.h"
 #include "kiln/Emit/Link.h"
+#include "kiln/Emit/Variants.h"
 #include "kiln/Import/ONNX/Import.h"
 #include "kiln/Import/Outline.h"
 #include "kiln/Import/TF/Entries.h"
@@ -18,6 +19,7 @@
 #include "kiln/Interpreter/Interpreter.h"
 #include "kiln/Support/InputFile.h"
 #include "kiln/Support/Text.h"
+#include "kiln/Target/Variants.h"
 #include "kiln/Weights/TensorFiles.h"
 
 #include "mlir/IR/Verifier.h"
@@ -304,8 +306,8 @@ Error Model::writeIR(const Target &target, Stage stage, bool kernels,
   });
 }
 
-Error Model::writeCode(const Target &target, StringRef name, CodeFormat format,
-                       OutputFile &file) {
+Expected<Model::Code> Model::translate(const Target &target, StringRef name,
+                                       llvm::LLVMContext &codeContext) {
   SmallVector<Signature, 0> entries = getEntries(*module);
   Expected<SmallVector<VariableSpec, 0>> variables = getVariables(*module);
   if (!variables)
@@ -327,7 +329,6 @@ Error Model::writeCode(const Target &target, StringRef name, CodeFormat format,
       return error;
   if (failed(generateCode(*module, target)))
     return takeDiagnostic();
-  llvm::LLVMContext codeContext;
   DeviceCode kernels;
   if (target.gpu)
     if (Error error =
@@ -346,6 +347,35 @@ Error Model::writeCode(const Target &target, StringRef name, CodeFormat format,
       return error;
   addInterface(*code, name, entries, target, std::move(*variables),
                target.gpu ? &gpu : nullptr, rows);
+  return code;
+}
+
+Expected<Model::Code> Model::translateEach(const Target &target, StringRef name,
+                                           llvm::LLVMContext &codeContext) {
+  // Each translation uses up the module and its weights.
+  OwnedModule graph = std::move(module);
+  WeightStore weights = getWeights(&context);
+  SmallVector<VariantCode, 0> variants;
+  for (const Target &variant : getVariants(target)) {
+    module = graph->clone();
+    getWeights(&context) = weights;
+    Expected<Code> code = translate(variant, name, codeContext);
+    if (!code)
+      return code;
+    variants.push_back({variant.tuneCPU, std::move(*code)});
+  }
+  return joinVariants(name, variants);
+}
+
+Error Model::writeCode(const Target &target, StringRef name, CodeFormat format,
+                       OutputFile &file) {
+  llvm::LLVMContext codeContext;
+  Code code;
+  if (Error error =
+          (isCPUList(target.cpu) ? translateEach(target, name, codeContext)
+                                 : translate(target, name, codeContext))
+              .moveInto(code))
+    return error;
   if (Error error = resolveExternalCalls(
           *code, binder == Binder::Process ? &externalCode.addresses : nullptr))
     return error;

@@ -13,6 +13,7 @@
 #include "kiln/Codegen/CPU/Passes.h"
 #include "kiln/Codegen/GPU/Passes.h"
 #include "kiln/Conversion/Passes.h"
+#include "kiln/Target/Variants.h"
 
 #include "mlir/Pass/PassManager.h"
 
@@ -42,6 +43,10 @@ LogicalResult kiln::narrowForInterpreter(mlir::ModuleOp module) {
 
 LogicalResult kiln::runPipeline(mlir::ModuleOp module, const Target &target,
                                 Stage stage, bool recompute, bool profile) {
+  if (stage > Stage::Graph && isCPUList(target.cpu))
+    return mlir::emitError(mlir::UnknownLoc::get(module.getContext()))
+           << "that stage differs from CPU to CPU; give --cpu only one of "
+           << target.cpu;
   if (stage > Stage::Graph && failed(prepareGraph(module, recompute)))
     return failure();
   // The pass manager verifies the module after each pass.

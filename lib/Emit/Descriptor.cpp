@@ -164,12 +164,15 @@ DescriptorBuilder::describeModel(StringRef name, ArrayRef<Signature> entries,
   static_assert(sizeof(kiln_model) <= kRoom);
   Constant *spare = Constant::getNullValue(
       llvm::ArrayType::get(builder.getInt8Ty(), kRoom - sizeof(kiln_model)));
-  return record({number(KILN_ABI_MAGIC), number(KILN_ABI_VERSION), text(name),
+  // Only `joinVariants` uses version 3, so older runtimes take other objects.
+  constexpr int64_t kVersion = 2;
+  return record({number(KILN_ABI_MAGIC), number(kVersion), text(name),
                  text(llvm::join(target.features, ",")), count(entries.size()),
                  array(entries, entry), count(variables.size()),
                  array(variables, variable),
                  gpu ? describeGPU(*target.gpu) : number(0),
-                 profile ? describeProfile(*profile) : number(0), spare});
+                 profile ? describeProfile(*profile) : number(0),
+                 /*cpu_variant=*/number(0), /*next_variant=*/number(0), spare});
 }
 
 /// Makes `global` the public symbol `name`.

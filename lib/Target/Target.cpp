@@ -2,6 +2,8 @@
 
 #include "kiln/Target/Target.h"
 
+#include "kiln/Target/Variants.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/MC/MCSubtargetInfo.h"
@@ -86,6 +88,13 @@ static void measureHostCaches(Target &target) {
 }
 
 Expected<Target> Target::get(StringRef tripleName, StringRef cpu) {
+  if (isCPUList(cpu)) {
+    Expected<SmallVector<Target, 0>> list = describeCPUList(tripleName, cpu);
+    if (!list)
+      return list.takeError();
+    list->front().cpu = cpu.str();
+    return list->front();
+  }
   llvm::Triple triple(llvm::Triple::normalize(
       tripleName.empty() ? llvm::sys::getProcessTriple() : tripleName.str()));
   bool isX86 = triple.getArch() == llvm::Triple::x86_64;
@@ -94,7 +103,8 @@ Expected<Target> Target::get(StringRef tripleName, StringRef cpu) {
       !triple.isOSLinux() || triple.isX32())
     return makeError("--triple " + tripleName +
                      " is not supported; use x86_64-linux-gnu or "
-                     "aarch64-linux-gnu");
+                     "aarch64-linux-gnu, or either with musl or android in "
+                     "place of gnu");
 
   Target target;
   target.triple = triple.str();

@@ -6,22 +6,9 @@
 #include "error.h"
 #include "model.h"
 #include "options.h"
+#include "variants.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-static int check_features(const kiln_model *model) {
-  for (const char *name = model->cpu_features; name && *name;) {
-    size_t length = strcspn(name, ",");
-    if (!kiln_cpu_has(name, length))
-      return kiln_fail(KILN_UNSUPPORTED,
-                       "model '%s' needs the CPU feature %.*s, which this "
-                       "machine lacks; compile it with a --cpu that fits",
-                       model->name, (int)length, name);
-    name += length + (name[length] == ',');
-  }
-  return KILN_OK;
-}
 
 static bool init_entry(kiln_entry_state *state, const kiln_abi_entry *entry) {
   state->outputs = (void **)calloc(entry->output_count + 1, sizeof(void *));
@@ -95,18 +82,21 @@ int kiln_create(const kiln_model *model, const kiln_options *options,
   *instance = NULL;
   int cpus = kiln_count_cpus();
   int threads = 0;
+  const kiln_model *variant = NULL;
   int status = kiln_check_model(model);
   if (status == KILN_OK)
-    status = check_features(model);
+    status =
+        kiln_choose_variant(model, kiln_get_cpu_variant(options), &variant);
   if (status == KILN_OK)
     status = kiln_choose_threads(options, cpus, &threads);
   if (status != KILN_OK)
     return status;
 
-  kiln_instance *made = allocate(model);
+  kiln_instance *made = allocate(variant);
   if (!made)
     return kiln_fail(KILN_OUT_OF_MEMORY, "out of memory for an instance");
-  status = kiln_variables_init(&made->variables, model);
+  made->public_model = model;
+  status = kiln_variables_init(&made->variables, variant);
   if (status == KILN_OK)
     status = init_gpus(made, options);
   if (status != KILN_OK) {
@@ -148,4 +138,8 @@ int kiln_enter(kiln_instance *instance) {
 
 int kiln_thread_count(const kiln_instance *instance) {
   return instance ? instance->team.threads : -1;
+}
+
+const char *kiln_cpu_variant(const kiln_instance *instance) {
+  return instance ? kiln_variant_name(instance->model) : NULL;
 }

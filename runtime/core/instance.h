@@ -39,7 +39,8 @@ typedef struct kiln_entry_state {
 
 struct kiln_instance {
   kiln_abi_context context; ///< First, since compiled code casts to it.
-  const kiln_model *model;
+  /// The variant for this CPU, of the model that kiln_create was given.
+  const kiln_model *model, *public_model;
   atomic_bool is_busy;
   kiln_team team;
   kiln_buffer workspace;

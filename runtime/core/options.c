@@ -5,11 +5,13 @@
 #include "error.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-enum { MAX_THREADS = 4096 };
+enum { MAX_THREADS = 4096, MAX_CPU_NAME = 63 };
 
 struct kiln_options {
   int threads;
+  char cpu_variant[MAX_CPU_NAME + 1];
   kiln_gpu_options gpu;
 };
 
@@ -40,6 +42,16 @@ int kiln_options_set_threads(kiln_options *options, int threads) {
   return KILN_OK;
 }
 
+int kiln_options_set_cpu_variant(kiln_options *options, const char *cpu) {
+  if (!options)
+    return refuse_null();
+  cpu = cpu ? cpu : "";
+  if (strlen(cpu) > MAX_CPU_NAME)
+    return kiln_fail(KILN_INVALID_ARGUMENT, "'%s' is no name of a CPU", cpu);
+  memcpy(options->cpu_variant, cpu, strlen(cpu) + 1);
+  return KILN_OK;
+}
+
 int kiln_options_set_gpu(kiln_options *options, int gpu) {
   if (!options)
     return refuse_null();
@@ -67,6 +79,13 @@ int kiln_options_set_stream(kiln_options *options, void *stream) {
 
 kiln_gpu_options kiln_get_gpu_options(const kiln_options *options) {
   return options ? options->gpu : (kiln_gpu_options){0};
+}
+
+const char *kiln_get_cpu_variant(const kiln_options *options) {
+  if (options && *options->cpu_variant)
+    return options->cpu_variant;
+  const char *text = getenv("KILN_CPU_VARIANT");
+  return text ? text : "";
 }
 
 int kiln_choose_threads(const kiln_options *options, int cpus, int *threads) {

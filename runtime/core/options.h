@@ -20,4 +20,8 @@ kiln_gpu_options kiln_get_gpu_options(const kiln_options *options);
 /// environment and the number of usable CPUs, in that order.
 int kiln_choose_threads(const kiln_options *options, int cpus, int *threads);
 
+/// The CPU whose code the options, which may be null, or else the environment
+/// ask for, or "".
+const char *kiln_get_cpu_variant(const kiln_options *options);
+
 #endif // KILN_RUNTIME_CORE_OPTIONS_H

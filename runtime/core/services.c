@@ -13,8 +13,8 @@ static int serve_call(kiln_abi_context *context, const kiln_model *model,
   kiln_instance *instance = (kiln_instance *)context;
   // A program that links a shared library holds its own copy of the descriptor,
   // so the contents identify a model and the address does not.
-  if (instance && (instance->model->name != model->name ||
-                   instance->model->entries != model->entries))
+  if (instance && (instance->public_model->name != model->name ||
+                   instance->public_model->entries != model->entries))
     return kiln_fail(KILN_INVALID_ARGUMENT,
                      "a function of model '%s' was given an instance of model "
                      "'%s'",

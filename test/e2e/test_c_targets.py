@@ -1,67 +1,12 @@
 """The same models on each instruction set, thread count and buffer placement."""
 
 import platform
-from pathlib import Path
 
-import numpy as np
 import pytest
-from c_models import (
-    DIMS,
-    MODELS,
-    PROGRAMS,
-    ROOT,
-    RUNTIME_SOURCES,
-    compile_model,
-    link,
-    make_inputs,
-    run,
-    run_reference,
-)
+from c_models import DIMS, MODELS, RUNTIME_SOURCES, run
+from c_runner import NO_AVX_QEMU, Runner, cpu_has, x86_only
 
 each_model = pytest.mark.parametrize("name", MODELS)
-x86_only = pytest.mark.skipif(
-    platform.machine() != "x86_64", reason="needs an x86-64 C compiler"
-)
-
-AARCH64_CC = "aarch64-linux-gnu-gcc"
-AARCH64_QEMU = "qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"
-NO_AVX_QEMU = "qemu-x86_64", "-cpu", "Nehalem"
-
-
-def cpu_has(*flags):
-    return set(flags) <= set(Path("/proc/cpuinfo").read_text().split())
-
-
-class Runner:
-    """A model linked into programs/run_model.c."""
-
-    def __init__(self, name, folder, *flags, launcher=(), **linking):
-        self.name, self.folder = name, folder
-        self.object = compile_model(name, folder, "--name", "tested", *flags)
-        program = link(PROGRAMS / "run_model.c", self.object, **linking)
-        self.command = *launcher, program, folder
-
-    def check(self, dims=None, placement="end", threads=2):
-        """Compares one call with ONNX Runtime, and returns the outputs' bytes."""
-        dims = dims or DIMS[self.name]
-        inputs = make_inputs(self.name, dims)
-        for i, data in enumerate(inputs.values()):
-            data.tofile(self.folder / f"input{i}")
-        result = run(*self.command, placement, *dims.values(), threads=threads)
-        self.threads_seen = int(result.stdout)
-
-        outputs = []
-        for i, expected in enumerate(run_reference(self.name, inputs)):
-            outputs.append((self.folder / f"output{i}").read_bytes())
-            actual = np.frombuffer(outputs[i], expected.dtype).reshape(expected.shape)
-            # A float16 result may round the other way.
-            rtol = 1e-3 if expected.dtype == np.float16 else 1e-4
-            np.testing.assert_allclose(actual, expected, rtol=rtol, atol=2e-5)
-        return outputs
-
-    def check_refused(self, feature):
-        error = run(*self.command, "end", *DIMS[self.name].values(), status=1).stderr
-        assert f"needs the CPU feature {feature}" in error
 
 
 @each_model
@@ -106,27 +51,12 @@ def test_avx512_runs_or_is_refused(name, tmp_path):
         runner.check_refused("avx512")
 
 
-@pytest.fixture(scope="module")
-def aarch64_runtime(tmp_path_factory):
-    output = tmp_path_factory.mktemp("aarch64") / "runtime.o"
-    include = f"-I{ROOT}/runtime/include"
-    flags = "-std=c11", "-O2", "-Wall", "-Werror", "-r", include
-    run(AARCH64_CC, *flags, *RUNTIME_SOURCES, "-o", output)
-    return output
-
-
-@pytest.mark.parametrize(
-    "name, flags",
-    [*((name, []) for name in MODELS), ("quantized", ["--cpu", "neoverse-n1"])],
-)
-def test_aarch64(name, flags, tmp_path, aarch64_runtime):
-    Runner(
-        name,
-        tmp_path,
-        "--triple",
-        "aarch64-linux-gnu",
-        *flags,
-        launcher=AARCH64_QEMU,
-        compiler=(AARCH64_CC,),
-        runtime=(aarch64_runtime,),
-    ).check()
+def test_musl(tmp_path):
+    """Its threads have stacks of only 128 KiB."""
+    compiler = "musl-gcc", "-static", "-Wall", "-Werror"
+    flags = "--triple", f"{platform.machine()}-linux-musl"
+    runner = Runner(
+        "encoder", tmp_path, *flags, compiler=compiler, runtime=RUNTIME_SOURCES
+    )
+    runner.check()
+    assert runner.threads_seen == 2

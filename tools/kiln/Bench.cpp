@@ -5,6 +5,7 @@
 #include "Options.h"
 #include "PrintProfile.h"
 #include "kiln/Support/Text.h"
+#include "kiln/Target/Variants.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Format.h"
@@ -101,11 +102,12 @@ Error kiln::benchCommand(const CommandLine &line) {
     return times.takeError();
   llvm::sort(*times);
 
+  StringRef variant = library->getCPUVariant();
   Peaks peaks;
   if (line.has(Flag::Profile))
-    if (Error error =
-            measurePeaks(launcher->getTarget(), library->getThreadCount())
-                .moveInto(peaks))
+    if (Error error = measurePeaks(findVariant(launcher->getTarget(), variant),
+                                   library->getThreadCount())
+                          .moveInto(peaks))
       return error;
   if (*trace)
     if (Error error = library->saveTrace((*trace)->getDraftPath()))
@@ -118,6 +120,8 @@ Error kiln::benchCommand(const CommandLine &line) {
        llvm::zip_equal(library->getSignature().inputs, arguments->inputs))
     os << "input:     " << escapeUnprintable(spec.name) << ' '
        << describeTensor(input.getDType(), input.getShape()) << '\n';
+  if (!variant.empty())
+    os << "cpu:       " << escapeUnprintable(variant) << '\n';
   os << "threads:   " << library->getThreadCount() << '\n'
      << "workspace: " << *workspace << " bytes\n"
      << "calls:     " << times->size() << '\n';

@@ -289,10 +289,13 @@ static constexpr FlagInfo kFlags[] = {
     {Flag::Name, kCalls | kShow, "--name", "NAME",
      "Choose the model, in an .so that holds several."},
     {Flag::CPU, kModels, "--cpu", "NAME",
-     "The CPU to compile for, such as x86-64-v3 (AVX2) or neoverse-n1. "
+     "The CPU to compile for, such as x86-64-v3 (AVX2) or neoverse-n1. A "
+     "list with commas gives code for each, of which an instance picks the "
+     "best. "
      "Default: this machine's."},
     {Flag::Triple, kModels, "--triple", "TRIPLE",
-     "x86_64-linux-gnu or aarch64-linux-gnu. Default: this machine's."},
+     "x86_64-linux-gnu or aarch64-linux-gnu, or either with musl or android in "
+     "place of gnu. Default: this machine's."},
     {Flag::Target, kModels, "--target", "cpu|cuda",
      "The kind of device. Default: cpu."},
     {Flag::GPU, kModels, "--gpu", "CHIP",

@@ -44,6 +44,8 @@ public:
   SmallVector<TensorSpec, 0> getVariables(bool areWeights) const;
 
   int getThreadCount() const;
+  /// The CPU whose code runs, out of a list, or "".
+  StringRef getCPUVariant() const;
   Expected<int64_t> getWorkspaceSize(ArrayRef<int64_t> dims);
 
   /// Copy a variable to or from a tensor of its type and size.

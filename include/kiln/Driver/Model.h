@@ -124,6 +124,14 @@ private:
   /// Applies `--precision` and the flags that go with it.
   Error applyPrecision(const ModelOptions &options);
 
+  /// Turns the module into LLVM IR with its C interface, for one CPU or for
+  /// each in a list.
+  using Code = std::unique_ptr<llvm::Module>;
+  Expected<Code> translate(const Target &target, StringRef name,
+                           llvm::LLVMContext &codeContext);
+  Expected<Code> translateEach(const Target &target, StringRef name,
+                               llvm::LLVMContext &codeContext);
+
   /// The first error that MLIR has reported, as a message.
   Error takeDiagnostic();
 

@@ -17,7 +17,7 @@
 extern "C" {
 #endif
 
-#define KILN_ABI_VERSION 2
+#define KILN_ABI_VERSION 3
 #define KILN_ABI_MAGIC INT64_C(0x4c444f4d4e4c494b) /* "KILNMODL" */
 
 /* The alignment of the workspace, in bytes. */
@@ -244,6 +244,14 @@ struct kiln_model {
   const kiln_abi_gpu *gpu;
   /* Null unless the model was compiled with --profile. */
   const kiln_abi_profile *profile;
+
+  /* Since version 3. */
+
+  /* Null unless the model was compiled for a list of CPUs. Then the CPU that
+     this record's code is for, and the record for the next more capable one, or
+     null. All have the same name, signatures and variables. */
+  const char *cpu_variant;
+  const struct kiln_model *next_variant;
 };
 
 #ifdef __cplusplus

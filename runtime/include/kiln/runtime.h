@@ -89,6 +89,12 @@ KILN_API void kiln_options_destroy(kiln_options *options);
 /// default, 0, means KILN_THREADS, or else the CPUs that the process may use.
 KILN_API int kiln_options_set_threads(kiln_options *options, int threads);
 
+/// Makes a model that was compiled for a list of CPUs use the code for `cpu`,
+/// one of them. The default, NULL or "", means KILN_CPU_VARIANT, or else the
+/// most capable that this machine can run. A model for one CPU ignores this.
+KILN_API int kiln_options_set_cpu_variant(kiln_options *options,
+                                          const char *cpu);
+
 /// Sets which of the machine's GPUs, as CUDA counts them, is the model's GPU 0.
 /// Its others follow. The default is 0. A model for the CPU ignores this.
 KILN_API int kiln_options_set_gpu(kiln_options *options, int gpu);
@@ -115,6 +121,10 @@ KILN_API void kiln_destroy(kiln_instance *instance);
 
 /// Returns how many threads may work on a call of `instance`.
 KILN_API int kiln_thread_count(const kiln_instance *instance);
+
+/// Returns the CPU whose code `instance` runs, out of the list that its model
+/// was compiled for. That is "" if there was no list, and NULL for no instance.
+KILN_API const char *kiln_cpu_variant(const kiln_instance *instance);
 
 //===----------------------------------------------------------------------===//
 // Calls

@@ -3,8 +3,9 @@
 // usage: run_model FOLDER start|end|skewed DIM...
 //
 // Calls the model named "tested" on the raw files FOLDER/inputN, writes
-// FOLDER/outputN, and prints how many threads the process has. Each buffer
-// starts at an inaccessible page, ends at one, or starts one element after one.
+// FOLDER/outputN, and prints how many threads the process has and the CPU
+// variant. Each buffer starts at an inaccessible page, ends at one, or starts
+// one element after one.
 //
 //===----------------------------------------------------------------------===//
 
@@ -95,7 +96,7 @@ int main(int argc, char **argv) {
     CHECK(fwrite(outputs[i], 1, output_bytes[i], file) == output_bytes[i]);
     CHECK(fclose(file) == 0);
   }
-  printf("%d\n", count_threads());
+  printf("%d,%s", count_threads(), kiln_cpu_variant(instance));
   kiln_destroy(instance);
   return 0;
 }

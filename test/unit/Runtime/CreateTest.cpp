@@ -106,6 +106,52 @@ TEST(Create, AgreesWithTheCompilerOnFeatures) {
 }
 #endif
 
+static kiln_model makeVariant(const char *cpu, const char *features,
+                              const kiln_model *next) {
+  kiln_model model = kModel;
+  model.cpu_variant = cpu;
+  model.cpu_features = features;
+  model.next_variant = next;
+  return model;
+}
+
+TEST(Variants, TheLastThatCanRunIsChosen) {
+  kiln_model future = makeVariant("future", "warp9", nullptr);
+  kiln_model recent = makeVariant("recent", "", &future);
+  kiln_model odd = makeVariant("odd", "warp8", &recent);
+  EXPECT_STREQ(kiln_cpu_variant(create(odd).get()), "recent");
+  odd.next_variant = &future;
+  EXPECT_EQ(tryCreate(&odd), KILN_UNSUPPORTED);
+  EXPECT_THAT(kiln_error(), HasSubstr("warp8"));
+  EXPECT_EQ(kiln_cpu_variant(nullptr), nullptr);
+}
+
+TEST(Variants, OneCanBeAskedFor) {
+  kiln_model future = makeVariant("future", "warp9", nullptr);
+  kiln_model recent = makeVariant("recent", "", &future);
+  kiln_model old = makeVariant("old", "", &recent);
+  setenv("KILN_CPU_VARIANT", "old", 1);
+  EXPECT_STREQ(kiln_cpu_variant(create(old).get()), "old");
+  setenv("KILN_CPU_VARIANT", "future", 1);
+  EXPECT_EQ(tryCreate(&old), KILN_UNSUPPORTED);
+  setenv("KILN_CPU_VARIANT", "other", 1);
+  EXPECT_EQ(tryCreate(&old), KILN_INVALID_ARGUMENT);
+  EXPECT_THAT(kiln_error(), HasSubstr("one of old, recent, future"));
+  EXPECT_STREQ(kiln_cpu_variant(create().get()), "");
+
+  kiln_options *options = nullptr;
+  kiln_instance *instance = nullptr;
+  ASSERT_EQ(kiln_options_create(&options), KILN_OK);
+  EXPECT_EQ(kiln_options_set_cpu_variant(options, "old"), KILN_OK);
+  EXPECT_EQ(kiln_options_set_cpu_variant(options, std::string(64, 'x').c_str()),
+            KILN_INVALID_ARGUMENT);
+  EXPECT_EQ(kiln_create(&old, options, &instance), KILN_OK);
+  EXPECT_STREQ(kiln_cpu_variant(instance), "old");
+  kiln_destroy(instance);
+  kiln_options_destroy(options);
+  unsetenv("KILN_CPU_VARIANT");
+}
+
 TEST(Threads, OptionsOverrideTheEnvironment) {
   setenv("KILN_THREADS", "7", 1);
   EXPECT_EQ(kiln_thread_count(create().get()), 7);

@@ -35,8 +35,9 @@ TEST(Version1, IsNotReadPastItsEnd) {
   kiln_abi_variable variable = {tensors[2], &first, sizeof(first), 0};
   const kiln_abi_entry *entries[] = {&entry};
   const kiln_abi_variable *variables[] = {&variable};
-  kiln_model model = {KILN_ABI_MAGIC, 1, "old",     "",      1,
-                      entries,        1, variables, nullptr, nullptr};
+  kiln_model model = {KILN_ABI_MAGIC, 1,      "old",     "",      1,
+                      entries,        1,      variables, nullptr, nullptr,
+                      nullptr,        nullptr};
   Instance instance = create(*cutShort(model, modelBytes));
 
   float x[] = {1, 2}, y[2] = {};
@@ -56,6 +57,14 @@ TEST(Version1, IsNotReadPastItsEnd) {
             KILN_OK);
   EXPECT_EQ(value, first);
   unlink(path.c_str());
+}
+
+TEST(Version2, HasNoVariants) {
+  constexpr size_t modelBytes = 80;
+  kiln_model model = kModel;
+  model.abi_version = 2;
+  EXPECT_STREQ(kiln_cpu_variant(create(*cutShort(model, modelBytes)).get()),
+               "");
 }
 
 TEST(Version1, FindsItsServicesWhereTheyWere) {

@@ -1,6 +1,7 @@
 //===- TargetTest.cpp - Tests of target descriptions ----------------------===//
 
 #include "kiln/Target/Tiling.h"
+#include "kiln/Target/Variants.h"
 
 #include <gtest/gtest.h>
 
@@ -32,6 +33,19 @@ TEST(Target, NamesTheFlagThatIsWrong) {
                   .starts_with("--triple riscv64-linux-gnu is not supported"));
   EXPECT_TRUE(StringRef(getError("x86_64-linux-gnu", "cortex-a76"))
                   .starts_with("--cpu cortex-a76 is not a CPU"));
+}
+
+TEST(Target, OrdersAListAndDropsWhatWouldNeverRun) {
+  Target list = getX86("x86-64-v4,x86-64-v3, x86-64-v2,haswell");
+  list.allowsWinograd = false;
+  EXPECT_EQ(list.vectorBytes, 16);
+  std::string names;
+  for (const Target &variant : getVariants(list)) {
+    names += variant.cpu + " ";
+    EXPECT_FALSE(variant.allowsWinograd);
+  }
+  EXPECT_EQ(names, "x86-64-v2 haswell x86-64-v4 ");
+  EXPECT_EQ(findVariant(list, "haswell").vectorBytes, 32);
 }
 
 TEST(Tiling, NeverNeedsMoreRegistersThanThereAre) {
