@@ -6,13 +6,14 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import onnxruntime
+from check_precision import PRECISION_CHECKS
 from check_pretrained import CHECKS, check_pretrained
 from engines import KILN, ROOT, Kiln, OnnxRuntime, compile_library, link_program
 from models import CNN, MLP, MODELS, Tensors
@@ -134,12 +135,18 @@ def check_training(folder: Path) -> Iterator[Measure]:
 
 
 def check_limits(folder: Path) -> int:
-    """Prints a table of measures, and returns how many are over their limits."""
     for model in MODELS["minilm"], MODELS["resnet50"], MLP, CNN:
         model.fetch()
+    return tabulate((check_minilm, check_resnet, check_mlp, check_training), folder)
+
+
+def tabulate(
+    checks: Iterable[Callable[[Path], Iterator[tuple[str, float, float]]]], folder: Path
+) -> int:
+    """Prints a table of measures, and returns how many are over their limits."""
     print("| Measure | Value | Limit | Result |\n| --- | ---: | ---: | --- |")
     failures = 0
-    for check in check_minilm, check_resnet, check_mlp, check_training:
+    for check in checks:
         for title, value, limit in check(folder):
             result = "ok" if value <= limit else "FAILED"
             failures += result != "ok"
@@ -148,7 +155,7 @@ def check_limits(folder: Path) -> int:
 
 
 def main() -> int:
-    known = ["limits", *CHECKS]
+    known = ["limits", "precision", *CHECKS]
     parser = argparse.ArgumentParser(prog="./dev check-models", description=__doc__)
     parser.add_argument(
         "names", nargs="*", metavar="NAME", help=f"{', '.join(known)}; by default all"
@@ -161,6 +168,10 @@ def main() -> int:
     if "limits" in names:
         with tempfile.TemporaryDirectory() as folder:
             failures += check_limits(Path(folder))
+        print()
+    if "precision" in names:
+        with tempfile.TemporaryDirectory() as folder:
+            failures += tabulate(PRECISION_CHECKS, Path(folder))
         print()
     if pretrained := [name for name in names if name in CHECKS]:
         failures += check_pretrained(pretrained)

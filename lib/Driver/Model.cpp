@@ -154,7 +154,9 @@ Expected<std::unique_ptr<Model>> Model::load(StringRef path,
                                    "it was made from");
 
   std::unique_ptr<Model> model(new Model);
-  if (Error error = model->import(*kind, path, options))
+  if (Error error = options.calibration.empty()
+                        ? model->import(*kind, path, options)
+                        : model->importForCalibration(*kind, path, options))
     return error;
   model->diagnostic.clear();
   if (failed(mlir::verify(*model->module)))

@@ -31,6 +31,16 @@ LogicalResult kiln::prepareGraph(mlir::ModuleOp module, bool recompute) {
   return passes.run(module);
 }
 
+LogicalResult kiln::prepareForCalibration(mlir::ModuleOp module) {
+  if (failed(prepareGraph(module, /*recompute=*/false)))
+    return failure();
+  mlir::PassManager passes(module.getContext());
+  buildGraphRaisingPipeline(passes);
+  passes.addPass(createFoldConstantsPass());
+  passes.addPass(createDeduplicatePass());
+  return passes.run(module);
+}
+
 LogicalResult kiln::narrowForInterpreter(mlir::ModuleOp module) {
   if (!getNarrowType(module))
     return success();

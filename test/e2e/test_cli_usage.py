@@ -83,7 +83,7 @@ def test_bad_command_or_model(line, phrase):
         ("-o m.o --triple wasm32", "--triple wasm32"),
         ("--emit ptx", "needs --target cuda"),
         ("-o m.o --target tpu", "unknown value"),
-        ("-o m.o --precision int8", "not supported yet"),
+        ("-o m.o --precision int8", "add --calibrate"),
     ],
 )
 def test_bad_compile_flags(flags, phrase):

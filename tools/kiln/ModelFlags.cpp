@@ -133,7 +133,7 @@ static Error readPrecision(const CommandLine &line, ModelOptions &options) {
           getSpelling(flag) +
           "; train in f32, bf16 or f16, and "
           "then quantize with --weights");
-  return makeError("--precision int8 is not supported yet");
+  return Error::success();
 }
 
 /// Reads all but the flags that an entry owns.

@@ -55,6 +55,9 @@ bool kiln::toleratesRounding(Value value,
                    ? getSplatNumber(user->getOperand(1)) != 0.0
                    : !isa<AddOp, MulOp, ReduceOp>(user) && !isLowered(user))
         return false;
+      else if (auto pool = dyn_cast<PoolOp>(user);
+               pool && pool.getCombiner() == Combiner::Max)
+        aliases.insert(pool);
     }
   }
   return true;

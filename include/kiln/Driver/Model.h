@@ -16,6 +16,7 @@
 
 namespace kiln {
 
+class CalibrationData;
 struct Outline;
 namespace inspect {
 struct Figures;
@@ -131,6 +132,15 @@ private:
                            llvm::LLVMContext &codeContext);
   Expected<Code> translateEach(const Target &target, StringRef name,
                                llvm::LLVMContext &codeContext);
+
+  /// The steps of `--calibrate`.
+  Error importForCalibration(ModelKind kind, StringRef path,
+                             const ModelOptions &options);
+  Error quantize(const ModelOptions &options);
+  Error quantize(mlir::func::FuncOp entry, const CalibrationData &data,
+                 raw_ostream &report);
+  Expected<std::unique_ptr<Library>>
+  compileInstrumented(mlir::func::FuncOp entry);
 
   /// The first error that MLIR has reported, as a message.
   Error takeDiagnostic();

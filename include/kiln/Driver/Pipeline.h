@@ -23,6 +23,10 @@ void registerDialects(mlir::DialectRegistry &registry);
 /// ordinary ops. Running it again changes nothing.
 LogicalResult prepareGraph(mlir::ModuleOp module, bool recompute);
 
+/// Optimises an imported module until its layers have the layouts and weights
+/// that they will be quantized with. It is still a valid model afterwards.
+LogicalResult prepareForCalibration(mlir::ModuleOp module);
+
 /// If a prepared module asks for 16 bits, optimises it as far as the pass that
 /// rounds, so that the interpreter rounds the same tensors as the CPU's code.
 LogicalResult narrowForInterpreter(mlir::ModuleOp module);

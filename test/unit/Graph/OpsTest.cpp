@@ -202,4 +202,18 @@ TEST(Graph, RefusesBadCalls) {
       throws([&] { graph.save("m.o", {{"a b", {x}, {{"y", y}}}}); }, "'a b'"));
 }
 
+TEST(Precision, RoundsTheOperandsOfAProduct) {
+  Graph graph;
+  Tensor x = graph.placeholder("x", {"n", 8});
+  Tensor y = matmul(x, graph.full({8, 2}, 1));
+  // bf16 has 7 bits of fraction, and f16 has 10.
+  Array input = floats({1, 8}, Numbers(8, 1 + 0x1p-9));
+  auto run = [&](DType precision) {
+    return graph.compile({x}, {y}, {.precision = precision})({input}).front();
+  };
+  EXPECT_TRUE(holds(run(DType::BF16), {8, 8}));
+  EXPECT_TRUE(holds(run(DType::F16), {8 + 0x1p-6, 8 + 0x1p-6}));
+  EXPECT_TRUE(throws([&] { run(DType::I32); }, "F32, BF16 or F16"));
+}
+
 } // namespace
