@@ -349,6 +349,7 @@ Expected<Model::Code> Model::translate(const Target &target, StringRef name,
       return error;
   addInterface(*code, name, entries, target, std::move(*variables),
                target.gpu ? &gpu : nullptr, rows);
+  figures.embed(*code, name);
   return code;
 }
 
@@ -381,8 +382,6 @@ Error Model::writeCode(const Target &target, StringRef name, CodeFormat format,
   if (Error error = resolveExternalCalls(
           *code, binder == Binder::Process ? &externalCode.addresses : nullptr))
     return error;
-  if (format == CodeFormat::Object)
-    figures.embed(*code, name);
   if (Error error = optimize(*code, target))
     return error;
   return file.write([&](llvm::raw_pwrite_stream &os) {
