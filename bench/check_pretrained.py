@@ -35,6 +35,12 @@ VOICES, VOICE = (
 # "The quick brown fox jumps over the lazy dog." and "Good morning."
 PHONEMES = "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps ˌoʊvɚ ðə lˈeɪzi dˈɑːɡ.", "ɡˈʊd mˈɔːɹnɪŋ."
 
+# In float32, each engine is about 1e-4 from the voice's float64 result.
+PIPER_LIMIT = 1e-3
+# One activation that rounds the other way changes those after it. ONNX Runtime
+# differs from itself by 3.5e-2 when its optimisations are turned off.
+QUANTIZED_LIMIT = 1e-1
+
 
 def download(repository: str, file: str) -> Path:
     from huggingface_hub import hf_hub_download
@@ -227,7 +233,7 @@ def encode_phonemes(texts: tuple[str, ...]) -> Tensors:
 
 
 def check_piper() -> Iterator[Comparison]:
-    model = Comparison("Piper, LJSpeech medium", download(VOICES, VOICE))
+    model = Comparison("Piper, LJSpeech medium", download(VOICES, VOICE), PIPER_LIMIT)
     for texts in PHONEMES[:1], PHONEMES[1:], (PHONEMES[1], "jˈɛs."):
         model.call(encode_phonemes(texts))
     yield model
@@ -315,6 +321,7 @@ CHECKS: dict[str, Callable[[], Iterator[Comparison]]] = {
         check_encoder,
         "MiniLM, quantized",
         partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+        QUANTIZED_LIMIT,
     ),
 }
 
