@@ -2,7 +2,6 @@
 
 #include "MicrosoftLayers.h"
 #include "MicrosoftOps.h"
-#include "kiln/Builder/Arrays.h"
 #include "kiln/Builder/DataSizes.h"
 #include "kiln/Builder/Transformers.h"
 
@@ -25,8 +24,10 @@ struct Angles {
 static Angles lookUpAngles(Node &node, int64_t index, Expr positions) {
   // Tables are long, so only the rows that are used are widened.
   auto getTable = [&](int64_t i) {
-    node.input(i);
-    return node.getBinding(i).tensor;
+    Expr table = node.getBinding(i).tensor;
+    if (!table)
+      fail("input ", i, " must be a tensor");
+    return table;
   };
   Expr cosines = getTable(index);
   expectRank(cosines, 2, "cos_cache");
@@ -122,8 +123,6 @@ private:
   Dim batch, count, total;
   /// For each sample, how many tokens it had before, and has now.
   Expr cached, lengths;
-  /// [batch, count]: where each new token belongs.
-  Expr rows;
 };
 } // namespace
 
@@ -178,7 +177,6 @@ void GroupQueryAttention::readLengths() {
                    ? getPerSample(NewLengths, "query_seqlens")
                    : apply<MinOp>(lengths, count);
   cached = lengths - added;
-  rows = unsqueeze(cached, 1) + iota(builder, count);
 
   Dim room = 0;
   if (node.hasInput(PastKey)) {
@@ -202,6 +200,7 @@ Expr GroupQueryAttention::normalize(Expr x, Input weights, StringRef epsilon) {
 }
 
 void GroupQueryAttention::rotate() {
+  Expr rows = unsqueeze(cached, 1) + iota(builder, count);
   // Padding may lie beyond the tables, and any angle will do for it.
   Expr positions = where(rows < unsqueeze(lengths, 1), rows, 0);
   if (node.hasInput(PositionIds))
@@ -212,24 +211,21 @@ void GroupQueryAttention::rotate() {
   key = rotatePairs(key, cosines, sines, isInterleaved);
 }
 
-/// The new cache, which is longer than `past` only if it has to be.
+/// The new cache, which is longer than `past` only if it has to be. Gathers
+/// make it in one pass, where a scatter would follow a copy.
 Expr GroupQueryAttention::updateCache(Input past, Expr x) {
+  Dim room = node.hasInput(past) ? node.input(PastKey).getDim(2) : Dim(0);
+  Expr row = iota(builder, builder.getFacts().simplify(maximum(total, room)));
+  Expr newRow = row - unsqueeze(cached, 1);
+  // Unused rows become zero. They may have held NaN, which no mask would hide.
+  Expr cache = where(unsqueeze(newRow < count, {1, 3}),
+                     lookUp(x, newRow, 2, /*batchRank=*/1), 0);
+  if (!node.hasInput(past))
+    return cache;
   Shape shape(x.getShape());
-  Expr cache;
-  if (node.hasInput(past)) {
-    Dim room = node.input(PastKey).getDim(2);
-    shape[2] = room;
-    cache = conform(node.input(past), shape, "the cache");
-    // A row that was never written may hold NaN, which no mask would hide.
-    cache =
-        where(iota(builder, room, 2, 4) < alongAxis(cached, 0, 4), cache, 0);
-    cache = padAxis(cache, 2, 0, maximum(total, room) - room,
-                    Tensor::scalar(x.getDType(), 0));
-  } else {
-    shape[2] = total;
-    cache = builder.splat(shape, x.getDType(), 0);
-  }
-  return scatterAt(cache, rows, x, 2, std::nullopt, /*batchRank=*/1);
+  shape[2] = room;
+  Expr old = lookUp(conform(node.input(past), shape, "the cache"), row, 2);
+  return where(unsqueeze(newRow < 0, {1, 3}), old, cache);
 }
 
 Expr GroupQueryAttention::getBias() {
