@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 from engines import KILN, ROOT, TOLERANCE, measure_error
-from models import MINILM, Tensors, cache, random_tokens
+from models import MINILM, USES_TORCH_EXPORT, Tensors, cache, random_tokens
 from numpy.typing import NDArray
 
 sys.path.insert(0, str(ROOT / "tools/python"))
@@ -56,7 +56,8 @@ def exported(function: str, repository: str) -> Path:
 
         getattr(pretrained_exports, function)(repository, path)
 
-    return cache(f"pretrained/{function}.onnx", make)
+    folder = "pretrained/torch-export" if USES_TORCH_EXPORT else "pretrained"
+    return cache(f"{folder}/{function}.onnx", make)
 
 
 def load_tokenizer(repository: str) -> Any:

@@ -19,6 +19,8 @@ from numpy.typing import NDArray
 Tensors = dict[str, NDArray[Any]]
 
 CACHE = Path(os.environ.get("KILN_CACHE", Path.home() / ".cache/kiln")) / "models"
+# Which of PyTorch's exporters check_pretrained.py uses.
+USES_TORCH_EXPORT = bool(os.environ.get("KILN_TEST_TORCH_EXPORT"))
 IMAGE = (3, 224, 224)
 SMALL_IMAGE = (1, 28, 28)
 CACHED_TOKENS = 127

@@ -3,7 +3,6 @@
 The wrappers only flatten arguments: each model runs its own `forward`.
 """
 
-import os
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 
 import torch
 import transformers
+from models import USES_TORCH_EXPORT
 from torch import nn
 from transformers import DynamicCache, EncoderDecoderCache
 
@@ -41,10 +41,10 @@ def export(
     path: Path,
 ) -> None:
     axes = {name: names for name, (_, names) in inputs.items()}
-    # Tracing is several times as fast as torch.export, and is what Optimum does.
+    # Tracing is faster than torch.export, and is what Optimum does.
     options = (
         {"dynamic_shapes": (tuple(axes.values()),), "external_data": False}
-        if os.environ.get("KILN_TORCH_EXPORT")
+        if USES_TORCH_EXPORT
         else {"dynamic_axes": axes, "dynamo": False, "opset_version": 18}
     )
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
