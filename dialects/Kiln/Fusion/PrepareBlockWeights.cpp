@@ -63,9 +63,11 @@ bool kiln::prepareBlockWeights(DotOp dot, DequantizeBlocksOp weights,
 
   OpBuilder builder(dot);
   Location location = dot.getLoc();
-  int64_t width = chooseTileWidth(
-      target, sizeof(float), product(getShape(dot).drop_back()).asConstant(),
-      getShape(dot).back().asConstant());
+  // Each vector's words, scales and zero points take registers too, so a single
+  // row gets the tile of two.
+  Dim rows = maximum(product(getShape(dot).drop_back()), 2);
+  int64_t width = chooseTileWidth(target, sizeof(float), rows.asConstant(),
+                                  getShape(dot).back().asConstant());
   auto read = [&](Value matrix) {
     return readFromPanels(builder, location, matrix, /*batchRank=*/0, width);
   };
