@@ -16,6 +16,7 @@ import conditions
 import decoding
 import inference
 import keras_inference
+import precision
 import training
 from engines import RESULTS
 from keras_models import KERAS_MODELS
@@ -33,6 +34,7 @@ PARTS = {
     "inference": Part(partial(inference.main, "inference"), MODELS),
     "other-models": Part(partial(inference.main, "other-models"), OTHER_MODELS),
     "decoding": Part(decoding.main, [DECODER.name]),
+    "precision": Part(precision.main, precision.ROWS),
     "conditions": Part(conditions.main, conditions.CONDITIONS),
     "training": Part(training.main, TASKS),
     "tensorflow": Part(keras_inference.main, KERAS_MODELS),

@@ -4,7 +4,7 @@ import math
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from engines import (
     check_outputs,
     compile_library,
     find_dims,
+    measure_cosine,
 )
 from models import DECODER
 from numpy.typing import NDArray
@@ -29,6 +30,9 @@ from timing import (
     take_turns,
     time_block,
 )
+
+# For each --quantize-weights, how close the logits must stay to those in f32.
+LEAST_COSINES = {8: 0.9999, 4: 0.99}
 
 
 def count_weight_bytes(model: Path) -> int:
@@ -68,7 +72,8 @@ def main(_: list[str], cpus: list[list[int]], seconds: float) -> None:
     size = count_weight_bytes(path) + 2 * sum(x.nbytes for x in inputs.values())
     print(f"{DECODER.title}, which moves {size / 1e6:.0f} MB, on {get_cpu_name()}.\n")
     engines = "kiln", "kiln, open cache length", "ONNX Runtime"
-    print_heading("Threads", "Reading memory", *engines)
+    narrow = (f"kiln, {bits}-bit weights" for bits in LEAST_COSINES)
+    print_heading("Threads", "Reading memory", *engines, *narrow)
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         loops = NativeLoops(folder)
@@ -76,6 +81,10 @@ def main(_: list[str], cpus: list[list[int]], seconds: float) -> None:
             compile_library(path, dims, folder / "fixed"),
             compile_library(path, {}, folder / "open"),
         )
+        quantized = [
+            compile_library(path, dims, folder / str(n), f"--quantize-weights={n}")
+            for n in LEAST_COSINES
+        ]
         for chosen in cpus:
             threads = len(chosen)
             with (
@@ -83,12 +92,20 @@ def main(_: list[str], cpus: list[list[int]], seconds: float) -> None:
                 ThreadPoolExecutor(threads) as pool,
                 closing(Kiln(libraries[0], inputs, threads)) as fixed,
                 closing(Kiln(libraries[1], inputs, threads, dims=dims)) as unfixed,
+                ExitStack() as stack,
             ):
                 peer = OnnxRuntime(path, inputs, threads)
                 for kiln in fixed, unfixed:
                     check_outputs(DECODER.title, kiln, peer)
                 read = make_reader(loops, pool, chosen, size)
-                calls = read, fixed.run, unfixed.run, peer.run
+                calls = [read, fixed.run, unfixed.run, peer.run]
+                for library, least in zip(
+                    quantized, LEAST_COSINES.values(), strict=True
+                ):
+                    kiln = stack.enter_context(closing(Kiln(library, inputs, threads)))
+                    kiln.run()
+                    assert measure_cosine(kiln.outputs[0], peer.outputs[0]) >= least
+                    calls.append(kiln.run)
                 floor, *times = take_turns(
                     [partial(time_block, call) for call in calls], seconds
                 )

@@ -33,6 +33,10 @@ def measure_error(actual: list[NDArray[Any]], expected: list[NDArray[Any]]) -> f
     return float(np.nan_to_num(errors, nan=np.inf, posinf=np.inf).max())
 
 
+def measure_cosine(a: NDArray[Any], b: NDArray[Any]) -> float:
+    return float(np.vdot(a, b) / np.linalg.norm(a) / np.linalg.norm(b))
+
+
 def check_outputs(title: str, kiln: Engine, reference: Engine) -> None:
     kiln.run()
     reference.run()
