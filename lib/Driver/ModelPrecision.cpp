@@ -6,6 +6,7 @@
 #include "Kiln/IR/Placement.h"
 #include "Kiln/IR/Quantization.h"
 #include "Kiln/Precision/ApplyLevels.h"
+#include "Kiln/Precision/Passes.h"
 #include "Kiln/Precision/Request.h"
 #include "QuantizationReport.h"
 #include "kiln/Driver/Model.h"
@@ -13,6 +14,7 @@
 #include "kiln/Support/Text.h"
 
 #include "mlir/IR/Verifier.h"
+#include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/ScopeExit.h"
 
 using namespace kiln;
@@ -130,6 +132,12 @@ Error Model::applyPrecision(const ModelOptions &options) {
     return error;
   if (isNarrowFloat(options.precision))
     setNarrowType(*module, options.precision);
+  if (options.weightBits != 0) {
+    mlir::PassManager passes(&context);
+    passes.addPass(createQuantizeWeights({options.weightBits}));
+    if (failed(prepareForCalibration(*module)) || failed(passes.run(*module)))
+      return takeDiagnostic();
+  }
   if (!options.calibration.empty())
     return quantize(options);
   if (options.precision == DType::I8 && !isQuantized(*module))

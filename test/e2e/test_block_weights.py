@@ -94,3 +94,63 @@ def test_bad_products_are_refused(change, phrase):
     sizes = {"K": 64, "N": 8, "bits": 4, "block_size": 32} | change
     g.microsoft("MatMulNBits", g.input(floats(2, 64)), weights, floats(8, 2), **sizes)
     refuse(g, [], "MatMulNBits_0", phrase)
+
+
+def make_language_model():
+    g = Graph()
+    table = g.weight(floats(300, 96), "table")
+    x = g.Gather(table, g.input(integers(0, 300, 2, 5), ["batch", "length"]))
+    x = g.Relu(g.Add(g.MatMul(x, floats(96, 1000) / 10, name="up"), floats(1000)))
+    x = g.MatMul(x, floats(1000, 96) / 30, name="down")
+    g.MatMul(x, g.Transpose(table), name="logits")
+    return g
+
+
+@also_on_the_emulator(every=2)
+@pytest.mark.parametrize(("bits", "error", "share"), [(8, 0.02, 0.34), (4, 0.2, 0.25)])
+def test_quantize_weights(bits, error, share, tmp_path):
+    g, flag = make_language_model(), f"--quantize-weights={bits}"
+    (exact,) = onnx_runtime(g.model(), g.feeds)
+    found = run_kiln(g.model(), g.feeds, [flag, "--keep-dims"])["logits"]
+    assert error / 8 < np.linalg.norm(found - exact) / np.linalg.norm(exact) < error
+    meant = run_kiln(g.model(), g.feeds, [flag, "--interpret"])["logits"]
+    assert_same(found, meant, atol=1e-4)
+    sizes = [measure_object(g.model(), tmp_path, *flags) for flags in ([], [flag])]
+    assert sizes[1] < share * sizes[0]
+
+
+def test_layers_can_stay_in_f32():
+    flags = "--quantize-weights=4", "--keep-f32=*"
+    compare(make_language_model(), flags, atol=1e-4)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e-7, 1, 1e7, 1e37])
+def test_each_weight_is_within_half_a_step(scale):
+    weights = floats(70, 64) * np.float32(scale)
+    weights[:, 0], weights[:, 1], weights[::2, 2] = 0, abs(weights[:, 1]), 0
+    g = Graph()
+    y = g.MatMul(g.input(np.eye(70, dtype=np.float32)), weights)
+    found = run_kiln(g.model(), g.feeds, ["--quantize-weights=4"])[y]
+    step = 2 * np.abs(weights).max(axis=0) / 15
+    assert (np.abs(found - weights) <= 0.53 * step).all()
+    assert not found[:, 0].any()
+
+
+def test_weights_that_are_not_finite_stay_as_they_are():
+    weights = floats(64, 64)
+    weights[3, 5] = np.inf
+    g = Graph()
+    g.MatMul(g.input(floats(3, 64)), weights)
+    compare(g, ["--quantize-weights=8"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "phrase"),
+    [
+        (["--quantize-weights=3"], "choose 8 or 4"),
+        (["--quantize-weights=8", "--precision=int8"], "leave out"),
+        (["--quantize-weights=8", "--grad=logits", "--wrt=table"], "for inference"),
+    ],
+)
+def test_bad_flags(flags, phrase):
+    refuse(make_language_model(), flags, "--quantize-weights", phrase)

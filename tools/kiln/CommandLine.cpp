@@ -312,6 +312,9 @@ static constexpr FlagInfo kFlags[] = {
     {Flag::Calibrate, kModels, "--calibrate", "F.npz",
      "Typical inputs, from which int8 takes its ranges: an array for each "
      "input, with a row for each sample."},
+    {Flag::QuantizeWeights, kCompile | kCalls, "--quantize-weights", "8|4",
+     "Store the weights of matmuls in this many bits, and still compute in "
+     "floats."},
     {Flag::KeepF32, kModels, "--keep-f32", "PATTERN",
      "Do not lower the precision of the layers that match.", true},
     {Flag::TensorFlow, bit(Command::Ops), "--tensorflow", "",

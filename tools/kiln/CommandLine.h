@@ -102,6 +102,7 @@ enum class Flag : uint8_t {
   Triple,
   Precision,
   Calibrate,
+  QuantizeWeights,
   KeepF32,
   TensorFlow,
   CompilerFlags,

@@ -11,14 +11,34 @@
 using namespace kiln;
 
 /// From `kFirstStepFlag` on, they mean nothing without `--loss`.
-static constexpr Flag kModelFlags[] = {
-    Flag::Ops,         Flag::Link,      Flag::Signature, Flag::Run,
-    Flag::Init,        Flag::Restore,   Flag::NoAsserts, Flag::StrictPlacement,
-    Flag::Grad,        Flag::Wrt,       Flag::Recompute, Flag::Mutable,
-    Flag::Seed,        Flag::Inference, Flag::Calibrate, Flag::KeepF32,
-    Flag::Loss,        Flag::LossOn,    Flag::Optimizer, Flag::LearningRate,
-    Flag::WeightDecay, Flag::ClipNorm,  Flag::Betas,     Flag::Epsilon,
-    Flag::Momentum,    Flag::Trainable, Flag::Freeze};
+static constexpr Flag kModelFlags[] = {Flag::Ops,
+                                       Flag::Link,
+                                       Flag::Signature,
+                                       Flag::Run,
+                                       Flag::Init,
+                                       Flag::Restore,
+                                       Flag::NoAsserts,
+                                       Flag::StrictPlacement,
+                                       Flag::Grad,
+                                       Flag::Wrt,
+                                       Flag::Recompute,
+                                       Flag::Mutable,
+                                       Flag::Seed,
+                                       Flag::Inference,
+                                       Flag::Calibrate,
+                                       Flag::KeepF32,
+                                       Flag::QuantizeWeights,
+                                       Flag::Loss,
+                                       Flag::LossOn,
+                                       Flag::Optimizer,
+                                       Flag::LearningRate,
+                                       Flag::WeightDecay,
+                                       Flag::ClipNorm,
+                                       Flag::Betas,
+                                       Flag::Epsilon,
+                                       Flag::Momentum,
+                                       Flag::Trainable,
+                                       Flag::Freeze};
 static constexpr Flag kFirstStepFlag = Flag::LossOn;
 
 ArrayRef<Flag> kiln::getModelFlags() { return kModelFlags; }
@@ -120,19 +140,27 @@ static Error readPrecision(const CommandLine &line, ModelOptions &options) {
   options.keptInF32 = getWords(line, Flag::KeepF32);
   options.calibration = line.get(Flag::Calibrate);
   options.report = &llvm::errs();
-  if (options.precision == DType::F32 && line.has(Flag::KeepF32))
-    return makeError("--keep-f32 needs --precision bf16, f16 or int8");
-  if (options.precision != DType::I8)
-    return line.has(Flag::Calibrate)
-               ? makeError("--calibrate needs --precision int8")
-               : Error::success();
+  bool isInt8 = options.precision == DType::I8;
+  if (line.has(Flag::QuantizeWeights)) {
+    StringRef bits = line.get(Flag::QuantizeWeights);
+    if (bits != "8" && bits != "4")
+      return badValue(Flag::QuantizeWeights, bits, "choose 8 or 4");
+    if (isInt8)
+      return makeError("--precision int8 quantizes the weights itself; leave "
+                       "out that or --quantize-weights");
+    options.weightBits = bits == "8" ? 8 : 4;
+  } else if (options.precision == DType::F32 && line.has(Flag::KeepF32)) {
+    return makeError("--keep-f32 needs --precision bf16, f16 or int8, or "
+                     "--quantize-weights");
+  }
+  if (!isInt8 && line.has(Flag::Calibrate))
+    return makeError("--calibrate needs --precision int8");
   for (Flag flag : {Flag::Loss, Flag::Grad})
-    if (line.has(flag))
+    if (line.has(flag) && (isInt8 || options.weightBits != 0))
       return makeError(
-          "--precision int8 is for inference, and cannot go with " +
-          getSpelling(flag) +
-          "; train in f32, bf16 or f16, and "
-          "then quantize with --weights");
+          Twine(isInt8 ? "--precision int8" : "--quantize-weights") +
+          " is for inference, and cannot go with " + getSpelling(flag) +
+          "; train in f32, bf16 or f16, and then quantize with --weights");
   return Error::success();
 }
 

@@ -131,8 +131,8 @@ static void rewriteContraction(Operation *op, Value stored,
   correct(op->getResult(0), weights.correction);
 }
 
-static void rewriteEmbedding(GatherOp op, Value stored,
-                             const WeightLevels &table) {
+void kiln::rewriteEmbedding(GatherOp op, Value stored,
+                            const WeightLevels &table) {
   ChannelBuilder builder(op.getOperation());
   auto lookUp = [&](Value rows) {
     return builder.make<GatherOp>(rows, op.getIndices(), int64_t(0),

@@ -34,4 +34,15 @@ def NarrowFloats : Pass<"kiln-narrow-floats", "::mlir::ModuleOp"> {
   }];
 }
 
+def QuantizeWeights : Pass<"kiln-quantize-weights", "::mlir::ModuleOp"> {
+  let summary = "Stores the matrices of f32 products in 8 or 4 bits";
+  let description = [{
+    A large constant that a `dot` multiplies by becomes a `dequantize_blocks`,
+    with a scale and a zero point for each block of a column. An embedding table
+    gets 8 bits and a scale for each row. Nodes in `kiln.keep_f32` are left alone.
+    Runs once layouts are chosen and constants are folded.
+  }];
+  let options = [Option<"bits", "bits", "int64_t", "8", "8 or 4">];
+}
+
 #endif // KILN_DIALECTS_KILN_PRECISION_PASSES_TD

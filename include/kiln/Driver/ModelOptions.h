@@ -46,6 +46,8 @@ struct ModelOptions : ImportOptions {
 
   /// `--precision`: F32, F16, BF16 or I8.
   DType precision = DType::F32;
+  /// `--quantize-weights`: 8, 4, or 0 without it.
+  int64_t weightBits = 0;
   /// `--keep-f32`: patterns.
   SmallVector<std::string> keptInF32;
   /// `--calibrate`: an archive of inputs.
