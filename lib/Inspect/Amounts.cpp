@@ -11,8 +11,10 @@
 using namespace kiln;
 
 static std::string scale(double value, double base, ArrayRef<StringRef> units) {
-  for (; std::fabs(value) >= 999.5 && units.size() > 1; value /= base)
+  while (std::fabs(value) >= 999.5 && units.size() > 1) {
+    value /= base;
     units = units.drop_front();
+  }
   std::string text;
   llvm::raw_string_ostream(text) << llvm::format("%.3g", value) << units[0];
   return text;
