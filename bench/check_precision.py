@@ -109,11 +109,13 @@ def check_minilm(folder: Path) -> Iterator[Measure]:
 def check_resnet(folder: Path) -> Iterator[Measure]:
     model = MODELS["resnet50"]
     inputs: Tensors = {"x": crop_photo(8, IMAGE[1:], seed=1)}
-    outcomes = run_each(model.fetch(), fetch_calibration(model), inputs, folder)
+    # The benchmark's samples include noise, whose range would coarsen the pixels.
+    np.savez(folder / "photos.npz", x=crop_photo(16, IMAGE[1:], seed=0))
+    outcomes = run_each(model.fetch(), folder / "photos.npz", inputs, folder)
     expected = outcomes["f32"].output
-    # Where two classes are nearly tied, any rounding may swap them.
+    # Where two classes are all but tied, any rounding may swap them.
     second, first = np.sort(expected, axis=1)[:, -2:].T
-    is_clear = first - second > 0.5
+    is_clear = first - second > 0.1
     for precision in SIZES:
         changed = outcomes[precision].output.argmax(axis=1) != expected.argmax(axis=1)
         title = f"ResNet-50, {precision}: top classes changed, of {is_clear.sum()}"
