@@ -81,6 +81,20 @@ def test_several_results_attributes_and_types(flags, rows):
     assert (square, bytes(given), bytes(default)) == (81, b"abc\x09", b"hi\x01\x02")
 
 
+def test_an_input_in_a_buffer_that_was_made_for_integers(ops):
+    model = save(
+        """(float[7] x) => (float[] y) {
+        integers = Cast<to = 6>(x)
+        sums = CumSum(integers, axis)
+        reals = Cast<to = 1>(sums)
+        y = my.SquareC(reals)
+    }""",
+        axis=np.array(0),
+    )
+    (y,) = run(model, ops, "y", x=np.arange(7, dtype=np.float32))
+    assert_array_equal(y, np.arange(7).cumsum() ** 2)
+
+
 def test_a_size_that_depends_on_data(flags):
     model = save("""(float[found] x) => (float[] y) {
         p = my.Positive(x)

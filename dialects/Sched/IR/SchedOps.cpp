@@ -103,11 +103,8 @@ LogicalResult SendOp::verify() {
 }
 
 LogicalResult CallOp::verify() {
-  auto fits = [](mlir::Type tensor, Value buffer) {
-    auto type = dyn_cast<TensorType>(tensor);
-    return type &&
-           type.getDType() == getBufferType(buffer).getContents().getDType();
-  };
+  // The planner may have reused a buffer that was made for another type.
+  auto fits = [](mlir::Type type, Value) { return isa<TensorType>(type); };
   if (!llvm::equal(getSignature().getInputs(), getInputs(), fits) ||
       !llvm::equal(getSignature().getResults(), getOutputs(), fits))
     return emitOpError("needs a tensor in its signature for each buffer");
