@@ -73,6 +73,7 @@ foreach(folder
     dialects/Kiln/Transforms
     dialects/Kiln/Quantization
     dialects/Kiln/Autodiff
+    dialects/Kiln/Debug
     dialects/Kiln/Precision
     dialects/Kiln/Fusion
     dialects/Kiln/Placement

@@ -5,11 +5,27 @@
 #include "EmitSuppress.h"
 #include "Kernel.h"
 
+#include "Kiln/IR/Backward.h"
 #include "Kiln/IR/Placement.h"
+#include "Sched/IR/Profile.h"
 #include "Sched/IR/SchedOps.h"
+
+#include "llvm/ADT/StringExtras.h"
 
 using namespace kiln;
 using mlir::func::FuncOp;
+
+/// What a kernel's name says of its node, in characters that every assembler
+/// takes. Of a long name, the end tells most.
+static std::string describeNode(Location location) {
+  constexpr size_t kMaxLength = 80;
+  std::string text = isBackward(location) ? "gradients_" : "";
+  for (char c : getNodeName(location).take_back(kMaxLength))
+    if (llvm::isAlnum(c) || (!text.empty() && text.back() != '_'))
+      text += llvm::isAlnum(c) ? c : '_';
+  StringRef node = StringRef(text).rtrim('_');
+  return node.empty() ? "" : (sched::kNodeSeparator + node).str();
+}
 
 mlir::StringAttr KernelTable::insert(mlir::OwningOpRef<FuncOp> kernel,
                                      StringRef stem) {
@@ -31,7 +47,8 @@ mlir::StringAttr KernelTable::insert(mlir::OwningOpRef<FuncOp> kernel,
                                           Equivalence::IgnoreLocations))
       return other.getNameAttr();
   byHash[hash].push_back(*kernel);
-  kernel->setName((stem + "_" + Twine(count++)).str());
+  kernel->setName(
+      (stem + "_" + Twine(count++) + describeNode(kernel->getLoc())).str());
   return symbols.insert(kernel.release());
 }
 

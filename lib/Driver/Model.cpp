@@ -5,10 +5,12 @@
 #include "Entries.h"
 #include "GPUProgram.h"
 #include "GraphFile.h"
+#include "Kiln/Debug/Passes.h"
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Extern.h"
 #include "kiln/Builder/CustomOps.h"
 #include "kiln/Codegen/CPU/Translate.h"
+#include "kiln/Driver/Reproducer.h"
 #include "kiln/Emit/Interface.h"
 #include "kiln/Emit/Link.h"
 #include "kiln/Emit/Variants.h"
@@ -170,6 +172,9 @@ Expected<std::unique_ptr<Model>> Model::load(StringRef path,
   if (Error error = model->applyPrecision(options))
     return error;
   model->signature = getEntries(*model->module).front();
+  if (options.checkNumerics)
+    model->module.get()->setAttr(kCheckNumericsAttr,
+                                 mlir::UnitAttr::get(&model->context));
   model->recompute = options.recompute;
   model->profile = options.profile;
   return model;
@@ -372,6 +377,7 @@ Expected<Model::Code> Model::translateEach(const Target &target, StringRef name,
 
 Error Model::writeCode(const Target &target, StringRef name, CodeFormat format,
                        OutputFile &file) {
+  ReproducerScope scope;
   llvm::LLVMContext codeContext;
   Code code;
   if (Error error =
@@ -390,6 +396,7 @@ Error Model::writeCode(const Target &target, StringRef name, CodeFormat format,
 }
 
 Error Model::writePTX(const Target &target, OutputFile &file) {
+  ReproducerScope scope;
   if (Error error = lower(target, Stage::Schedule))
     return error;
   if (failed(generateCode(*module, target)))

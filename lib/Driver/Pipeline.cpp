@@ -3,6 +3,7 @@
 #include "kiln/Driver/Pipeline.h"
 
 #include "Kiln/Autodiff/Passes.h"
+#include "Kiln/Debug/Passes.h"
 #include "Kiln/Fusion/Passes.h"
 #include "Kiln/Placement/Passes.h"
 #include "Kiln/Precision/Passes.h"
@@ -13,6 +14,7 @@
 #include "kiln/Codegen/CPU/Passes.h"
 #include "kiln/Codegen/GPU/Passes.h"
 #include "kiln/Conversion/Passes.h"
+#include "kiln/Driver/Reproducer.h"
 #include "kiln/Target/Variants.h"
 
 #include "mlir/Pass/PassManager.h"
@@ -28,7 +30,9 @@ LogicalResult kiln::prepareGraph(mlir::ModuleOp module, bool recompute) {
   mlir::PassManager passes(module.getContext());
   passes.addPass(createMarkUnscaledGradients());
   passes.addPass(createDifferentiatePass({recompute, /*simplify=*/true}));
-  return passes.run(module);
+  if (module->removeAttr(kCheckNumericsAttr))
+    passes.addPass(createCheckNumerics());
+  return runPasses(passes, module);
 }
 
 LogicalResult kiln::prepareForCalibration(mlir::ModuleOp module) {
@@ -38,7 +42,7 @@ LogicalResult kiln::prepareForCalibration(mlir::ModuleOp module) {
   buildGraphRaisingPipeline(passes);
   passes.addPass(createFoldConstantsPass());
   passes.addPass(createDeduplicatePass());
-  return passes.run(module);
+  return runPasses(passes, module);
 }
 
 LogicalResult kiln::narrowForInterpreter(mlir::ModuleOp module) {
@@ -48,7 +52,7 @@ LogicalResult kiln::narrowForInterpreter(mlir::ModuleOp module) {
   buildGraphRaisingPipeline(passes);
   buildGraphLoweringPipeline(passes);
   passes.addPass(createNarrowFloats());
-  return passes.run(module);
+  return runPasses(passes, module);
 }
 
 LogicalResult kiln::runPipeline(mlir::ModuleOp module, const Target &target,
@@ -90,7 +94,7 @@ LogicalResult kiln::runPipeline(mlir::ModuleOp module, const Target &target,
     passes.addNestedPass<FuncOp>(sched::createElideCopies());
     passes.addNestedPass<FuncOp>(sched::createPlanMemory());
   }
-  return passes.run(module);
+  return runPasses(passes, module);
 }
 
 LogicalResult kiln::generateCode(mlir::ModuleOp module, const Target &target) {
@@ -102,5 +106,5 @@ LogicalResult kiln::generateCode(mlir::ModuleOp module, const Target &target) {
   }
   passes.addPass(createGenerateCPU({target.triple, target.cpu}));
   passes.addPass(createLowerToLLVM());
-  return passes.run(module);
+  return runPasses(passes, module);
 }

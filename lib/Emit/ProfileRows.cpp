@@ -40,7 +40,8 @@ ProfileRows kiln::assignProfileRows(mlir::ModuleOp module) {
       return;
     } else if (!op->hasAttr(sched::kContinuesAttr)) {
       auto nodes = op->getAttrOfType<mlir::ArrayAttr>(sched::kNodesAttr);
-      add(op, launch.getKernel(), launch.getOutput(),
+      add(op, launch.getKernel().split(sched::kNodeSeparator).first,
+          launch.getOutput(),
           llvm::join(llvm::to_vector(nodes.getAsValueRange<mlir::StringAttr>()),
                      ", "));
     }

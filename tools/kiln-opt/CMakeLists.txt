@@ -1,3 +1,3 @@
 kiln_add_executable(kiln-opt KilnAutodiff KilnCodegenCPU KilnCodegenGPU
-  KilnConversion KilnPlacement KilnPrecision KilnQuantization KilnTransforms
+  KilnConversion KilnDebug KilnPlacement KilnPrecision KilnQuantization KilnTransforms
   SchedTransforms)

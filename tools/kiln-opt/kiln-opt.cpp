@@ -1,6 +1,7 @@
 //===- kiln-opt.cpp - Runs single passes on IR ----------------------------===//
 
 #include "Kiln/Autodiff/Passes.h"
+#include "Kiln/Debug/Passes.h"
 #include "Kiln/Fusion/Passes.h"
 #include "Kiln/Placement/Passes.h"
 #include "Kiln/Precision/Passes.h"
@@ -27,6 +28,7 @@ int main(int argc, char **argv) {
   kiln::registerKilnQuantizationPasses();
   kiln::registerKilnAutodiffPasses();
   kiln::registerKilnPrecisionPasses();
+  kiln::registerKilnDebugPasses();
   kiln::registerKilnFusionPasses();
   kiln::registerKilnPlacementPasses();
   kiln::registerKilnConversionPasses();

@@ -273,6 +273,11 @@ static constexpr FlagInfo kFlags[] = {
      "inputs."},
     {Flag::Interpret, kRun, "--interpret", "",
      "Evaluate op by op in the slow reference interpreter."},
+    {Flag::Verify, kRun, "--verify", "",
+     "Compare compiled code with the interpreter, and name the first node that "
+     "differs."},
+    {Flag::CheckNumerics, kCompile | kCalls | kTrain, "--check-numerics", "",
+     "Fail a call at the first NaN or infinity, and name its node."},
     {Flag::Steps, kRun, "--steps", "N",
      "Call N times on one instance, and keep the last outputs."},
     {Flag::Steps, kBench, "--steps", "N",

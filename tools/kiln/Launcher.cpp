@@ -4,11 +4,15 @@
 
 #include "ModelFlags.h"
 #include "Options.h"
+#include "kiln/Driver/Verify.h"
 #include "kiln/Support/Text.h"
 
 using namespace kiln;
 
 Error Launcher::readFlags() {
+  if (line.has(Flag::Verify) && line.has(Flag::Interpret))
+    return makeError(
+        "--verify runs the interpreter already; leave out --interpret");
   if (Error error = getHostTarget(line).moveInto(target))
     return error;
   if (Error error = getCount(line, Flag::Threads).moveInto(threads))
@@ -38,10 +42,10 @@ Error Launcher::readFlags() {
 }
 
 Error Launcher::openCompiled() {
-  SmallVector<Flag> refused = {Flag::MaxDim,    Flag::Shape, Flag::Const,
-                               Flag::Weights,   Flag::CPU,   Flag::Triple,
-                               Flag::Interpret, Flag::GPU,   Flag::Place,
-                               Flag::NoWinograd};
+  SmallVector<Flag> refused = {Flag::MaxDim,    Flag::Shape,     Flag::Const,
+                               Flag::Weights,   Flag::CPU,       Flag::Triple,
+                               Flag::Interpret, Flag::Verify,    Flag::GPU,
+                               Flag::Place,     Flag::NoWinograd};
   llvm::append_range(refused, getModelFlags());
   if (options.precision != DType::F32)
     refused.push_back(Flag::Precision);
@@ -94,6 +98,15 @@ Error Launcher::fetch(ArrayRef<std::string> outputs) {
 Expected<Arguments> Launcher::getArguments() const {
   return options.samples ? bindArguments(getSignature(), *options.samples)
                          : makeUpArguments(getSignature(), sizes);
+}
+
+Expected<SmallVector<Tensor, 0>> Launcher::verify(const Arguments &arguments,
+                                                  int steps) {
+  ModelOptions quiet = options;
+  quiet.report = nullptr;
+  return kiln::verify({[&] { return Model::load(line.getModel(), quiet); },
+                       target, options.precision, threads, steps},
+                      arguments, llvm::outs());
 }
 
 Expected<Library &> Launcher::getLibrary() {

@@ -36,6 +36,10 @@ public:
   /// Compiles the model if it needs that, and loads it.
   Expected<Library &> getLibrary();
 
+  /// Does `--verify`, in place of `getLibrary` and its calls.
+  Expected<SmallVector<Tensor, 0>> verify(const Arguments &arguments,
+                                          int steps);
+
 private:
   explicit Launcher(const CommandLine &line) : line(line) {}
 

@@ -11,34 +11,17 @@
 using namespace kiln;
 
 /// From `kFirstStepFlag` on, they mean nothing without `--loss`.
-static constexpr Flag kModelFlags[] = {Flag::Ops,
-                                       Flag::Link,
-                                       Flag::Signature,
-                                       Flag::Run,
-                                       Flag::Init,
-                                       Flag::Restore,
-                                       Flag::NoAsserts,
-                                       Flag::StrictPlacement,
-                                       Flag::Grad,
-                                       Flag::Wrt,
-                                       Flag::Recompute,
-                                       Flag::Mutable,
-                                       Flag::Seed,
-                                       Flag::Inference,
-                                       Flag::Calibrate,
-                                       Flag::KeepF32,
-                                       Flag::QuantizeWeights,
-                                       Flag::Loss,
-                                       Flag::LossOn,
-                                       Flag::Optimizer,
-                                       Flag::LearningRate,
-                                       Flag::WeightDecay,
-                                       Flag::ClipNorm,
-                                       Flag::Betas,
-                                       Flag::Epsilon,
-                                       Flag::Momentum,
-                                       Flag::Trainable,
-                                       Flag::Freeze};
+static constexpr Flag kModelFlags[] = {
+    Flag::Ops,          Flag::Link,        Flag::CheckNumerics,
+    Flag::Signature,    Flag::Run,         Flag::Init,
+    Flag::Restore,      Flag::NoAsserts,   Flag::StrictPlacement,
+    Flag::Grad,         Flag::Wrt,         Flag::Recompute,
+    Flag::Mutable,      Flag::Seed,        Flag::Inference,
+    Flag::Calibrate,    Flag::KeepF32,     Flag::QuantizeWeights,
+    Flag::Loss,         Flag::LossOn,      Flag::Optimizer,
+    Flag::LearningRate, Flag::WeightDecay, Flag::ClipNorm,
+    Flag::Betas,        Flag::Epsilon,     Flag::Momentum,
+    Flag::Trainable,    Flag::Freeze};
 static constexpr Flag kFirstStepFlag = Flag::LossOn;
 
 ArrayRef<Flag> kiln::getModelFlags() { return kModelFlags; }
@@ -188,6 +171,10 @@ static Expected<ModelOptions> getSharedOptions(const CommandLine &line) {
   }
   if (Error error = readPrecision(line, options))
     return error;
+  options.checkNumerics = line.has(Flag::CheckNumerics);
+  if (options.checkNumerics && line.get(Flag::Emit) == "graph")
+    return makeError("--emit graph writes the graph as imported; give "
+                     "--check-numerics when you compile that");
   options.recompute = line.has(Flag::Recompute);
   options.profile = line.has(Flag::Profile) || line.has(Flag::Trace);
   if (options.profile && line.get(Flag::Target) == "cuda")

@@ -125,7 +125,8 @@ Error kiln::runCommand(const CommandLine &line) {
     return arguments.takeError();
 
   Expected<Tensors> outputs =
-      line.has(Flag::Interpret)
+      line.has(Flag::Verify) ? launcher->verify(*arguments, steps)
+      : line.has(Flag::Interpret)
           ? runInterpreter(launcher->getModel(), *arguments, steps)
           : execute(*launcher, *arguments, steps);
   if (!outputs)

@@ -2,6 +2,7 @@
 
 #include "Commands.h"
 #include "Manual.h"
+#include "kiln/Driver/Reproducer.h"
 #include "kiln/Import/ONNX/Import.h"
 #include "kiln/Import/TF/Import.h"
 #include "kiln/Support/Text.h"
@@ -21,11 +22,13 @@
 using namespace kiln;
 
 static constexpr llvm::StringLiteral kErrorPrefix = "kiln: error: ";
+static constexpr llvm::StringLiteral kVersion =
+    "kiln " KILN_VERSION " (LLVM " LLVM_VERSION_STRING ")";
 
 /// Ends the process from anywhere, without allocating or leaving drafts behind.
-[[noreturn]] static void die(const char *message, const char *detail = "") {
+[[noreturn]] static void die(const char *message) {
   llvm::sys::RunInterruptHandlers();
-  llvm::errs() << kErrorPrefix << message << detail << '\n';
+  llvm::errs() << kErrorPrefix << message << '\n';
   std::_Exit(EXIT_FAILURE);
 }
 
@@ -35,7 +38,8 @@ static constexpr llvm::StringLiteral kErrorPrefix = "kiln: error: ";
 }
 
 [[noreturn]] static void dieOfBug(const char *detail) {
-  die("this is a bug in kiln: ", detail);
+  llvm::sys::RunInterruptHandlers();
+  die(reportBug(detail).c_str());
 }
 
 /// LLVM cannot be unwound through, so nothing catches an exception: it ends up
@@ -76,7 +80,7 @@ static Error dispatch(ArrayRef<StringRef> words) {
     return Error::success();
   }
   if (line->has(Flag::Version)) {
-    llvm::outs() << "kiln " KILN_VERSION " (LLVM " LLVM_VERSION_STRING ")\n";
+    llvm::outs() << kVersion << '\n';
     return Error::success();
   }
   if (line->has(Flag::Generate))
@@ -121,6 +125,7 @@ static Error flushOutput() {
 
 int main(int argc, char **argv) {
   installHandlers();
+  enableReproducers(kVersion, SmallVector<StringRef>(argv, argv + argc));
   SmallVector<StringRef> words(argv + 1, argv + argc);
   Error error = dispatch(words);
   error = llvm::joinErrors(std::move(error), flushOutput());

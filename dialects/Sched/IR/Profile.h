@@ -7,6 +7,9 @@
 
 namespace kiln::sched {
 
+/// In a kernel's name, goes between its kind and number and its node.
+inline constexpr llvm::StringLiteral kNodeSeparator = "__";
+
 /// On each launch of a fusion: the names of its source nodes, and the sizes
 /// that give its floating-point operations and the bytes it reads and writes.
 inline constexpr llvm::StringLiteral kNodesAttr = "sched.nodes";

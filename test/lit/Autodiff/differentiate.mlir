@@ -11,7 +11,7 @@
 // CHECK-SAME:    %[[DY:[a-z0-9]+]]: !kiln.tensor<[n, 8], f32>)
 // CHECK-NEXT:    %[[DB:.+]] = kiln.reduce add %[[DY]] along [0]
 // CHECK-NEXT:    return %[[DB]]
-// LOCATION:      kiln.reduce add {{.*}} loc("layer")
+// LOCATION:      kiln.reduce add {{.*}} loc(fused<"backward">["layer"])
 func.func @bias(%x: !rows, %b: !row, %dy: !rows) -> !row {
   %wide = kiln.broadcast %b along [0] : !row -> !rows loc("layer")
   %y = kiln.add %x, %wide : !rows

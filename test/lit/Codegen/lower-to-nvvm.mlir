@@ -7,13 +7,13 @@
 
 // Only the remainder is left to libdevice, and host code is not lowered.
 // CHECK:      gpu.module
-// CHECK:      llvm.func @reduce_0_rows({{.*}}nvvm.kernel
+// CHECK:      llvm.func @reduce_0__node_rows({{.*}}nvvm.kernel
 // CHECK-SAME:   nvvm.maxntid = array<i32: 512, 1, 1>
 // CHECK:        nvvm.read.ptx.sreg.tid.x
 // CHECK:        llvm.intr.sqrt
 // CHECK:        llvm.call @__nv_fmodf
 // CHECK:        nvvm.shfl.sync bfly
-// CHECK:      llvm.func internal @reduce_0.launch
+// CHECK:      llvm.func internal @reduce_0__node.launch
 // CHECK:        scf.if
 func.func @run(%x: !t) -> !sums {
   %exp = kiln.exp %x : !t loc(#gpu)

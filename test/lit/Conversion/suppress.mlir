@@ -1,4 +1,4 @@
-// RUN: kiln-opt %s --split-input-file --verify-diagnostics --kiln-place=has-gpu \
+// RUN: kiln-opt %s --split-input-file --verify-diagnostics --kiln-place=gpu \
 // RUN:   --kiln-fuse --kiln-to-sched | FileCheck %s
 
 !boxes = !kiln.tensor<[2, n, 4], f32>
