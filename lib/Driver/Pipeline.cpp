@@ -57,7 +57,7 @@ LogicalResult kiln::narrowForInterpreter(mlir::ModuleOp module) {
 
 LogicalResult kiln::runPipeline(mlir::ModuleOp module, const Target &target,
                                 Stage stage, bool recompute, bool profile) {
-  if (stage > Stage::Graph && isCPUList(target.cpu))
+  if (stage >= Stage::Optimized && isCPUList(target.cpu))
     return mlir::emitError(mlir::UnknownLoc::get(module.getContext()))
            << "that stage differs from CPU to CPU; give --cpu only one of "
            << target.cpu;

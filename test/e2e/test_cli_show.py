@@ -7,7 +7,8 @@ import numpy as np
 import onnx
 import pytest
 from cli_support import in_own_folder, kiln, refusal, save_dense, tool
-from harness import ROOT
+from harness import ROOT, floats
+from harness import Graph as OnnxGraph
 from show_support import (
     ODD_NAMES,
     read_rows,
@@ -54,6 +55,13 @@ def test_flags_shape_the_model():
     assert rows["variables"][0] == "w  float32[4, 80]"
     assert rows["variables"][1].startswith("4 internal variables")
     assert "labels  float32[batch, 80]" in rows["inputs"]
+
+
+def test_quantized_weights_are_described():
+    g = OnnxGraph()
+    g.MatMul(g.input(floats(1, 256)), g.weight(floats(256, 64)))
+    Path("m.onnx").write_bytes(g.model().SerializeToString())
+    assert "dequantize_blocks" in show("m.onnx", "--quantize-weights", 8)["ops"][0]
 
 
 def test_the_workspace_is_that_of_a_call():

@@ -14,6 +14,8 @@ from cli_support import (
     save_dense,
 )
 from harness import EMULATOR, Graph, floats, integers
+from show_support import read_rows
+from train_support import DATA, TRAIN, save_network
 
 pytestmark = x86_only
 
@@ -87,6 +89,26 @@ def test_run_and_bench():
     report = kiln("bench", "m.so", "--input", "x=x.npy", "--steps", 2, "--profile")
     assert re.search(f"cpu: +{BEST_HERE}\n", report)
     assert "layer/matmul" in report
+
+
+@in_own_folder
+def test_show_describes_the_first_cpu():
+    save_dense()
+    kiln("compile", "dense.onnx", "-o", "m.so", *FLEET)
+    first = read_rows(kiln("show", "dense.onnx", "--cpu", "x86-64-v2"))
+    for model in ["m.so"], ["dense.onnx", *FLEET]:
+        rows = read_rows(kiln("show", *model))
+        assert rows["CPUs"][0].startswith("x86-64-v2, x86-64-v3, x86-64-v4;")
+        for label in "FLOPs", "kernels", "workspace", "unsupported":
+            assert rows[label] == first[label]
+
+
+@in_own_folder
+def test_training_writes_a_log(tmp_path):
+    save_network()
+    kiln(*TRAIN, *DATA, *FLEET, "--logdir", "logs")
+    (log,) = (tmp_path / "logs").iterdir()
+    assert b"gradients/w" in log.read_bytes()
 
 
 @in_own_folder

@@ -4,6 +4,7 @@
 
 import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pytest
 import tf_graph
 from cli_support import in_own_folder, kiln, refusal, tool
 from custom_support import C_FLAGS, GPU, OPS, SOURCE, code, fails, run, save  # noqa: F401
-from harness import ROOT, floats
+from harness import KILN, ROOT, floats
 from numpy.testing import assert_allclose, assert_array_equal
 
 pytestmark = in_own_folder
@@ -256,3 +257,22 @@ def test_a_missing_function_or_gradient(ops):
     words = [*ops, "--grad", "y", "--wrt", "x"]
     message = fails(unary("my.NoGradient(x)"), words, x=X)
     assert "node 'y'" in message and "kiln.gradient" in message
+
+
+def test_calibration_calls_c_functions(ops):
+    model = save(
+        "(float[n, 32] x) => (float[n, 32] y) { h = MatMul(x, w) y = my.SquareC(h) }",
+        w=floats(32, 32),
+    )
+    np.savez("samples.npz", x=floats(8, 32))
+    flags = *ops, "--precision", "int8", "--calibrate", "samples.npz"
+
+    def count_reports(*words):
+        done = subprocess.run([KILN, *words, *flags], capture_output=True, check=True)
+        return done.stderr.count(b"quantized 1 of 1 layer")
+
+    assert count_reports("compile", model, "-o", "m.o") == 1
+    assert "square" in tool("nm", "-uj", "m.o").split()
+    assert count_reports("show", model, "-o", "g.dot", "--logdir", "logs") == 1
+    words = "compile", model, *flags, "--emit", "graph", "-o", "samples.npz"
+    assert "would replace a file" in refusal(*words)

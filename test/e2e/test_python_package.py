@@ -287,6 +287,13 @@ def test_an_emulated_gpu():
     assert model([5, 7], [1, 2]).tolist() == [4, 5]
 
 
+def test_a_list_of_cpus():
+    save_difference()
+    cpus = {"x86_64": ["x86-64-v2", "x86-64-v3"], "aarch64": ["generic", "cortex-a76"]}
+    model = kiln.compile("sub.onnx", cpu=cpus[os.uname().machine])
+    assert model([5, 7], [1, 2]).tolist() == [4, 5]
+
+
 def test_a_library_is_unloaded_with_its_last_model():
     def is_loaded():
         gc.collect()

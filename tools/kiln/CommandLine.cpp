@@ -317,7 +317,7 @@ static constexpr FlagInfo kFlags[] = {
     {Flag::Calibrate, kModels, "--calibrate", "F.npz",
      "Typical inputs, from which int8 takes its ranges: an array for each "
      "input, with a row for each sample."},
-    {Flag::QuantizeWeights, kCompile | kCalls, "--quantize-weights", "8|4",
+    {Flag::QuantizeWeights, kEntries | kCalls, "--quantize-weights", "8|4",
      "Store the weights of matmuls in this many bits, and still compute in "
      "floats."},
     {Flag::KeepF32, kModels, "--keep-f32", "PATTERN",
@@ -357,9 +357,6 @@ static constexpr FlagInfo kFlags[] = {
     {Flag::Generate, bit(Command::None), "--generate", "man|bash|zsh",
      "Print the manual page, or a shell's completions."},
     {Flag::Version, bit(Command::None), "--version", "", "Print the version."}};
-
-/// Words that have a meaning in kiln's design, but no implementation.
-static constexpr StringRef kPlannedFlags[] = {"--calibrate"};
 
 StringRef kiln::getSpelling(Flag flag) {
   return llvm::find_if(kFlags,
@@ -417,8 +414,6 @@ static Expected<const FlagInfo &> findFlag(StringRef spelling,
       return info;
     known.push_back(info.spelling.str());
   }
-  if (llvm::is_contained(kPlannedFlags, spelling))
-    return makeError(spelling + " is not supported yet");
   for (const CommandInfo &other : kCommands)
     for (const FlagInfo &info : getFlags(other.command))
       if (info.spelling == spelling)

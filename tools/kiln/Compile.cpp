@@ -73,7 +73,8 @@ static Expected<Product> getProduct(const CommandLine &line,
   if (!isObject && !isLibrary && !isStream)
     return badValue(Flag::OutputFile, path,
                     "the name must end in .o or .so, unless --emit is given");
-  if (!isLibrary && line.has(Flag::Link))
+  // Calibration runs the model, and so its C functions.
+  if (!isLibrary && line.has(Flag::Link) && !line.has(Flag::Calibrate))
     return makeError("--link is for an .so; an .o leaves its C functions to "
                      "your linker, so give the file to that");
   return isLibrary ? Product::Library : Product::Object;
@@ -82,9 +83,8 @@ static Expected<Product> getProduct(const CommandLine &line,
 /// Adds an output, unless it would replace a file that the model comes from.
 static Expected<OutputFile &> addOutput(OutputFiles &files, StringRef path,
                                         const CommandLine &line) {
-  SmallVector<std::string> sources = {getTFGraphPath(line.getModel()),
-                                      line.get(Flag::Weights).str()};
-  for (Flag flag : {Flag::Ops, Flag::Link})
+  SmallVector<std::string> sources = {getTFGraphPath(line.getModel())};
+  for (Flag flag : {Flag::Weights, Flag::Ops, Flag::Link, Flag::Calibrate})
     for (StringRef source : line.getAll(flag))
       sources.push_back(source.str());
   if (line.getModel().ends_with(".mlir"))

@@ -5,6 +5,7 @@
 #include "ModelFlags.h"
 #include "kiln/Inspect/Amounts.h"
 #include "kiln/Support/Text.h"
+#include "kiln/Target/Variants.h"
 #include "kiln/abi.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -13,6 +14,12 @@
 
 using namespace kiln;
 using namespace kiln::inspect;
+
+/// Kernels and workspace differ from CPU to CPU.
+static void noteCPUs(ArrayRef<std::string> cpus, Report &report) {
+  report.notes.emplace_back("CPUs", llvm::join(cpus, ", ") +
+                                        "; the figures are for the first");
+}
 
 /// Lowers `model`, and fills in what each stage tells.
 static Error measure(Model &model, const Target &target, Report &report) {
@@ -24,7 +31,12 @@ static Error measure(Model &model, const Target &target, Report &report) {
     (variable.getInternal() ? report.internalVariables : report.variables)
         .push_back({variable.getName().str(), variable.getType().getDType(),
                     Shape(variable.getType().getShape())});
-  return model.schedule(target, report.figures);
+  SmallVector<Target, 0> variants = getVariants(target);
+  if (isCPUList(target.cpu))
+    noteCPUs(llvm::map_to_vector(
+                 variants, [](const Target &each) { return each.tuneCPU; }),
+             report);
+  return model.schedule(variants.front(), report.figures);
 }
 
 static bool hasShapingFlag(const CommandLine &line) {
@@ -55,6 +67,8 @@ Expected<Report> kiln::describeModel(const CommandLine &line,
     options.outputs = outline.likelyOutputs;
 
   Expected<std::unique_ptr<Model>> model = Model::load(report.path, options);
+  // A drawing loads the model again, which has nothing new to report.
+  options.report = nullptr;
   if (model) {
     if (Error error = measure(**model, target, report))
       report.problem = llvm::toString(std::move(error));
@@ -94,6 +108,12 @@ Expected<Report> kiln::describeLibrary(const CommandLine &line,
   report.outline.format = "compiled as " + quote(descriptor.name) +
                           ", ABI version " +
                           std::to_string(descriptor.abi_version);
+  SmallVector<std::string> cpus;
+  if (descriptor.abi_version >= 3 && descriptor.cpu_variant)
+    for (const kiln_model *each = &descriptor; each; each = each->next_variant)
+      cpus.emplace_back(each->cpu_variant);
+  if (!cpus.empty())
+    noteCPUs(cpus, report);
   report.notes.emplace_back(
       "CPU needs", llvm::join(llvm::split(descriptor.cpu_features, ','), ", "));
   if (const kiln_abi_gpu *gpu =
@@ -137,6 +157,8 @@ Expected<Report> kiln::describeLibrary(const CommandLine &line,
     if (!bytes)
       return bytes.takeError();
     workspace = std::to_string(*bytes) + " bytes";
+    if (!cpus.empty())
+      workspace += " on " + library->getCPUVariant().str();
   }
   for (const auto &[key, size] : options.dims)
     if (!usedKeys.contains(key))

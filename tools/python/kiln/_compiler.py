@@ -41,6 +41,15 @@ def _is_list(value: Any) -> bool:
     return isinstance(value, list | tuple)
 
 
+def _repeats(key: str, value: Any) -> bool:
+    """CPUs and numbers are one value with commas. Other lists repeat their flag."""
+    return (
+        _is_list(value)
+        and key != "cpu"
+        and not any(isinstance(x, numbers.Real) for x in value)
+    )
+
+
 def _spell(value: Any) -> str:
     if _is_list(value):
         return ",".join(map(_spell, value))
@@ -83,7 +92,7 @@ def _make_flags(options: Mapping[str, Any], folder: str) -> Iterator[str]:
                 if key == "const" and not isinstance(item, str | os.PathLike):
                     item = _save_array(item, folder)
                 yield f"{flag}={name}={_spell(item)}"
-        elif _is_list(value) and not any(isinstance(x, numbers.Real) for x in value):
+        elif _repeats(key, value):
             yield from (f"{flag}={_spell(item)}" for item in value)
         else:
             yield f"{flag}={_spell(value)}"
