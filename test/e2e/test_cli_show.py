@@ -171,6 +171,15 @@ def test_a_graph_without_outputs_lists_candidates():
     assert "candidates" not in rows and rows["FLOPs"] == ["7*x.0"]
 
 
+def test_a_list_that_nothing_reads_is_no_output():
+    graph = Graph()
+    graph.Exp(graph.input(np.float32([1, 2]), name="x"), name="y")
+    graph.TensorListReserve(-1, 5, name="items")
+    rows = show(graph.save("g.pbtxt"))
+    assert rows["outputs"] == ["y  float32[2]"] and "refused" not in rows
+    assert "is a list" in refusal("show", "g.pbtxt", "--output", "items")
+
+
 def test_all_of_a_graphs_unsupported_ops_are_listed():
     graph = Graph()
     x = graph.input(np.float32([1, 2]), name="x")

@@ -48,6 +48,25 @@ static bool hasShapingFlag(const CommandLine &line) {
       [&](Flag flag) { return line.has(flag); });
 }
 
+/// Loads a model whose outputs are guessed. A graph may also end in lists,
+/// which only the import can tell, and which are then left out of the outputs.
+static Expected<std::unique_ptr<Model>> loadGuessed(StringRef path,
+                                                    ModelOptions &options) {
+  while (true) {
+    Expected<std::unique_ptr<Model>> model = Model::load(path, options);
+    if (model || options.outputs.size() == 1)
+      return model;
+    std::string message = llvm::toString(model.takeError());
+    auto *refused = llvm::find_if(options.outputs, [&](StringRef name) {
+      return StringRef(message).starts_with(quote(name) + " is ") &&
+             StringRef(message).contains("an entry gives only tensors");
+    });
+    if (refused == options.outputs.end())
+      return makeError(message);
+    options.outputs.erase(refused);
+  }
+}
+
 Expected<Report> kiln::describeModel(const CommandLine &line,
                                      ModelOptions &options,
                                      const Target &target) {
@@ -63,10 +82,13 @@ Expected<Report> kiln::describeModel(const CommandLine &line,
     options.signature = outline.chosen;
   else
     outline.chosen.clear();
-  if (isDefault && !outline.likelyOutputs.empty())
+  bool isGuessed = isDefault && !outline.likelyOutputs.empty();
+  if (isGuessed)
     options.outputs = outline.likelyOutputs;
 
-  Expected<std::unique_ptr<Model>> model = Model::load(report.path, options);
+  Expected<std::unique_ptr<Model>> model =
+      isGuessed ? loadGuessed(report.path, options)
+                : Model::load(report.path, options);
   // A drawing loads the model again, which has nothing new to report.
   options.report = nullptr;
   if (model) {
