@@ -79,8 +79,9 @@ void ScheduleTracer::write(Value buffer, size_t vertex) {
 
 void ScheduleTracer::traceLaunch(sched::LaunchOp op) {
   if (!op->hasAttr(sched::kContinuesAttr)) {
-    Vertex &vertex = (*this)[add(op, "", classify(op.getKernel()))];
-    vertex.kernel = op.getKernel();
+    StringRef kernel = op.getKernel().split(sched::kNodeSeparator).first;
+    Vertex &vertex = (*this)[add(op, "", classify(kernel))];
+    vertex.kernel = kernel;
     vertex.device = sched::getDevice(op.getOutput());
     vertex.flops = op->getAttrOfType<DimAttr>(sched::kFlopsAttr).getValue();
     vertex.ops.clear();

@@ -14,12 +14,15 @@ ON_GPU = ["--target", "cuda", "--place", "*=gpu"]
 
 @contextmanager
 def launched_kernels():
-    """Gives a dict that gets the kernels which the last emulated run launched."""
+    """Gives a dict that gets the kernels which the last emulated run launched,
+    under their names without the node."""
     path, launched = Path.cwd() / "report.json", {}
     with mock.patch.dict(os.environ, KILN_EMULATOR_REPORT=str(path)):
         yield launched
     kernels = json.loads(path.read_text())["kernels"]
-    launched.update({name: k for name, k in kernels.items() if any(k["launches"])})
+    for name, kernel in kernels.items():
+        if any(kernel["launches"]):
+            launched[name.split("__")[0]] = kernel
 
 
 def emulate(model, *flags, gpu_flags=(), outputs=()):

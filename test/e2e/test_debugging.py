@@ -246,4 +246,4 @@ def test_kernels_are_named_after_their_nodes():
         assert re.search(rf" t {name}\.task", symbols)
         assert re.search(r" t dot_\d+__gradients_block_0_q_MatMul\.task", symbols)
     ptx = kiln("compile", "m.onnx", "--target", "cuda", "--emit", "ptx")
-    assert re.search(rf"\.entry {name}\w*\(", ptx)
+    assert re.search(r"\.entry dot_\d+_\w+__block_0_q_MatMul\(", ptx)

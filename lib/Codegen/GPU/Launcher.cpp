@@ -4,6 +4,7 @@
 
 #include "KernelEmitter.h"
 
+#include "Sched/IR/Profile.h"
 #include "kiln/abi.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -135,8 +136,11 @@ Value Launcher::isNarrow(Int bound) {
 
 static mlir::gpu::GPUFuncOp createFunction(Launcher &l,
                                            const LaunchConfig &config) {
+  StringRef whole = l.kernel.getName();
+  StringRef stem = whole.split(sched::kNodeSeparator).first;
   std::string name =
-      (l.kernel.getName() + "_" + config.name + (config.isWide ? "_wide" : ""))
+      (stem + "_" + config.name + (config.isWide ? "_wide" : "") +
+       whole.substr(stem.size()))
           .str();
   std::ranges::replace_if(name, [](char c) { return !llvm::isAlnum(c); }, '_');
   mlir::ImplicitLocOpBuilder b(l.getLoc(), l.getContext());

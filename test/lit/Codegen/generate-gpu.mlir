@@ -18,12 +18,12 @@ func.func @on_host(%x: !t) -> !t {
 // An open size needs vectors, scalars and 64-bit indices, which the launcher
 // chooses among and knows by their numbers.
 // CHECK:      func.func private @map_0__node({{.*}}) attributes {sched.gpu, sched.launcher = @map_0__node.launch}{{$}}
-// CHECK:      gpu.func @map_0__node_points_x4({{.*}}!llvm.ptr<1>{{.*}} kernel
+// CHECK:      gpu.func @map_0_points_x4__node({{.*}}!llvm.ptr<1>{{.*}} kernel
 // CHECK-SAME:   sched.threads = 256
 // CHECK:        llvm.load {{.+}} {alignment = 16 : i64} : !llvm.ptr<1> -> vector<4xf32>
-// CHECK:      gpu.func @map_0__node_points(
+// CHECK:      gpu.func @map_0_points__node(
 // CHECK-NOT:    vector<
-// CHECK:      gpu.func @map_0__node_points_wide(
+// CHECK:      gpu.func @map_0_points_wide__node(
 // CHECK:        gpu.grid_dim x
 // CHECK:      llvm.func internal @map_0__node.launch(%[[CONTEXT:.+]]: !llvm.ptr, %{{.+}}: !llvm.ptr, %[[GPU:.+]]: i64)
 // CHECK:        llvm.ptrtoint
@@ -43,7 +43,7 @@ func.func @open(%x: !t) -> !t {
 // A constant size that 32 bits cannot hold has no narrow variant.
 // CHECK-LABEL: func.func @huge
 // CHECK:       gpu.module
-// CHECK-NEXT:  gpu.func @map_0__node_points_wide(
+// CHECK-NEXT:  gpu.func @map_0_points_wide__node(
 // CHECK-NOT:   gpu.func
 // CHECK:       llvm.func internal @map_0__node.launch
 #gpu = loc(fused<"gpu:0">["node"])
@@ -58,7 +58,7 @@ func.func @huge(%x: !t) -> !t {
 // A gather's table counts too, however few rows are taken.
 // CHECK-LABEL: func.func @huge_table
 // CHECK:       gpu.module
-// CHECK-NEXT:  gpu.func @gather_0__node_points_wide(
+// CHECK-NEXT:  gpu.func @gather_0_points_wide__node(
 #gpu = loc(fused<"gpu:0">["node"])
 !table = !kiln.tensor<[1000000000, 3], f32>
 !ids = !kiln.tensor<[2], i64>
@@ -72,7 +72,7 @@ func.func @huge_table(%table: !table, %ids: !ids) -> !rows {
 
 // Division by a size is a multiplication, and the tile's pitch is 33.
 // CHECK-LABEL: func.func @transposed
-// CHECK:       gpu.func @copy_0__node_tiles(
+// CHECK:       gpu.func @copy_0_tiles__node(
 // CHECK-SAME:    sched.shared_bytes = 4224
 // CHECK:         arith.mului_extended
 // CHECK:         gpu.barrier

@@ -7,7 +7,7 @@
 
 // Four stages of (128 + 256) * 32 * 2 bytes. The loop's barrier comes between
 // its two steps, and two groups of copies stay in flight across it.
-// CHECK-LABEL: gpu.func @dot_{{[0-9]+}}__node_mma_128x256x32(
+// CHECK-LABEL: gpu.func @dot_{{[0-9]+}}_mma_128x256x32__node(
 // CHECK-SAME:    sched.shared_bytes = 98304
 // CHECK-SAME:    sched.threads = 256
 // CHECK:         nvvm.ldmatrix
@@ -30,11 +30,11 @@ func.func @large(%x: !large) -> !large {
 }
 
 // Rows of 5 floats are copied one float at a time.
-// CHECK-LABEL: gpu.func @dot_{{[0-9]+}}__node_fma_32x32x16(
+// CHECK-LABEL: gpu.func @dot_{{[0-9]+}}_fma_32x32x16__node(
 // CHECK:         nvvm.cp.async.shared.global {{.+}}, 4, cache = ca
 // CHECK-NOT:     nvgpu.mma.sync
 // CHECK:         math.fma
-// TF32:        gpu.func @dot_{{[0-9]+}}__node_mma_32x32x16(
+// TF32:        gpu.func @dot_{{[0-9]+}}_mma_32x32x16__node(
 // TF32:          nvvm.convert.float.to.tf32 {{.+}}rna
 // TF32:          nvgpu.mma.sync{{.+}}mmaShape = [16, 8, 8], tf32Enabled
 !odd = !kiln.tensor<[5, 5], f32>
@@ -45,7 +45,7 @@ func.func @odd(%x: !odd) -> !odd {
 }
 
 // A product with a vector is a reduction, and stages no tiles.
-// CHECK-LABEL: gpu.func @dot_{{[0-9]+}}__node_columns
+// CHECK-LABEL: gpu.func @dot_{{[0-9]+}}_columns
 // CHECK-NOT:     nvvm.cp.async
 !row = !kiln.tensor<[1, 256], f32>
 !w = !kiln.tensor<[256, 256], f32>

@@ -7,7 +7,7 @@
 
 // Only the remainder is left to libdevice, and host code is not lowered.
 // CHECK:      gpu.module
-// CHECK:      llvm.func @reduce_0__node_rows({{.*}}nvvm.kernel
+// CHECK:      llvm.func @reduce_0_rows__node({{.*}}nvvm.kernel
 // CHECK-SAME:   nvvm.maxntid = array<i32: 512, 1, 1>
 // CHECK:        nvvm.read.ptx.sreg.tid.x
 // CHECK:        llvm.intr.sqrt
