@@ -24,7 +24,7 @@
 #include <utility>
 #include <vector>
 
-// <kiln/custom.h> defines it.
+// NOLINTNEXTLINE(readability-identifier-naming): <kiln/custom.h> defines it.
 struct kiln_custom_call;
 
 namespace kiln::graph {

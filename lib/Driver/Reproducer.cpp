@@ -177,6 +177,7 @@ class PassTracker : public mlir::PassInstrumentation {
     // One that only runs others on each function has no name.
     if (pass->getArgument().empty())
       return;
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): a literal.
     running.push_back(pass->getArgument().data());
     getState().pass = running.back();
     injectFault(pass);

@@ -213,6 +213,7 @@ def test_verify_needs_a_model_to_compile():
 def test_a_crash_leaves_only_a_reproducer(where, kind, status, flags):
     model = save("(float[n, 37] x) => (float[] y) { y = MatMul(x, w) }", w=X.T)
     environment = {**os.environ, "KILN_TEST_CRASH": f"{where}:{kind}"}
+    environment["LLVM_DISABLE_SYMBOLIZATION"] = "1"  # It takes a second.
     done = attempt("compile", model, "-o", "it's\n.so", *flags, env=environment)
     assert done.returncode == status
     assert "this is a bug in kiln" in done.stderr and f"'{where}'" in done.stderr

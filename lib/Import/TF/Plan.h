@@ -103,10 +103,6 @@ const proto::Function *findLibraryGradient(const Model &model,
 /// Orders the nodes that run, and makes branches and loops of TF1's.
 Steps schedule(const Plan &plan);
 
-/// Lists in one message all that `plan` needs and kiln does not have, or gives
-/// "" if there is nothing.
-std::string describeUnsupported(const Plan &plan);
-
 } // namespace kiln::tf
 
 #endif // KILN_LIB_IMPORT_TF_PLAN_H
