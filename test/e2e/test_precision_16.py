@@ -119,6 +119,23 @@ def test_weights_out_of_the_range_of_f16_stay_in_f32(scale):
     assert measure_error(run(product(x, w), "--precision", "f16"), x @ w) < 1e-6
 
 
+def test_a_product_stays_in_f32_if_a_constant_in_its_operand_would_overflow():
+    g = Graph()
+    x, large = g.input(floats(4, 8)), np.float32(1e6)
+    table = np.full((3, 9), large)
+    for operand in (
+        g.Concat(x, np.full((4, 1), large), axis=1),
+        g.Pad(x, [0, 0, 0, 1], large),
+        g.Where(g.input(floats(4, 9) > 0), g.input(floats(4, 9)), large),
+        g.Gather(table, g.input(integers(0, 3, 4))),
+    ):
+        g.MatMul(operand, floats(9, 6))
+    model = g.model()
+    actual = run_kiln(model, g.feeds, ["--precision", "f16"]).values()
+    for value, wanted in zip(actual, onnx_runtime(model, g.feeds), strict=True):
+        assert measure_error(value, wanted) < 1e-6
+
+
 def test_a_layer_can_be_kept_in_f32():
     x, w = floats(3, 16), floats(16, 8)
     kept = run(product(x, w), "--precision", "bf16", "--keep-f32", "[x-z]*")

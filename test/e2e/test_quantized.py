@@ -118,6 +118,47 @@ def test_four_bits(flags):
     compare(g, flags)
 
 
+def test_a_zero_point_keeps_its_bits_until_it_is_cast():
+    g = Graph()
+    x, zero = floats(9) * 20, packed(g, np.array(1), TensorProto.INT4)
+    chosen = g.Where(g.input(np.array(True)), zero, zero)
+    for point in chosen, g.cast(zero, I8):
+        fake(g, g.input(x), 1, point)
+    narrow, wide = run_kiln(g.model(), g.feeds).values()
+    np.testing.assert_array_equal(narrow, np.clip(np.rint(x), -9, 6))
+    np.testing.assert_array_equal(wide, np.rint(x))
+
+
+@pytest.mark.parametrize("op", ["If", "Loop"])
+def test_a_zero_point_of_unknown_bits_needs_the_output_type(op):
+    def build(**attributes):
+        g = Graph()
+        x, zero = g.input(f32([-20, 3, 20])), packed(g, np.array(1), TensorProto.INT4)
+        if op == "If":
+            arm = onnx.parser.parse_graph(f"g () => (z) {{ z = Identity({zero}) }}")
+            zero = g.If(g.input(np.array(True)), then_branch=arm, else_branch=arm)
+        else:
+            body = onnx.parser.parse_graph(
+                "g (i, c, z) => (d, next) { d = Identity(c) next = Identity(z) }"
+            )
+            zero = g.Loop(g.input(np.array(2)), None, zero, body=body)
+        g.DequantizeLinear(g.QuantizeLinear(x, f32(1), zero, **attributes), f32(1))
+        return g
+
+    refuse(build(), [], "how many bits", "output_dtype")
+    g = build(output_dtype=TensorProto.INT4)
+    (levels,) = run_kiln(g.model(), g.feeds).values()
+    assert levels.tolist() == [-8, 4, 7]
+
+
+def test_a_scale_too_small_for_a_reciprocal_still_divides():
+    g = Graph()
+    scale = f32(2.0**-130)
+    x = g.input(integers(-99, 99, 3, 8).astype(f32) * scale)
+    g.QuantizeLinear(g.MatMul(x, np.eye(8, dtype=f32)), scale, U8(100))
+    compare(g, [])
+
+
 @in_every_mode
 def test_dynamic_quantization(flags):
     g = Graph()

@@ -32,15 +32,45 @@ static Tensor roundTo(DType type, const Tensor &wide) {
   return narrow;
 }
 
-/// Whether no finite element overflows, and the largest are not subnormal.
-static bool isInRange(DType type, const Tensor &wide) {
+/// The largest finite magnitude in a constant, or infinity if it has no value.
+static float findLargest(Value constant) {
+  std::optional<Tensor> value = getSplatValue(constant);
+  value = value ? value : getConstantValue(constant);
+  if (!value)
+    return INFINITY;
   float largest = 0;
-  for (float x : wide.getValues<float>())
+  for (float x : value->getValues<float>())
     largest = std::isfinite(x) ? std::max(largest, std::fabs(x)) : largest;
+  return largest;
+}
+
+static bool overflows(DType type, float x) {
+  return std::isinf(Tensor::scalar(type, x).getAsDouble(0));
+}
+
+/// Whether no finite element overflows, and the largest are not subnormal.
+static bool isInRange(DType type, Value constant) {
+  float largest = findLargest(constant);
   // Typical elements are some powers of two below the largest.
   float lowest = type == DType::F16 ? 0x1p-11f : 0x1p-120f;
-  return std::isfinite(Tensor::scalar(type, largest).getAsDouble(0)) &&
-         (largest == 0 || largest >= lowest);
+  return !overflows(type, largest) && (largest == 0 || largest >= lowest);
+}
+
+/// Whether some elements of `value` are copied from a constant that overflows.
+static bool copiesOverflow(DType type, Value value) {
+  llvm::SetVector<Value> sources;
+  sources.insert(value);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Value source = skipViews(sources[next]);
+    if (getDType(source) != DType::F32)
+      continue;
+    if (isConstantOrWeight(source) && overflows(type, findLargest(source)))
+      return true;
+    Operation *op = source.getDefiningOp();
+    if (llvm::isa_and_present<ConcatOp, PadOp, SelectOp, GatherOp>(op))
+      sources.insert_range(op->getOperands());
+  }
+  return false;
 }
 
 /// Removes the marks of kiln-mark-unscaled-gradients, and returns the ops that
@@ -120,11 +150,10 @@ private:
 
 bool Narrower::canRound(Value operand) {
   Value source = skipViews(operand);
-  if (isConstantOrWeight(source)) {
-    std::optional<Tensor> value = getSplatValue(source);
-    value = value ? value : getConstantValue(source);
-    return value && isInRange(type, *value);
-  }
+  if (isConstantOrWeight(source))
+    return isInRange(type, source);
+  if (copiesOverflow(type, source))
+    return false;
   Operation *op = source.getDefiningOp();
   if (!op || op->getNumOperands() == 0 || getUnwidened(source))
     return !isConvertedOnLoad(op);

@@ -193,14 +193,10 @@ Value Contraction::lower(DType inputType) {
   Value scale = MulOp::create(b, leftScale,
                               widen(spreadParameter(right->scale), scaleType));
 
-  SmallVector<Value> factors;
-  for (Value bytes : {input, right->levels}) {
-    auto factor = ConvertOp::create(b, bytes, DType::I32);
-    factor->setAttr(kOnLoadAttr, b.getUnitAttr());
-    factors.push_back(factor);
-  }
-  Value sums = conv ? Value(ConvOp::create(b, factors[0], factors[1], window))
-                    : DotOp::create(b, factors[0], factors[1]);
+  Value lhs = widenOnLoad(b, b.getLoc(), input, DType::I32);
+  Value rhs = widenOnLoad(b, b.getLoc(), right->levels, DType::I32);
+  Value sums = conv ? Value(ConvOp::create(b, lhs, rhs, window))
+                    : DotOp::create(b, lhs, rhs);
   sums = b.createOrFold<SubOp>(sums, surplus);
   return widen(DequantizeOp::create(b, sums, scale, offset), type);
 }

@@ -164,6 +164,18 @@ static llvm::DenseSet<Value> findInexactValues(mlir::func::FuncOp function) {
   return inexact;
 }
 
+/// Whether `scale` is constant, and so small that its reciprocal is infinite.
+static bool hasNoReciprocal(Value scale) {
+  if (auto broadcast = scale.getDefiningOp<BroadcastOp>())
+    scale = broadcast.getInput();
+  std::optional<Tensor> known = getSplatValue(scale);
+  known = known ? known : getConstantValue(scale);
+  return known &&
+         llvm::any_of(llvm::seq(known->getNumElements()), [&](int64_t i) {
+           return std::isinf(1 / float(known->getAsDouble(i)));
+         });
+}
+
 void quantization::mergeScales(mlir::func::FuncOp function) {
   llvm::DenseSet<Value> inexact = findInexactValues(function);
   function.walk([&](QuantizeOp op) {
@@ -173,7 +185,7 @@ void quantization::mergeScales(mlir::func::FuncOp function) {
     if (std::optional<ChannelValues> constant = getChannelValues(scale))
       quotient = WeightedSum(op, *constant).emit();
     if (!quotient && (!inexact.contains(x) || getRepeatedAxes(scale).empty() ||
-                      getSplatNumber(scale) == 1.0))
+                      getSplatNumber(scale) == 1.0 || hasNoReciprocal(scale)))
       return;
     Emitter b(op.getLoc(), op);
     Value one = createSplat(b, op.getLoc(), getTensorType(x), 1);

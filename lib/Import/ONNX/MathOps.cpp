@@ -162,15 +162,24 @@ Binding onnx::importWhere(Node &node) {
   return where(node.input(0), node.input(1), node.input(2));
 }
 
+/// Packed integers are held as bytes already, so a cast to bytes needs an op of
+/// its own, which `findPackedType` does not look through.
+static Expr castInput(Node &node, DType type) {
+  Expr x = node.input(0);
+  return x.getDType() == type && findPackedType(node, x)
+             ? node.getBuilder().create<StopGradientOp>(x.getValue())
+             : convert(x, type);
+}
+
 // `saturate` and `round_mode` apply only to 8-bit floats, which are refused.
 Binding onnx::importCast(Node &node) {
-  return convert(node.input(0), toDType(node.getInt("to"), "the result"));
+  return castInput(node, toDType(node.getInt("to"), "the result"));
 }
 
 Binding onnx::importCastLike(Node &node) {
   if (std::optional<PackedType> type = findPackedType(node, node.input(1)))
     fail("kiln cannot cast to integers of ", type->bits, " bits");
-  return convert(node.input(0), node.input(1).getDType());
+  return castInput(node, node.input(1).getDType());
 }
 
 Binding onnx::importBitCast(Node &node) {

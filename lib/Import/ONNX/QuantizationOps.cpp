@@ -38,12 +38,35 @@ static Quantization getQuantization(Node &node, Expr x, DType type) {
                      : node.getBuilder().splat({}, type, 0)};
 }
 
-std::optional<PackedType> onnx::findPackedType(Node &node, Value tensor) {
+/// A tensor whose elements have only been moved to make `tensor`.
+static Value findOrigin(Value tensor) {
   Operation *op = tensor.getDefiningOp();
-  while (isView(op) || llvm::isa_and_present<GatherOp, ConcatOp, PadOp>(op))
-    op = op->getOperand(0).getDefiningOp();
-  auto weight = llvm::dyn_cast_or_null<WeightOp>(op);
+  if (llvm::isa_and_present<SelectOp>(op))
+    return findOrigin(op->getOperand(1));
+  bool moves = isView(op) ||
+               llvm::isa_and_present<GatherOp, ScatterOp, ConcatOp, PadOp>(op);
+  return moves ? findOrigin(op->getOperand(0)) : tensor;
+}
+
+std::optional<PackedType> onnx::findPackedType(Node &node, Value tensor) {
+  auto weight = findOrigin(tensor).getDefiningOp<WeightOp>();
   return weight ? node.getModel().getPackedType(weight.getKey()) : std::nullopt;
+}
+
+/// Whether `tensor` may be packed in the file, though it cannot be traced to an
+/// initializer because a branch or a loop hands it on.
+static bool mayBePacked(Node &node, Value tensor) {
+  Value origin = findOrigin(tensor);
+  Operation *op = origin.getDefiningOp();
+  if (op ? op->getNumRegions() == 0
+         : llvm::isa_and_present<mlir::func::FuncOp>(
+               origin.getParentBlock()->getParentOp()))
+    return false;
+  const Model &model = node.getModel();
+  return llvm::any_of(model.getWeightNames(), [&](StringRef name) {
+    std::optional<PackedType> type = model.getPackedType(name);
+    return type && type->storage == getDType(tensor);
+  });
 }
 
 Binding onnx::importQuantizeLinear(Node &node) {
@@ -57,8 +80,12 @@ Binding onnx::importQuantizeLinear(Node &node) {
   if (stated && how.zeroPoint.getDType() != type)
     fail("output_dtype is ", type, ", but the zero point has type ",
          how.zeroPoint.getDType());
-  if (!packed && node.hasInput(2))
+  if (!stated && node.hasInput(2)) {
+    if (mayBePacked(node, node.input(2)))
+      fail("the zero point comes through a branch or a loop, so kiln cannot "
+           "tell how many bits it has; set the attribute output_dtype");
     packed = findPackedType(node, node.input(2));
+  }
 
   if (int64_t code = node.getInt("precision", 0)) {
     DType precision = toDType(code, "the quotient");
