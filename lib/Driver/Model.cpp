@@ -1,19 +1,14 @@
-//===- Model.cpp - A model, from its file to its code ---------------------===//
+//===- Model.cpp - A model, from its file to lowered IR -------------------===//
 
 #include "kiln/Driver/Model.h"
 
 #include "Entries.h"
-#include "GPUProgram.h"
 #include "GraphFile.h"
 #include "Kiln/Debug/Passes.h"
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Extern.h"
 #include "kiln/Builder/CustomOps.h"
-#include "kiln/Codegen/CPU/Translate.h"
-#include "kiln/Driver/Reproducer.h"
 #include "kiln/Emit/Interface.h"
-#include "kiln/Emit/Link.h"
-#include "kiln/Emit/Variants.h"
 #include "kiln/Import/ONNX/Import.h"
 #include "kiln/Import/Outline.h"
 #include "kiln/Import/TF/Entries.h"
@@ -21,11 +16,9 @@
 #include "kiln/Interpreter/Interpreter.h"
 #include "kiln/Support/InputFile.h"
 #include "kiln/Support/Text.h"
-#include "kiln/Target/Variants.h"
 #include "kiln/Weights/TensorFiles.h"
 
 #include "mlir/IR/Verifier.h"
-#include "llvm/IR/LLVMContext.h"
 
 using namespace kiln;
 using mlir::func::FuncOp;
@@ -269,13 +262,6 @@ Error Model::writeWeights(OutputFile &file) {
   return file.write([&](raw_ostream &os) { writeSafetensors(weights, os); });
 }
 
-Error Model::writeHeader(const Target &target, StringRef name,
-                         OutputFile &file) {
-  return file.write([&](raw_ostream &os) {
-    kiln::writeHeader(name, getEntries(*module), target, os);
-  });
-}
-
 Error Model::lower(const Target &target, Stage stage) {
   if (failed(runPipeline(*module, target, stage, recompute, profile)))
     return takeDiagnostic();
@@ -311,141 +297,4 @@ Error Model::writeIR(const Target &target, Stage stage, bool kernels,
     module->print(os, flags);
     os << '\n';
   });
-}
-
-Expected<Model::Code> Model::translate(const Target &target, StringRef name,
-                                       llvm::LLVMContext &codeContext) {
-  SmallVector<Signature, 0> entries = getEntries(*module);
-  Expected<SmallVector<VariableSpec, 0>> variables = getVariables(*module);
-  if (!variables)
-    return variables.takeError();
-  inspect::Figures figures;
-  if (Error error = schedule(target, figures))
-    return error;
-  if (binder != Binder::User)
-    if (Error error = binder == Binder::Process
-                          ? externalCode.load(*module)
-                          : externalCode.checkFiles(*module))
-      return error;
-  std::optional<ProfileRows> rows;
-  if (profile)
-    rows = assignProfileRows(*module);
-  GPUProgram gpu;
-  if (target.gpu)
-    if (Error error = getDeviceLayout(*module).moveInto(gpu.layout))
-      return error;
-  if (failed(generateCode(*module, target)))
-    return takeDiagnostic();
-  DeviceCode kernels;
-  if (target.gpu)
-    if (Error error =
-            takeDeviceCode(*module, *target.gpu, codeContext).moveInto(kernels))
-      return error;
-  std::unique_ptr<llvm::Module> code =
-      translateToLLVM(*module, target, codeContext);
-  if (!code)
-    return takeDiagnostic();
-  // The assembler is about to make a copy of the weights, so keep no other.
-  module = nullptr;
-  getWeights(&context).retain([](StringRef) { return false; });
-
-  if (target.gpu)
-    if (Error error = embedKernels(std::move(kernels), *target.gpu, *code, gpu))
-      return error;
-  addInterface(*code, name, entries, target, std::move(*variables),
-               target.gpu ? &gpu : nullptr, rows);
-  figures.embed(*code, name);
-  return code;
-}
-
-Expected<Model::Code> Model::translateEach(const Target &target, StringRef name,
-                                           llvm::LLVMContext &codeContext) {
-  // Each translation uses up the module and its weights.
-  OwnedModule graph = std::move(module);
-  WeightStore weights = getWeights(&context);
-  SmallVector<VariantCode, 0> variants;
-  for (const Target &variant : getVariants(target)) {
-    module = graph->clone();
-    getWeights(&context) = weights;
-    Expected<Code> code = translate(variant, name, codeContext);
-    if (!code)
-      return code;
-    variants.push_back({variant.tuneCPU, std::move(*code)});
-  }
-  return joinVariants(name, variants);
-}
-
-Error Model::writeCode(const Target &target, StringRef name, CodeFormat format,
-                       OutputFile &file) {
-  ReproducerScope scope;
-  llvm::LLVMContext codeContext;
-  Code code;
-  if (Error error =
-          (isCPUList(target.cpu) ? translateEach(target, name, codeContext)
-                                 : translate(target, name, codeContext))
-              .moveInto(code))
-    return error;
-  if (Error error = resolveExternalCalls(
-          *code, binder == Binder::Process ? &externalCode.addresses : nullptr))
-    return error;
-  if (Error error = optimize(*code, target))
-    return error;
-  return file.write([&](llvm::raw_pwrite_stream &os) {
-    kiln::writeCode(*code, target, format, os);
-  });
-}
-
-Error Model::writePTX(const Target &target, OutputFile &file) {
-  ReproducerScope scope;
-  if (Error error = lower(target, Stage::Schedule))
-    return error;
-  if (failed(generateCode(*module, target)))
-    return takeDiagnostic();
-  llvm::LLVMContext codeContext;
-  Expected<DeviceCode> kernels =
-      takeDeviceCode(*module, *target.gpu, codeContext);
-  if (!kernels)
-    return kernels.takeError();
-  Expected<std::string> text = generatePTX(*kernels, *target.gpu);
-  if (!text)
-    return text.takeError();
-  return file.write([&](raw_ostream &os) { os << *text; });
-}
-
-Error Model::writeLibrary(const Target &target, StringRef name,
-                          StringRef path) {
-  assert(target.isHostArchitecture() && "the runtime is this machine's");
-  Expected<TemporaryFile> draft = TemporaryFile::create();
-  if (!draft)
-    return draft.takeError();
-  OutputFile object(std::move(*draft));
-  ArrayRef<std::string> extras;
-  if (binder != Binder::Process) {
-    binder = Binder::Linker;
-    extras = externalCode.files;
-  }
-  if (Error error = writeCode(target, name, CodeFormat::Object, object))
-    return error;
-  if (runtime.empty())
-    return linkSharedLibrary(object.getDraftPath(), path, "", extras);
-
-  Expected<TemporaryFile> copy = TemporaryFile::create();
-  if (!copy)
-    return copy.takeError();
-  OutputFile archive(std::move(*copy));
-  if (Error error = archive.write([&](raw_ostream &os) { os << runtime; }))
-    return error;
-  return linkSharedLibrary(object.getDraftPath(), path, archive.getDraftPath(),
-                           extras);
-}
-
-Expected<std::unique_ptr<Library>> Model::compile(const Target &target,
-                                                  int threads) {
-  Expected<TemporaryFile> file = TemporaryFile::create();
-  if (!file)
-    return file.takeError();
-  binder = Binder::Process;
-  if (Error error = writeLibrary(target, "model", file->getPath()))
-    return error;
-  return Library::open(file->getPath(), "", threads, signature.name);
 }

@@ -5,11 +5,11 @@
 #include "Kiln/IR/Constants.h"
 #include "Parameters.h"
 #include "kiln/Builder/Variables.h"
+#include "kiln/Support/Pattern.h"
 
 #include "mlir/IR/SymbolTable.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/GlobPattern.h"
 
 using namespace kiln;
 using namespace kiln::build;
@@ -51,26 +51,20 @@ static Weights collectWeights(mlir::ModuleOp module) {
   return weights;
 }
 
-/// A name stands for itself, whatever is in it.
 static SmallVector<StringRef> match(const Weights &weights, StringRef flag,
                                     StringRef pattern) {
-  if (const auto *found = weights.find(pattern); found != weights.end())
-    return {found->first};
-  Expected<llvm::GlobPattern> glob = llvm::GlobPattern::create(pattern);
-  if (!glob)
-    fail(flag, " '", pattern, "': ", llvm::toString(glob.takeError()));
-  SmallVector<StringRef> matches;
+  auto matches = matchNames(
+      pattern, llvm::to_vector_of<StringRef>(llvm::make_first_range(weights)));
+  if (!matches)
+    fail(flag, " '", pattern, "': ", llvm::toString(matches.takeError()));
+  if (!matches->empty())
+    return *matches;
   SmallVector<std::string> floats;
-  for (const auto &[name, weight] : weights) {
-    if (glob->match(name))
-      matches.push_back(name);
+  for (const auto &[name, weight] : weights)
     if (isFloat(weight.type.getDType()))
       floats.push_back(name.str());
-  }
-  if (matches.empty())
-    fail(flag, " '", pattern, "' matches none of the weights in use",
-         floats.empty() ? "" : ", which are " + listNames(floats));
-  return matches;
+  fail(flag, " '", pattern, "' matches none of the weights in use",
+       floats.empty() ? "" : ", which are " + listNames(floats));
 }
 
 /// Says why a weight is passed over, or "". It is told whether the user has

@@ -2,11 +2,11 @@
 
 #include "Kiln/Placement/Constraints.h"
 
+#include "kiln/Support/Pattern.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/SmallVectorExtras.h"
-#include "llvm/Support/GlobPattern.h"
 
 using namespace kiln;
 using mlir::func::FuncOp;
@@ -76,31 +76,23 @@ static llvm::SetVector<StringRef> listNames(FuncOp entry) {
 
 Error kiln::constrain(mlir::ModuleOp module, StringRef pattern,
                       Constraint constraint) {
-  // A name stands for itself, whatever is in it.
-  std::optional<llvm::GlobPattern> glob =
-      llvm::expectedToOptional(llvm::GlobPattern::create(pattern));
+  llvm::SetVector<StringRef> names;
+  for (FuncOp entry : module.getOps<FuncOp>())
+    names.insert_range(listNames(entry));
+  auto matches = matchSomeNames("--place", pattern, names.getArrayRef(),
+                                "node or variable in use");
+  if (!matches)
+    return matches.takeError();
+  llvm::DenseSet<StringRef> chosen(llvm::from_range, *matches);
   mlir::Builder builder(module.getContext());
-  SmallVector<std::string> others;
-  bool matched = false;
   for (FuncOp entry : module.getOps<FuncOp>()) {
     mlir::NamedAttrList devices(
         entry->getAttrOfType<mlir::DictionaryAttr>(kDevicesAttr));
-    for (StringRef name : listNames(entry)) {
-      if (name != pattern && !(glob && glob->match(name))) {
-        others.push_back(name.str());
-        continue;
-      }
-      devices.set(name, builder.getStringAttr(constraint.str()));
-      matched = true;
-    }
+    for (StringRef name : listNames(entry))
+      if (chosen.contains(name))
+        devices.set(name, builder.getStringAttr(constraint.str()));
     if (!devices.empty())
       entry->setAttr(kDevicesAttr, devices.getDictionary(module.getContext()));
   }
-  if (matched)
-    return Error::success();
-  StringRef guess = findClosest(pattern, others);
-  return makeError("--place " + quote(pattern) +
-                   " matches no node or variable in use; " +
-                   (guess.empty() ? "there are " + quoteAll(others)
-                                  : "did you mean " + quote(guess) + "?"));
+  return Error::success();
 }

@@ -2,10 +2,9 @@
 
 #include "Kiln/Precision/Request.h"
 
-#include "kiln/Support/Text.h"
+#include "kiln/Support/Pattern.h"
 
 #include "llvm/ADT/SetVector.h"
-#include "llvm/Support/GlobPattern.h"
 
 using namespace kiln;
 
@@ -42,21 +41,11 @@ Error kiln::keepInF32(mlir::ModuleOp module, ArrayRef<std::string> patterns) {
       layers.insert(node);
   });
   for (const std::string &pattern : patterns) {
-    // A name stands for itself, whatever is in it.
-    std::optional<llvm::GlobPattern> glob =
-        llvm::expectedToOptional(llvm::GlobPattern::create(pattern));
-    auto matches = llvm::make_filter_range(layers, [&](StringRef name) {
-      return name == pattern || (glob && glob->match(name));
-    });
-    kept.insert_range(matches);
-    if (!matches.empty())
-      continue;
-    auto names = llvm::to_vector_of<std::string>(layers);
-    StringRef guess = findClosest(pattern, names);
-    return makeError("--keep-f32 " + quote(pattern) +
-                     " matches no matmul, convolution or embedding; " +
-                     (guess.empty() ? "the model has " + quoteAll(names)
-                                    : "did you mean " + quote(guess) + "?"));
+    auto matches = matchSomeNames("--keep-f32", pattern, layers.getArrayRef(),
+                                  "matmul, convolution or embedding");
+    if (!matches)
+      return matches.takeError();
+    kept.insert_range(*matches);
   }
   module->setAttr(kKeepF32Attr,
                   mlir::Builder(module).getStrArrayAttr(kept.getArrayRef()));
