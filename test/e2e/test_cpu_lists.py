@@ -112,6 +112,15 @@ def test_training_writes_a_log(tmp_path):
 
 
 @in_own_folder
+def test_several_entries():
+    save_dense()
+    entries = "--entry", "a", "--output", "product", "--entry", "b", "--output", "y"
+    kiln("compile", "dense.onnx", "-o", "m.so", *FLEET, *entries)
+    kiln("run", "m.so", "--entry", "b", "--input", "x=x.npy", "--output", "y=y.npy")
+    assert_file_holds("y.npy", dense())
+
+
+@in_own_folder
 def test_the_host_of_a_gpu(monkeypatch):
     monkeypatch.setenv("KILN_CUDA_DRIVER", str(EMULATOR))
     save_dense()

@@ -89,6 +89,8 @@ def test_slices_by_inputs(flags):
     g.Slice(x, sizes(g, 9, 100), sizes(g, 2, -HUGE), [0, 1], sizes(g, -3, -2))
     g.Slice(x, sizes(g, 4, -9), sizes(g, 4, HUGE), [0, 1], sizes(g, 2, -1))
     g.Slice(x, sizes(g, 1), sizes(g, 10), [0], [4])
+    g.Slice(x, sizes(g, 3), sizes(g, 0), sizes(g, -1), [-2])
+    g.Pad(x, [2, -1], None, sizes(g, 1))
     for _ in range(6):
         x = g.Slice(x, sizes(g, 1), [HUGE], [0])
     compare(g, flags)
@@ -123,6 +125,7 @@ def test_known_sizes_stay_known_beside_others(flags):
         ("Reshape", [-1, -1], "cannot reshape"),
         ("Reshape", [-2, -3], "cannot reshape"),
         ("Expand", [4, 3], "with the size 4"),
+        ("Pad", [1, 1], "'pads' must have shape [4]"),
         ("Tile", [1, -2], "is -2"),
         ("Tile", [2**39, 2**39], "memory"),
     ],

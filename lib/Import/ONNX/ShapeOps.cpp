@@ -187,13 +187,56 @@ Binding onnx::importConcat(Node &node) {
   return concat(node.getInputs(), node.getInt("axis"));
 }
 
-/// The elements of the attribute `name` in old opsets, or of input `index`.
-static SmallVector<Expr> listOperand(Node &node, StringRef name,
-                                     int64_t index) {
-  Expr list = node.has(name) ? node.getBuilder().constant(
-                                   makeVector(DType::I64, node.getInts(name)))
-                             : node.input(index);
-  return listElements(list, "the operand '" + name + "'");
+namespace {
+/// The axes of `x` that input 3 lists, by default the first `count`. If only a
+/// call tells which they are, the op applies to every axis.
+class ListedAxes {
+public:
+  ListedAxes(Node &node, Expr x, Dim count);
+
+  ArrayRef<int64_t> get() const { return axes; }
+  /// The elements of a list with one for each, and `neutral` for the others.
+  SmallVector<Expr> spread(Expr list, StringRef name, int64_t neutral) const;
+
+private:
+  Axes axes;
+  Expr atRunTime;
+};
+} // namespace
+
+ListedAxes::ListedAxes(Node &node, Expr x, Dim count) {
+  if (!node.hasInput(3) || findFormulas(node.input(3))) {
+    int64_t leading = std::min(count.getConstantTerm(), x.getRank());
+    axes = resolveAxes(node.getAxesOperand(3).value_or(axisRange(0, leading)),
+                       x.getRank());
+    return;
+  }
+  Builder &builder = node.getBuilder();
+  axes = axisRange(0, x.getRank());
+  atRunTime = checkIndices(flatten(node.input(3)), x.getRank());
+  Expr zeros = builder.splat(Dim(x.getRank()), DType::I64, 0);
+  Expr ones = builder.splat(atRunTime.getShape(), DType::I64, 1);
+  Expr uses = scatterAt(zeros, atRunTime, ones, 0, Combiner::Add);
+  builder.check(reduceAll(Combiner::Max, uses) <= 1,
+                Message("the axes name one axis twice"));
+}
+
+SmallVector<Expr> ListedAxes::spread(Expr list, StringRef name,
+                                     int64_t neutral) const {
+  std::string what = "the operand '" + name.str() + "'";
+  Dim count = std::ssize(axes);
+  list = conform(flatten(list), atRunTime ? atRunTime.getDim(0) : count, what);
+  if (atRunTime)
+    list = scatterAt(broadcastTo(list.getBuilder().size(neutral), count),
+                     atRunTime, convert(list, DType::I64), 0);
+  return listElements(list, what);
+}
+
+/// What is the attribute `name` in old opsets, and input `index` in new ones.
+static Expr getList(Node &node, StringRef name, int64_t index) {
+  if (!node.has(name))
+    return flatten(node.input(index));
+  return node.getBuilder().constant(makeVector(DType::I64, node.getInts(name)));
 }
 
 /// Going backwards, the largest int32 or int64 is the far end too.
@@ -209,21 +252,17 @@ static Expr resolveOpenEnd(Expr end, Expr step) {
 
 Binding onnx::importSlice(Node &node) {
   Expr x = node.input(0);
-  SmallVector<Expr> starts = listOperand(node, "starts", 1);
-  SmallVector<Expr> ends = listOperand(node, "ends", 2);
-  Axes axes = resolveAxes(
-      node.getAxesOperand(3).value_or(axisRange(0, std::ssize(starts))),
-      x.getRank());
+  Expr firsts = getList(node, "starts", 1);
+  ListedAxes axes(node, x, firsts.getDim(0));
+  SmallVector<Expr> starts = axes.spread(firsts, "starts", 0);
+  SmallVector<Expr> ends =
+      axes.spread(getList(node, "ends", 2), "ends", INT64_MAX);
   SmallVector<Expr> steps =
       node.hasInput(4)
-          ? listOperand(node, "steps", 4)
-          : SmallVector<Expr>(axes.size(), node.getBuilder().size(1));
-  if (!llvm::all_equal({axes.size(), starts.size(), ends.size(), steps.size()}))
-    fail("'starts', 'ends', 'axes' and 'steps' must have as many elements, but "
-         "have ",
-         Shape{std::ssize(starts), std::ssize(ends), std::ssize(axes),
-               std::ssize(steps)});
-  for (auto [axis, start, end, step] : llvm::zip(axes, starts, ends, steps))
+          ? axes.spread(node.input(4), "steps", 1)
+          : SmallVector<Expr>(starts.size(), node.getBuilder().size(1));
+  for (auto [axis, start, end, step] :
+       llvm::zip(axes.get(), starts, ends, steps))
     x = sliceBy(x, axis, start, resolveOpenEnd(end, step), step);
   return x;
 }
@@ -248,15 +287,20 @@ Binding onnx::importSplit(Node &node) {
 
 Binding onnx::importPad(Node &node) {
   Expr x = node.input(0);
-  Axes axes = resolveAxes(
-      node.getAxesOperand(3).value_or(axisRange(0, x.getRank())), x.getRank());
-  Shape pads = node.getDimsOperand("pads", 1).value_or(Shape());
-  expectLength(pads, 2 * axes.size(), "pads");
-  Shape low(x.getRank(), 0), high(low);
-  for (auto [i, axis] : llvm::enumerate(axes)) {
-    low[axis] = pads[i];
-    high[axis] = pads[i + axes.size()];
-  }
+  ListedAxes axes(node, x, x.getRank());
+  Expr pads = getList(node, "pads", 1);
+  Dim count =
+      node.hasInput(3) ? product(node.input(3).getShape()) : x.getRank();
+  pads = conform(pads, 2 * count, "the operand 'pads'");
+  auto getAmounts = [&](Dim first) {
+    Shape amounts(x.getRank(), 0);
+    SmallVector<Expr> listed =
+        axes.spread(take(pads, 0, first, count), "pads", 0);
+    for (auto [axis, amount] : llvm::zip(axes.get(), listed))
+      amounts[axis] = toInteger(amount);
+    return amounts;
+  };
+  Shape low = getAmounts(0), high = getAmounts(count);
   auto mode = node.getChoice<std::optional<PadMode>>(
       "mode", {{"constant", std::nullopt},
                {"edge", PadMode::Edge},
