@@ -1,5 +1,5 @@
-"""The commands that the README and the tutorial show, the manual page, and the
-shells' completions."""
+"""The commands that the README and the tutorial show, the links between pages, the
+manual page, and the shells' completions."""
 
 import os
 import re
@@ -50,6 +50,31 @@ def test_dev_has_every_command_that_the_manual_names():
     for page in ROOT / "README.md", *ROOT.glob("docs/*.md"):
         named = re.findall(r"\./dev ([a-z-]+)", page.read_text())
         assert set(named) <= {*known, "help"}, page
+
+
+def read_prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
+def list_anchors(page):
+    titles = re.findall(r"^#+ (.*)", read_prose(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+def test_links_lead_somewhere():
+    pages = set(ROOT.glob("docs/*.md"))
+    for page in ROOT / "README.md", *pages:
+        text = re.sub("`[^`]*`", "", read_prose(page))
+        for link in re.findall(r"\]\((?!https:)([^)]+)\)", text):
+            name, _, anchor = link.partition("#")
+            target = (page.parent / name).resolve() if name else page
+            assert target.exists(), (page.name, link)
+            assert not anchor or anchor in list_anchors(target), (page.name, link)
+            # An installation has only these beside the manual.
+            assert target.relative_to(ROOT).parts[0] in ("docs", "examples"), link
+
+    contents = (ROOT / "README.md").read_text()
+    assert [page.name for page in pages if f"(docs/{page.name})" not in contents] == []
 
 
 @pytest.fixture(scope="module")
