@@ -78,14 +78,16 @@ TF_IMPORTER(RaggedRange) {
       convert(all - lookUp(ends - lengths, rows, 0), steps.getDType());
   Expr offsets = within * lookUp(steps, rows, 0);
   Expr splits = padAxis(ends, 0, 1, 0, Tensor(DType::I64, {}));
-  return node.setOutputs({convert(splits, node.getType("Tsplits")),
-                          lookUp(starts, rows, 0) + offsets});
+  // TensorFlow passes no gradient through a range.
+  Expr values = apply<StopGradientOp>(lookUp(starts, rows, 0) + offsets);
+  return node.setOutputs({convert(splits, node.getType("Tsplits")), values});
 }
 
 TF_IMPORTER(CTCGreedyDecoder) {
   Builder &builder = node.getBuilder();
   expectRank(node.input(0), 3, "the input");
-  Expr logits = transpose(node.input(0), {1, 0, 2});
+  // As in TensorFlow, the path's score has no gradient.
+  Expr logits = transpose(apply<StopGradientOp>(node.input(0)), {1, 0, 2});
   Dim batch = logits.getDim(0), steps = logits.getDim(1);
   Expr lengths = checkIndices(conform(node.input(1), batch, "the lengths"),
                               steps + 1, /*allowNegative=*/false);
