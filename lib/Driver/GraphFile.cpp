@@ -23,8 +23,9 @@ using namespace kiln;
 using mlir::ModuleOp;
 using mlir::func::FuncOp;
 
-/// Raise this with any change that an earlier release could not read, and keep
-/// reading the earlier versions.
+/// Raise this when the same text comes to mean something else, and keep reading
+/// the earlier versions. A new op needs none: earlier releases refuse it by
+/// name.
 static constexpr int64_t kGraphVersion = 1;
 static constexpr llvm::StringLiteral kVersionAttr = "kiln.version";
 static constexpr llvm::StringLiteral kLoweredAttr = "kiln.lowered";
