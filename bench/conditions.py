@@ -40,6 +40,7 @@ from timing import (
     read_memory,
     take_turns,
     time_block,
+    time_call,
 )
 
 compile_once = cache(compile_as_timed)
@@ -131,14 +132,16 @@ def cpu_list(setting: Setting) -> None:
         path, inputs = model.fetch(), model.inputs()
         dims, folder = find_dims(path, inputs), setting.folder / "list"
         library = compile_library(path, dims, folder, "--cpu", cpus)
-        for threads in setting.each_thread_count():
-            with (
-                closing(Kiln(library, inputs, threads)) as listed,
-                setting.start(model, threads) as native,
-            ):
-                check_outputs(model.title, listed, native)
-                title = f"{model.title}: a list of CPUs, against this one alone"
-                print_times(title, threads, *setting.time(listed, native))
+        with (
+            confined_to(setting.cpus[0][:1]),
+            closing(Kiln(library, inputs, 1)) as listed,
+            setting.start(model, 1) as native,
+        ):
+            check_outputs(model.title, listed, native)
+            # The difference is far below the drift from one block to the next.
+            calls = [partial(time_call, kiln.run) for kiln in (listed, native)]
+            title = f"{model.title}: a list of CPUs, against this one alone"
+            print_times(title, 1, *take_turns(calls, setting.seconds))
         own, other = (
             each.stat().st_size
             for each in (library, compile_once(model, setting.folder))

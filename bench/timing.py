@@ -59,6 +59,14 @@ def time_block(run: Callable[[], object]) -> list[float]:
     return times
 
 
+def time_call(run: Callable[[], object]) -> list[float]:
+    """A block of one call, for an engine that has no workers to wait for."""
+    run()
+    start = time.perf_counter()
+    run()
+    return [time.perf_counter() - start]
+
+
 def take_turns(
     blocks: Sequence[Block],
     seconds: float,
