@@ -81,6 +81,24 @@ def test_bytes_match_the_interpreter(cpus, machines, tmp_path, linking):
         np.testing.assert_array_equal(actual, expected.ravel())
 
 
+def test_bf16_dot_products(tmp_path, linking):
+    """Small whole numbers make every product and sum exact."""
+    x, w = (integers(-9, 10, *s).astype(np.float32) for s in ([13, 67], [67, 37]))
+    g, source, code = Graph(), tmp_path / "m.onnx", tmp_path / "tested.o"
+    g.MatMul(g.input(x, ["batch", 67]), w)
+    source.write_bytes(g.model().SerializeToString())
+    flags = "--cpu", "neoverse-v1", "--precision", "bf16"
+    run(KILN, "compile", source, "-o", code, *TRIPLE, *flags)
+    assert "bfdot" in disassemble(code)
+    x.tofile(tmp_path / "input0")
+    call = link(PROGRAMS / "run_model.c", code, **linking), tmp_path, "end", 13
+    run(*QEMU, "-cpu", "max", *call)
+    actual = np.fromfile(tmp_path / "output0", np.float32)
+    np.testing.assert_array_equal(actual, (x @ w).ravel())
+    refusal = run(*QEMU, "-cpu", "neoverse-n1", *call, status=1).stderr
+    assert "needs the CPU feature bf16" in refusal
+
+
 def test_training_matches_the_interpreter(tmp_path, linking):
     learner = compile_learner(tmp_path, *TRIPLE)
     feeds = {"x": floats(13, 32), "labels": integers(0, 4, 13)}
