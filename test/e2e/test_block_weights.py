@@ -66,6 +66,8 @@ def test_the_gradient_passes_through():
 
 
 def measure_object(model, folder, *flags):
+    """Always for one CPU, since the code and the panels' padding count too."""
+    flags += "--triple=x86_64-linux-gnu", "--cpu=x86-64-v3"
     (folder / "model.onnx").write_bytes(model.SerializeToString())
     call_kiln("compile", folder / "model.onnx", "-o", folder / "model.o", *flags)
     return (folder / "model.o").stat().st_size
