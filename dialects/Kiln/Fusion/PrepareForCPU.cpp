@@ -2,6 +2,7 @@
 
 #include "Kiln/Fusion/Operands.h"
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Padding.h"
 #include "kiln/Target/Tiling.h"
 
 using namespace kiln;
@@ -92,20 +93,14 @@ static void makePaddingExplicit(ConvOp op) {
   auto isZero = [](Dim amount) { return amount == 0; };
   if (llvm::all_of(op.getLow(), isZero) && llvm::all_of(op.getHigh(), isZero))
     return;
-  auto onAllAxes = [](ArrayRef<Dim> spatial) {
-    Shape amounts(spatial.size() + 2);
-    llvm::copy(spatial, amounts.begin() + 1);
-    return amounts;
-  };
   OpBuilder builder(op);
   Value zero = createSplat(builder, op.getLoc(),
                            op.getInput().getType().withShape({}), 0);
-  op.getInputMutable().assign(PadOp::create(builder, op.getLoc(), op.getInput(),
-                                            zero, onAllAxes(op.getLow()),
-                                            onAllAxes(op.getHigh())));
-  Shape none(op.getLow().size());
-  op.setLow(none);
-  op.setHigh(none);
+  Window window = op.getWindow();
+  op.getInputMutable().assign(
+      takePadding(builder, op.getLoc(), op.getInput(), zero, window));
+  op.setLow(window.low);
+  op.setHigh(window.high);
 }
 
 void kiln::prepareForCPU(Operation *op, DType sum, const Target &target) {

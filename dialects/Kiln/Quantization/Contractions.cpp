@@ -11,6 +11,7 @@
 
 #include "Kiln/IR/Contractions.h"
 
+#include "Kiln/IR/Padding.h"
 #include "Kiln/Quantization/Steps.h"
 
 using namespace kiln;
@@ -114,13 +115,8 @@ Value Contraction::padWithZeroPoint(const Operand &left) {
   if (!conv || left.isSymmetric() ||
       (window.low == none && window.high == none))
     return left.levels;
-  auto takeAmounts = [&](Shape &spatial) {
-    Shape amounts(spatial.size() + 2);
-    llvm::copy(std::exchange(spatial, none), amounts.begin() + 1);
-    return amounts;
-  };
-  return PadOp::create(b, left.levels, refill(b, left.zeroPoint, {}),
-                       takeAmounts(window.low), takeAmounts(window.high));
+  return takePadding(b, b.getLoc(), left.levels, refill(b, left.zeroPoint, {}),
+                     window);
 }
 
 /// A parameter of the left operand, in the result's shape.
