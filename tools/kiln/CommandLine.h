@@ -67,6 +67,7 @@ enum class Flag : uint8_t {
   Momentum,
   Trainable,
   Freeze,
+  Distributed,
   Data,
   Labels,
   ValData,
@@ -154,9 +155,6 @@ private:
   std::map<Flag, SmallVector<StringRef>> values;
   SmallVector<std::pair<Flag, StringRef>> inOrder;
 };
-
-/// Describes `command` and its flags, or with None lists the commands.
-void printHelp(Command command, raw_ostream &os);
 
 } // namespace kiln
 

@@ -34,6 +34,9 @@ struct FlagInfo {
 ArrayRef<CommandInfo> listCommands();
 SmallVector<FlagInfo, 0> listFlags(Command command);
 
+const CommandInfo &getInfo(Command command);
+bool takesModel(Command command);
+
 } // namespace kiln
 
 #endif // KILN_TOOLS_KILN_FLAGTABLE_H

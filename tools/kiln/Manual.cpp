@@ -1,4 +1,4 @@
-//===- Manual.cpp - The manual page, and completions for shells -----------===//
+//===- Manual.cpp - The help, the manual page and completions -------------===//
 
 #include "Manual.h"
 
@@ -7,6 +7,7 @@
 
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Format.h"
 #include "llvm/Support/raw_ostream.h"
 
 using namespace kiln;
@@ -229,4 +230,38 @@ Error kiln::printManual(StringRef format, StringRef version, raw_ostream &os) {
   else
     return badValue(Flag::Generate, format, "choose man, bash or zsh");
   return Error::success();
+}
+
+//===----------------------------------------------------------------------===//
+// The help
+//===----------------------------------------------------------------------===//
+
+static void printRow(StringRef term, StringRef text, raw_ostream &os) {
+  constexpr size_t kTermWidth = 24, kTextWidth = 53;
+  os << "  " << llvm::left_justify(term, kTermWidth);
+  size_t used = 0;
+  for (StringRef word : llvm::split(text, ' ')) {
+    if (used + word.size() > kTextWidth) {
+      (os << '\n').indent(kTermWidth + 2);
+      used = 0;
+    }
+    os << ' ' << word;
+    used += word.size() + 1;
+  }
+  os << '\n';
+}
+
+void kiln::printHelp(Command command, raw_ostream &os) {
+  if (command == Command::None) {
+    os << "kiln compiles a tensor graph ahead of time, for a C program to "
+          "call.\n\nUsage: kiln COMMAND [MODEL] [flags]\n\nCommands:\n";
+    for (const CommandInfo &info : listCommands())
+      printRow(info.name, info.summary, os);
+    os << "\n`kiln COMMAND --help` has each one's flags, and examples.\n";
+  } else {
+    os << getInfo(command).usage;
+  }
+  os << "\nFlags:\n";
+  for (const FlagInfo &info : listFlags(command))
+    printRow((info.spelling + " " + info.value).str(), info.describe(), os);
 }
