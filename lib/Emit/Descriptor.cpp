@@ -38,6 +38,14 @@ private:
   Constant *describeGPU(const GPUTarget &target);
   Constant *describeProfile(const ProfileRows &rows);
 
+  /// The host program of an entry that exchanges tensors leaves this.
+  int64_t getFingerprint(const Signature &entry) {
+    auto *global = module.getNamedGlobal(entry.name + ".fingerprint");
+    return global ? cast<llvm::ConstantInt>(global->getInitializer())
+                        ->getSExtValue()
+                  : 0;
+  }
+
   Constant *number(int64_t value) { return builder.getInt64(value); }
   Constant *count(size_t value) { return builder.getInt64(value); }
   Constant *text(StringRef value) {
@@ -146,7 +154,7 @@ Constant *DescriptorBuilder::describeEntry(const Signature &entry) {
                  array(entry.dims, [&](StringRef dim) { return text(dim); }),
                  count(entry.inputs.size()), array(entry.inputs, tensor),
                  count(entry.outputs.size()), array(entry.outputs, tensor),
-                 plan, run});
+                 plan, run, number(getFingerprint(entry))});
 }
 
 llvm::GlobalVariable *
@@ -164,9 +172,11 @@ DescriptorBuilder::describeModel(StringRef name, ArrayRef<Signature> entries,
   static_assert(sizeof(kiln_model) <= kRoom);
   Constant *spare = Constant::getNullValue(
       llvm::ArrayType::get(builder.getInt8Ty(), kRoom - sizeof(kiln_model)));
-  // Only `joinVariants` uses version 3, so older runtimes take other objects.
-  constexpr int64_t kVersion = 2;
-  return record({number(KILN_ABI_MAGIC), number(kVersion), text(name),
+  // Older runtimes take an object that uses nothing newer than they are.
+  int64_t version = 2;
+  for (const Signature &signature : entries)
+    version = getFingerprint(signature) ? 4 : version;
+  return record({number(KILN_ABI_MAGIC), number(version), text(name),
                  text(llvm::join(target.features, ",")), count(entries.size()),
                  array(entries, entry), count(variables.size()),
                  array(variables, variable),

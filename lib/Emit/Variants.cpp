@@ -40,7 +40,10 @@ static void describeVariant(GlobalVariable &descriptor, StringRef cpu,
   auto field = [&](size_t offset) -> Constant *& {
     return fields[offset / sizeof(int64_t)];
   };
-  field(offsetof(kiln_model, abi_version)) = builder.getInt64(KILN_ABI_VERSION);
+  constexpr int64_t kFirstWithVariants = 3;
+  Constant *&version = field(offsetof(kiln_model, abi_version));
+  if (cast<llvm::ConstantInt>(version)->getSExtValue() < kFirstWithVariants)
+    version = builder.getInt64(kFirstWithVariants);
   field(offsetof(kiln_model, cpu_variant)) =
       builder.CreateGlobalString(cpu, "text", 0, descriptor.getParent());
   if (next)

@@ -1,6 +1,7 @@
 //===- call.c - Calling an entry, and asking about a call -----------------===//
 
 #include "error.h"
+#include "group.h"
 #include "instance.h"
 #include "model.h"
 
@@ -112,7 +113,8 @@ int kiln_call(kiln_instance *instance, int entry, const int64_t *dims,
   int status = kiln_enter(instance);
   if (status != KILN_OK)
     return status;
-  return kiln_leave(instance, run(instance, entry, dims, inputs, outputs));
+  status = run(instance, entry, dims, inputs, outputs);
+  return kiln_leave(instance, kiln_group_finish(instance, entry, status));
 }
 
 static int find_kept(const kiln_instance *instance, int output,

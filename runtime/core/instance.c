@@ -4,6 +4,7 @@
 
 #include "../cpu/machine.h"
 #include "error.h"
+#include "group.h"
 #include "model.h"
 #include "options.h"
 #include "variants.h"
@@ -88,7 +89,7 @@ int kiln_create(const kiln_model *model, const kiln_options *options,
     status =
         kiln_choose_variant(model, kiln_get_cpu_variant(options), &variant);
   if (status == KILN_OK)
-    status = kiln_choose_threads(options, cpus, &threads);
+    status = kiln_choose_threads(options, &threads);
   if (status != KILN_OK)
     return status;
 
@@ -104,7 +105,8 @@ int kiln_create(const kiln_model *model, const kiln_options *options,
     return status;
   }
   made->context.variables = made->variables.data;
-  kiln_team_init(&made->team, threads, cpus);
+  made->has_default_threads = threads == 0;
+  kiln_team_init(&made->team, threads ? threads : cpus, cpus);
   *instance = made;
   return KILN_OK;
 }
@@ -112,6 +114,8 @@ int kiln_create(const kiln_model *model, const kiln_options *options,
 void kiln_destroy(kiln_instance *instance) {
   if (!instance)
     return;
+  if (instance->group)
+    instance->group->release(instance->group);
   kiln_gpus_destroy(instance->gpus);
   kiln_team_free(&instance->team);
   for (int64_t i = 0; i < instance->model->entry_count; ++i)

@@ -43,6 +43,10 @@ struct kiln_instance {
   const kiln_model *model, *public_model;
   atomic_bool is_busy;
   kiln_team team;
+  /// Whether nobody chose the size of the team.
+  bool has_default_threads;
+  /// Null unless a transport has made the instance one of several ranks.
+  struct kiln_group *group;
   kiln_buffer workspace;
   kiln_variables variables;
   /// Null for a model that runs on the CPU alone.

@@ -88,7 +88,7 @@ const char *kiln_get_cpu_variant(const kiln_options *options) {
   return text ? text : "";
 }
 
-int kiln_choose_threads(const kiln_options *options, int cpus, int *threads) {
+int kiln_choose_threads(const kiln_options *options, int *threads) {
   long chosen = options ? options->threads : 0;
   const char *text = getenv("KILN_THREADS");
   if (chosen == 0 && text) {
@@ -100,6 +100,6 @@ int kiln_choose_threads(const kiln_options *options, int cpus, int *threads) {
                        "or unset it",
                        text, MAX_THREADS);
   }
-  *threads = chosen ? (int)chosen : cpus;
+  *threads = (int)chosen;
   return KILN_OK;
 }

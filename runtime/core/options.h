@@ -16,9 +16,9 @@ typedef struct kiln_gpu_options {
 /// `options` may be null.
 kiln_gpu_options kiln_get_gpu_options(const kiln_options *options);
 
-/// Settles an instance's thread count from `options` (which may be null), the
-/// environment and the number of usable CPUs, in that order.
-int kiln_choose_threads(const kiln_options *options, int cpus, int *threads);
+/// The thread count that `options`, which may be null, or else the environment
+/// asks for, or 0. Returns a status.
+int kiln_choose_threads(const kiln_options *options, int *threads);
 
 /// The CPU whose code the options, which may be null, or else the environment
 /// ask for, or "".

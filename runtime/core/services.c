@@ -1,6 +1,7 @@
 //===- services.c - What compiled code may ask of an instance -------------===//
 
 #include "error.h"
+#include "group.h"
 #include "instance.h"
 #include "model.h"
 
@@ -32,8 +33,11 @@ static void serve_parallel_for(kiln_abi_context *context, kiln_abi_task task,
   // Let the GPUs work meanwhile, unless this is too brief to split a graph for.
   if (count > grain && get_gpus(context))
     kiln_gpus_flush(get_gpus(context));
-  kiln_team *team = &((kiln_instance *)context)->team;
-  kiln_team_run(team, task, arguments, count, grain);
+  kiln_instance *instance = (kiln_instance *)context;
+  if (instance->group)
+    kiln_group_run(instance, task, arguments, count, grain);
+  else
+    kiln_team_run(&instance->team, task, arguments, count, grain);
 }
 
 static int serve_fail(kiln_abi_context *context, const char *node,
@@ -128,4 +132,8 @@ const kiln_abi_services kiln_services = {
     .recv = serve_recv,
     .begin_row = kiln_begin_row,
     .end_row = kiln_end_row,
+    .start_exchange = kiln_start_exchange,
+    .wait_exchange = kiln_wait_exchange,
+    .agree = kiln_agree,
+    .group_host = &kiln_own_group_host,
 };

@@ -39,6 +39,7 @@ public:
 
   /// The record of abi.h. Its version says which fields it has.
   const kiln_model &getDescriptor() const { return *model; }
+  kiln_instance *getInstance() const { return instance; }
   SmallVector<std::string> getEntryNames() const;
   /// The variables that are the model's own weights, or the others.
   SmallVector<TensorSpec, 0> getVariables(bool areWeights) const;
@@ -73,13 +74,15 @@ public:
   SmallVector<const kiln_kernel_profile *> getProfile();
   Error saveTrace(StringRef path);
 
+  /// The error of a C function that was given the instance, if it failed.
+  Error check(int status) const;
+
 private:
   struct Runtime;
 
   Library();
   Error loadFile(StringRef path, StringRef name);
   TensorSpec describe(const kiln_tensor_info *tensor) const;
-  Error check(int status) const;
 
   void *handle = nullptr;
   std::unique_ptr<Runtime> runtime;

@@ -48,6 +48,8 @@ struct TrainingOptions {
   OptimizerOptions optimizer;
   /// The patterns of `--trainable` and `--freeze`.
   SmallVector<std::string> trainable, frozen;
+  /// `--distributed`: each of several ranks has a part of the batch.
+  bool isDistributed = false;
 };
 
 } // namespace kiln

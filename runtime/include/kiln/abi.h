@@ -17,7 +17,7 @@
 extern "C" {
 #endif
 
-#define KILN_ABI_VERSION 3
+#define KILN_ABI_VERSION 4
 #define KILN_ABI_MAGIC INT64_C(0x4c444f4d4e4c494b) /* "KILNMODL" */
 
 /* The alignment of the workspace, in bytes. */
@@ -40,8 +40,16 @@ extern "C" {
 #define KILN_ABI_HOST (-1)
 #define KILN_ABI_CALLER (-2)
 
+/* How an exchange combines the elements of the ranks. The last takes only the
+   ranks below this one, and so gives zeros on the first. */
+#define KILN_ABI_SUM 0
+#define KILN_ABI_MAX 1
+#define KILN_ABI_MIN 2
+#define KILN_ABI_SUM_OF_LOWER 3
+
 struct kiln_model;
 struct kiln_abi_services;
+struct kiln_group_host;
 
 /* The start of every instance: a kiln_instance pointer points to one. */
 typedef struct kiln_abi_context {
@@ -58,6 +66,14 @@ typedef struct kiln_abi_context {
 /* Does the items [begin, end) of a kernel. Items are independent. */
 typedef void (*kiln_abi_task)(const void *arguments, int64_t begin,
                               int64_t end);
+
+/* A tensor on the host that an exchange combines in place. */
+typedef struct kiln_abi_exchanged {
+  void *data;
+  int64_t count;
+  int64_t type; /* KILN_FLOAT32, KILN_FLOAT64 or KILN_INT64 */
+  int64_t combiner;
+} kiln_abi_exchanged;
 
 /* All that an object may ask of the runtime. */
 typedef struct kiln_abi_services {
@@ -127,6 +143,24 @@ typedef struct kiln_abi_services {
   void (*begin_row)(kiln_abi_context *context);
   void (*end_row)(kiln_abi_context *context, int64_t row, int64_t flops,
                   int64_t bytes);
+
+  /* Since version 4. Every rank of a group makes the same calls of these, in
+     the same order, up to a failure. Without a group an instance is the only
+     rank. They return a status, which may be for another rank's failure. */
+
+  /* Starts to combine `tensors`, an array that is copied, with those of the
+     other ranks. Nothing touches their data until the `wait_exchange` of the
+     same `channel`. Channels are counted from 0 in each entry. */
+  int (*start_exchange)(kiln_abi_context *context, int64_t channel,
+                        const kiln_abi_exchanged *tensors, int64_t count);
+  int (*wait_exchange)(kiln_abi_context *context, int64_t channel);
+
+  /* Succeeds once every rank has come this far. An entry that exchanges calls
+     it once: after all that can fail, and before it writes any variable. */
+  int (*agree)(kiln_abi_context *context);
+
+  /* For the library that makes groups, not for objects. */
+  const struct kiln_group_host *group_host;
 } kiln_abi_services;
 
 /* An input, output or variable. */
@@ -176,6 +210,12 @@ typedef struct kiln_abi_entry {
      tensor or workspace may be null. Returns a status. */
   int (*run)(kiln_abi_context *context, const int64_t *dims,
              const void *const *inputs, void *const *outputs, void *workspace);
+
+  /* Since version 4. */
+
+  /* 0 unless the entry exchanges tensors. Then a digest of its code and
+     constants, which must be the same on every rank. */
+  int64_t fingerprint;
 } kiln_abi_entry;
 
 typedef struct kiln_abi_gpu_kernel {

@@ -76,7 +76,7 @@ static int runScript(kiln_abi_context *context, const int64_t *,
 }
 
 static const kiln_abi_entry kEntry = {
-    "run", 0, nullptr, 2, kArguments, 2, kArguments + 2, plan, runScript};
+    "run", 0, nullptr, 2, kArguments, 2, kArguments + 2, plan, runScript, 0};
 static const kiln_abi_entry *const kEntries[] = {&kEntry};
 
 //===----------------------------------------------------------------------===//

@@ -41,7 +41,7 @@ static const kiln_abi_tensor kX = {"x", KILN_INT64,   1, kOpen, kSizes,
                                    1,   KILN_ABI_HOST};
 static const kiln_abi_tensor *const kTensors[] = {&kX, &kY};
 static const kiln_abi_entry kEntry = {
-    "run", 1, kSizes, 1, kTensors, 1, kTensors + 1, plan, run};
+    "run", 1, kSizes, 1, kTensors, 1, kTensors + 1, plan, run, 0};
 static const kiln_abi_entry *const kEntries[] = {&kEntry};
 static const kiln_model kRepeat = {
     KILN_ABI_MAGIC, KILN_ABI_VERSION, "repeat", "",      1,      kEntries, 0,

@@ -73,9 +73,11 @@ static const kiln_abi_tensor *const kTensors[] = {&kX, &kReversed, &kCount,
                                                   &kProduct, &kScript};
 static const kiln_abi_entry kEntries[] = {
     {"reverse", 1, kPairsText, 1, kTensors, 2, kTensors + 1, planReverse,
-     runReverse},
-    {"outer", 2, kOuterDims, 0, nullptr, 1, kTensors + 3, planOuter, runOuter},
-    {"script", 0, nullptr, 1, kTensors + 4, 0, nullptr, planScript, runScript}};
+     runReverse, 0},
+    {"outer", 2, kOuterDims, 0, nullptr, 1, kTensors + 3, planOuter, runOuter,
+     0},
+    {"script", 0, nullptr, 1, kTensors + 4, 0, nullptr, planScript, runScript,
+     0}};
 static const kiln_abi_entry *const kEntryList[] = {kEntries, kEntries + 1,
                                                    kEntries + 2};
 
