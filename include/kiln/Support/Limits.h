@@ -58,6 +58,13 @@ inline constexpr Limit kFoldedElements{1 << 26,
 /// The work of computing one such constant.
 inline constexpr Limit kFoldedSteps{1 << 28, "steps to compute a constant"};
 
+/// In all the variables of a TensorFlow model that no checkpoint holds.
+inline constexpr Limit kUnstoredElements{
+    int64_t(1) << 32, "elements in variables without a checkpoint"};
+/// The work of its initializers, beyond a share for each element that they set.
+inline constexpr Limit kInitializerSteps{1 << 26,
+                                         "spare steps for initializers"};
+
 } // namespace limits
 } // namespace kiln
 
