@@ -8,11 +8,15 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Kiln/IR/Estimates.h"
+#include "Sched/Transforms/Occupancy.h"
 #include "Sched/Transforms/Passes.h"
 
+#include "llvm/ADT/SetVector.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <map>
+#include <set>
 
 namespace kiln::sched {
 #define GEN_PASS_DEF_PLANMEMORY
@@ -23,10 +27,9 @@ using namespace kiln;
 using namespace kiln::sched;
 using mlir::func::FuncOp;
 
-static constexpr int64_t kTypicalDimension = 64;
-
-/// Keeps the sums of typical sizes from overflowing.
-static constexpr int64_t kMaxTypicalBytes = int64_t(1) << 44;
+/// These keep sums of sizes from overflowing, however many buffers there are.
+static constexpr double kMaxTypicalBytes = 0x1p38;
+static constexpr int64_t kMaxFixedBytes = int64_t(1) << 60;
 
 namespace {
 struct Life {
@@ -35,13 +38,10 @@ struct Life {
   int64_t first, last;
   /// Its place among the entry's buffers, which breaks ties.
   int64_t number = 0;
-  int64_t typicalBytes = 0, typicalOffset = 0;
-  PlaceOp place = nullptr;
+  bool isResized = false;
+  uint64_t typicalBytes = 0, typicalOffset = 0;
 
   std::pair<int64_t, int64_t> getOrder() const { return {first, number}; }
-  bool isLiveWith(const Life &other) const {
-    return first <= other.last && other.first <= last;
-  }
 };
 } // namespace
 
@@ -65,8 +65,10 @@ static Life findLife(AllocOp alloc, const Positions &positions) {
     life.first = std::min(life.first, positions.at(op).first);
     life.last = std::max(life.last, positions.at(op).second);
   };
-  for (Operation *user : alloc->getUsers())
+  for (Operation *user : alloc->getUsers()) {
     cover(isa<RowOp>(user) ? user->getParentOp() : user);
+    life.isResized |= isa<ResizeOp>(user);
+  }
   // A buffer that is live outside a loop is live through all its trips.
   for (Operation *user : alloc->getUsers())
     for (Operation *op = user; !isa<FuncOp>(op); op = op->getParentOp())
@@ -75,10 +77,6 @@ static Life findLife(AllocOp alloc, const Positions &positions) {
            life.last > positions.at(op).second))
         cover(op);
   return life;
-}
-
-static bool isResized(Value buffer) {
-  return llvm::any_of(buffer.getUsers(), llvm::IsaPred<ResizeOp>);
 }
 
 /// The buffers that are used, after kernels have reused what inputs they can.
@@ -98,7 +96,8 @@ static SmallVector<Life> findLives(FuncOp entry) {
       Value buffer = launch.getInputs()[index];
       auto *input = lives.find(buffer);
       if (input == lives.end() || input->second.last != position ||
-          isResized(buffer) || llvm::count(launch.getInputs(), buffer) != 1 ||
+          input->second.isResized ||
+          llvm::count(launch.getInputs(), buffer) != 1 ||
           getBufferType(buffer).getByteSize() !=
               getBufferType(output->first).getByteSize())
         continue;
@@ -117,50 +116,53 @@ static void assignSlots(OpBuilder &builder, SmallVector<Life> &lives,
   llvm::sort(lives, [](const Life &a, const Life &b) {
     return a.getOrder() < b.getOrder();
   });
-  SmallVector<int64_t> busyUntil;
+  std::multimap<int64_t, int64_t> busyUntil;
+  std::set<int64_t> free;
   llvm::erase_if(lives, [&](Life &life) {
-    if (!isResized(life.alloc))
+    if (!life.isResized)
       return false;
-    auto *slot =
-        llvm::find_if(busyUntil, [&](int64_t end) { return end < life.first; });
-    if (slot == busyUntil.end())
-      slot = &busyUntil.emplace_back();
-    *slot = life.last;
-    life.alloc.replaceAllUsesWith(
-        SlotOp::create(builder, life.alloc.getLoc(), life.alloc.getType(),
-                       slot - busyUntil.begin(), device)
-            .getResult());
+    while (!busyUntil.empty() && busyUntil.begin()->first < life.first)
+      free.insert(busyUntil.extract(busyUntil.begin()).mapped());
+    int64_t slot = free.empty() ? std::ssize(busyUntil)
+                                : free.extract(free.begin()).value();
+    busyUntil.emplace(life.last, slot);
+    life.alloc.replaceAllUsesWith(SlotOp::create(builder, life.alloc.getLoc(),
+                                                 life.alloc.getType(), slot,
+                                                 device)
+                                      .getResult());
     return true;
   });
 }
 
+/// `lives` are in the order of their starts.
 static void chooseTypicalOffsets(MutableArrayRef<Life> lives) {
+  SmallVector<int64_t> starts;
   for (Life &life : lives) {
-    int64_t bytes = life.alloc.getType().getByteSize().evaluate(
-        [](StringRef) { return kTypicalDimension; });
+    starts.push_back(life.first);
+    TensorType type = life.alloc.getType().getContents();
+    double bytes =
+        estimateCount(type.getShape()) * double(getByteSize(type.getDType()));
     life.typicalBytes = llvm::alignTo(
-        std::clamp<int64_t>(bytes, 1, kMaxTypicalBytes), kAlignment);
+        uint64_t(std::clamp(bytes, 1.0, kMaxTypicalBytes)), kAlignment);
   }
   llvm::sort(lives, [](const Life &a, const Life &b) {
     return std::pair(b.typicalBytes, a.getOrder()) <
            std::pair(a.typicalBytes, b.getOrder());
   });
-  for (auto [index, life] : llvm::enumerate(lives)) {
-    SmallVector<std::pair<int64_t, int64_t>> taken;
-    for (const Life &other : lives.take_front(index))
-      if (life.isLiveWith(other))
-        taken.emplace_back(other.typicalOffset, other.typicalBytes);
-    llvm::sort(taken);
-    for (auto [offset, bytes] : taken)
-      if (offset < life.typicalOffset + life.typicalBytes)
-        life.typicalOffset = std::max(life.typicalOffset, offset + bytes);
-  }
+  // Two lives overlap only if one holds the other's start, so those will do as
+  // the moments.
+  Occupancy occupancy(starts.size());
+  for (Life &life : lives)
+    life.typicalOffset = occupancy.takeLowest(
+        llvm::lower_bound(starts, life.first) - starts.begin(),
+        llvm::upper_bound(starts, life.last) - starts.begin(),
+        life.typicalBytes);
 }
 
 /// The end of `place`, if it does not depend on the open dimensions.
 static std::optional<int64_t> getFixedEnd(PlaceOp place) {
   std::optional<int64_t> bytes = place.getType().getByteSize().asConstant();
-  if (!bytes || *bytes < 0 || *bytes > kMaxTypicalBytes ||
+  if (!bytes || *bytes < 0 || *bytes > kMaxFixedBytes - place.getOffset() ||
       !place.getAfter().empty())
     return std::nullopt;
   return place.getOffset() +
@@ -176,20 +178,31 @@ static void plan(OpBuilder &builder, SmallVector<Life> lives, Device device) {
            std::pair(b.typicalOffset, b.getOrder());
   });
 
-  for (auto [index, life] : llvm::enumerate(lives)) {
+  // The highest buffer so far, from each position to the next. Any other that
+  // is live there ends below it.
+  std::map<int64_t, PlaceOp> highest = {{0, nullptr}};
+  auto splitAt = [&](int64_t position) {
+    auto next = highest.upper_bound(position);
+    return highest.try_emplace(next, position, std::prev(next)->second);
+  };
+  for (Life &life : lives) {
+    auto begin = splitAt(life.first), end = splitAt(life.last + 1);
     int64_t offset = 0;
-    SmallVector<Value> after;
-    for (Life &below : MutableArrayRef(lives).take_front(index)) {
-      if (!life.isLiveWith(below))
+    llvm::SmallSetVector<Value, 4> after;
+    for (PlaceOp below :
+         llvm::make_second_range(llvm::make_range(begin, end))) {
+      if (!below)
         continue;
-      if (std::optional<int64_t> end = getFixedEnd(below.place))
-        offset = std::max(offset, *end);
+      if (std::optional<int64_t> fixed = getFixedEnd(below))
+        offset = std::max(offset, *fixed);
       else
-        after.push_back(below.place);
+        after.insert(below);
     }
-    life.place = PlaceOp::create(builder, life.alloc.getLoc(),
-                                 life.alloc.getType(), offset, after, device);
-    life.alloc.replaceAllUsesWith(life.place.getResult());
+    begin->second =
+        PlaceOp::create(builder, life.alloc.getLoc(), life.alloc.getType(),
+                        offset, after.getArrayRef(), device);
+    highest.erase(std::next(begin), end);
+    life.alloc.replaceAllUsesWith(begin->second.getResult());
   }
 }
 
