@@ -18,32 +18,23 @@ namespace LLVM = mlir::LLVM;
 namespace kiln::codegen::cpu {
 namespace {
 
-class PlanEmitter : public HostEmitter {
-public:
-  PlanEmitter(ModuleEmitter &module, FuncOp entry)
-      : HostEmitter(module, entry, ".plan", 3) {}
-  void run();
-};
-
 class RunEmitter : public HostEmitter {
 public:
-  RunEmitter(ModuleEmitter &module, FuncOp entry, const HostLinks &links)
-      : HostEmitter(module, entry, ".run", 5), links(links) {}
+  RunEmitter(ModuleEmitter &module, HostFunction &shared);
+  explicit RunEmitter(RunEmitter *caller)
+      : HostEmitter(caller), inputCount(caller->inputCount),
+        launchFieldCount(caller->launchFieldCount) {}
   void run();
 
 private:
   void findWorkspaces();
   Value reserve(Device device, int64_t slot, Int bytes, Value address);
   void emitBlock(mlir::Block &block);
+  void emitTimed(Operation *op);
   void emitOp(Operation *op);
   void emitLoop(mlir::Block &body, function_ref<Value()> goesOn,
                 function_ref<void()> step);
 
-  void emit(sched::ConstantOp op);
-  void emit(sched::PlaceOp op);
-  void emit(sched::SlotOp op) { movable[op] = allocateFields(1); }
-  void emit(sched::VariableOp op);
-  void emit(sched::RowOp op);
   void emit(sched::ResizeOp op);
   void emit(sched::CopyOp op);
   void emit(sched::LaunchOp op);
@@ -65,21 +56,23 @@ private:
       emitRequire(op);
   }
 
-  Value getPointer(Value buffer) {
-    return movable.contains(buffer) ? load(getPointerType(), movable[buffer])
-                                    : pointers.at(buffer);
-  }
+  /// Finds an address anew for each use, so that no piece needs another's.
+  Value getPointer(Value buffer);
+  Value locate(mlir::BlockArgument argument);
+  Value locate(sched::ConstantOp op);
+  Value locate(sched::PlaceOp op);
+  Value locate(sched::SlotOp op) { return load(getPointerType(), getKept(op)); }
+  Value locate(sched::VariableOp op);
+  Value locate(sched::RowOp op);
+  /// Where the address of a buffer that is resized is kept.
+  Value getKept(Value buffer) { return getField(shared.bufferFields, buffer); }
+
   Value loadBool(Value buffer) {
     return arith::TruncIOp::create(*this, getI1Type(),
                                    load(getI8Type(), getPointer(buffer)));
   }
 
-  const HostLinks &links;
-  DenseMap<Device, Value> workspaces;
-  DenseMap<Value, Int> offsets;
-  /// Each buffer's address, or for one that is resized, where that is kept.
-  DenseMap<Value, Value> pointers, movable;
-  int64_t inputCount = 0;
+  int64_t inputCount = 0, launchFieldCount = 0;
   /// The arguments of the kernel that is being launched.
   Value fields;
 };
@@ -89,46 +82,17 @@ private:
 /// A GPU's workspace takes the slot before those of its `sched.slot` ops.
 static constexpr int64_t kGPUWorkspaceSlot = -1;
 
-static ArrayRef<Dim> getBufferShape(Value buffer) {
-  return sched::getBufferType(buffer).getContents().getShape();
-}
+/// Whether `op` only names a buffer, and so has no code.
+static bool isDeclaration(Operation *op) { return op->getNumResults() > 0; }
 
-void PlanEmitter::run() {
-  for (RequireOp op : source.getOps<RequireOp>())
-    if (sched::isCheckedInAdvance(op, openDimensions))
-      emitRequire(op);
-
-  Values buffers(source.getArguments());
-  llvm::append_range(buffers, source.getOps<sched::PlaceOp>());
-  Value magnitude = getConstant(getF64FloatAttr(0));
-  SmallVector<Dim> checked;
-  for (Value buffer : buffers) {
-    if (!sched::isKnownInAdvance(getBufferShape(buffer), openDimensions))
-      continue;
-    magnitude = arith::AddFOp::create(
-        *this, magnitude,
-        estimateMagnitude(sched::getBufferType(buffer).getByteSize()));
-    // A branch checks its own sizes, when it is taken.
-    auto user = llvm::find_if(buffer.getUsers(), [&](Operation *op) {
-      return op->getParentOp() == source && !isa<sched::PlaceOp>(op);
-    });
-    for (Dim size : getBufferShape(buffer))
-      if (user != buffer.user_end() && !llvm::is_contained(checked, size))
-        checkSize(checked.emplace_back(size), *user);
-  }
-
-  DenseMap<Value, Int> offsets;
-  Value sizes = getArgument(2);
-  int64_t next = 0;
-  storeField(getValue(saturate(placeBuffers(offsets)[kHost], magnitude)), sizes,
-             next++);
-  for (Value argument : source.getArguments())
-    for (Dim size : getBufferShape(argument))
-      storeField(getValue(sched::isKnownInAdvance(size, openDimensions)
-                              ? evaluate(size)
-                              : -1),
-                 sizes, next++);
-  LLVM::ReturnOp::create(*this, getSuccess());
+RunEmitter::RunEmitter(ModuleEmitter &module, HostFunction &shared)
+    : HostEmitter(module, shared, ".run", 5) {
+  for (unsigned index : llvm::seq(source.getNumArguments()))
+    inputCount += !source.getArgAttr(index, sched::kOutputAttr);
+  source.walk([&](sched::LaunchOp op) {
+    launchFieldCount = std::max<int64_t>(
+        launchFieldCount, op.getNumOperands() + std::ssize(op.getSizes()));
+  });
 }
 
 //===----------------------------------------------------------------------===//
@@ -150,45 +114,60 @@ Value RunEmitter::reserve(Device device, int64_t slot, Int bytes,
 
 /// The plan has already refused sizes that overflow on any device.
 void RunEmitter::findWorkspaces() {
-  for (auto [device, bytes] : placeBuffers(offsets)) {
-    if (device == kHost) {
-      workspaces[device] = getArgument(4);
-      continue;
-    }
-    Value address = allocateFields(1);
-    returnIfFailed(reserve(device, kGPUWorkspaceSlot, bytes, address));
-    workspaces[device] = load(getPointerType(), address);
-  }
+  placeBuffers<RunEmitter>();
+  for (auto [device, total] : shared.layout.totals)
+    if (device != kHost)
+      returnIfFailed(reserve(device, kGPUWorkspaceSlot, getOffset(total),
+                             getField(shared.workspaceFields, device)));
 }
 
-void RunEmitter::emit(sched::ConstantOp op) {
-  if (op.getDevice() == kHost) {
-    pointers[op] =
-        LLVM::AddressOfOp::create(*this, module.getWeight(op.getKey()));
-    return;
-  }
+Value RunEmitter::locate(mlir::BlockArgument argument) {
+  int64_t index = argument.getArgNumber();
+  if (index < inputCount)
+    return loadField(getPointerType(), getArgument(2), index);
+  if (sched::isKnownInAdvance(getBufferShape(argument), openDimensions))
+    return loadField(getPointerType(), getArgument(3), index - inputCount);
+  return load(getPointerType(), getKept(argument));
+}
+
+Value RunEmitter::locate(sched::ConstantOp op) {
+  if (op.getDevice() == kHost)
+    return LLVM::AddressOfOp::create(*this, module.getWeight(op.getKey()));
   Value constants = loadField(getPointerType(), getArgument(0),
                               offsetof(kiln_abi_context, gpu_constants) / 8);
-  pointers[op] =
-      loadField(getPointerType(), constants,
-                links.gpuConstants.at({op.getKey(), op.getDevice()}));
+  return loadField(getPointerType(), constants,
+                   shared.links.gpuConstants.at({op.getKey(), op.getDevice()}));
 }
 
-void RunEmitter::emit(sched::PlaceOp op) {
-  pointers[op] =
-      advance(workspaces.at(op.getDevice()), getI8Type(), offsets.at(op));
+Value RunEmitter::locate(sched::PlaceOp op) {
+  Value workspace =
+      op.getDevice() == kHost
+          ? getArgument(4)
+          : load(getPointerType(),
+                 getField(shared.workspaceFields, op.getDevice()));
+  return advance(workspace, getI8Type(),
+                 getOffset(shared.layout.starts.at(op)));
 }
 
-void RunEmitter::emit(sched::VariableOp op) {
+Value RunEmitter::locate(sched::VariableOp op) {
   Value variables = loadField(getPointerType(), getArgument(0),
                               offsetof(kiln_abi_context, variables) / 8);
-  pointers[op] = loadField(getPointerType(), variables, op.getIndex());
+  return loadField(getPointerType(), variables, op.getIndex());
 }
 
-void RunEmitter::emit(sched::RowOp op) {
+Value RunEmitter::locate(sched::RowOp op) {
   Value whole = getPointer(op.getSource());
-  pointers[op] = advance(whole, getI8Type(),
-                         evaluate(op.getIndex() * op.getType().getByteSize()));
+  return advance(whole, getI8Type(),
+                 evaluate(op.getIndex() * op.getType().getByteSize()));
+}
+
+Value RunEmitter::getPointer(Value buffer) {
+  if (auto argument = dyn_cast<mlir::BlockArgument>(buffer))
+    return locate(argument);
+  return llvm::TypeSwitch<Operation *, Value>(buffer.getDefiningOp())
+      .Case<sched::ConstantOp, sched::PlaceOp, sched::SlotOp, sched::VariableOp,
+            sched::RowOp>([&](auto op) { return locate(op); })
+      .DefaultUnreachable("not a buffer of a planned host program");
 }
 
 void RunEmitter::emit(sched::ResizeOp op) {
@@ -200,16 +179,16 @@ void RunEmitter::emit(sched::ResizeOp op) {
                 getByteSize(slot.getType().getContents().getDType());
     Value magnitude = estimateMagnitude(bytes);
     status = reserve(slot.getDevice(), slot.getIndex(),
-                     saturate(evaluate(bytes), magnitude), movable.at(buffer));
+                     saturate(evaluate(bytes), magnitude), getKept(buffer));
   } else {
     Value shape = allocateFields(std::ssize(op.getShape()));
     for (auto [axis, size] : llvm::enumerate(op.getShape()))
       storeField(getValue(evaluate(size)), shape, int64_t(axis));
     int64_t output =
         cast<mlir::BlockArgument>(buffer).getArgNumber() - inputCount;
-    status = callService(
-        offsetof(kiln_abi_services, size_output), getI32Type(),
-        {getArgument(0), getValue(output), shape, movable.at(buffer)});
+    status =
+        callService(offsetof(kiln_abi_services, size_output), getI32Type(),
+                    {getArgument(0), getValue(output), shape, getKept(buffer)});
   }
   returnIfFailed(status);
 }
@@ -245,6 +224,8 @@ void RunEmitter::emit(sched::RecvOp op) {
 }
 
 void RunEmitter::emit(sched::LaunchOp op) {
+  if (!fields)
+    fields = allocateFields(launchFieldCount);
   int64_t next = 0;
   for (Value buffer : op.getOperands())
     storeField(getPointer(buffer), fields, next++);
@@ -253,7 +234,8 @@ void RunEmitter::emit(sched::LaunchOp op) {
   Values arguments = {getArgument(0), fields};
   if (Device device = sched::getDevice(op.getOutput()); device != kHost)
     arguments.push_back(getValue(device));
-  LLVM::CallOp::create(*this, links.launches.at(op.getKernel()), arguments);
+  LLVM::CallOp::create(*this, shared.links.launches.at(op.getKernel()),
+                       arguments);
 }
 
 void RunEmitter::emit(sched::CheckOp op) {
@@ -320,14 +302,10 @@ void RunEmitter::emit(sched::ForOp op) {
 
 void RunEmitter::emitOp(Operation *op) {
   llvm::TypeSwitch<Operation *>(op)
-      .Case<sched::ConstantOp, sched::PlaceOp, sched::SlotOp, sched::VariableOp,
-            sched::RowOp, sched::ResizeOp, sched::CopyOp, sched::LaunchOp,
-            sched::CallOp, sched::SendOp, sched::RecvOp, sched::CheckOp,
-            sched::AssignOp, sched::BindOp, sched::IfOp, sched::WhileOp,
-            sched::ForOp, RequireOp>([&](auto op) { emit(op); })
-      .Case([&](mlir::func::ReturnOp) {
-        LLVM::ReturnOp::create(*this, getSuccess());
-      })
+      .Case<sched::ResizeOp, sched::CopyOp, sched::LaunchOp, sched::CallOp,
+            sched::SendOp, sched::RecvOp, sched::CheckOp, sched::AssignOp,
+            sched::BindOp, sched::IfOp, sched::WhileOp, sched::ForOp,
+            RequireOp>([&](auto op) { emit(op); })
       .DefaultUnreachable("not an op of a planned host program");
 }
 
@@ -335,42 +313,40 @@ static mlir::IntegerAttr getProfileRow(Operation *op) {
   return op ? op->getAttrOfType<mlir::IntegerAttr>(sched::kRowAttr) : nullptr;
 }
 
+void RunEmitter::emitTimed(Operation *op) {
+  auto getCount = [&](StringRef name) {
+    return getValue(evaluate(op->getAttrOfType<DimAttr>(name).getValue()));
+  };
+  mlir::IntegerAttr row = getProfileRow(op);
+  if (row && row != getProfileRow(op->getPrevNode()))
+    callService(offsetof(kiln_abi_services, begin_row), /*result=*/nullptr,
+                {getArgument(0)});
+  emitOp(op);
+  if (row && row != getProfileRow(op->getNextNode()))
+    callService(offsetof(kiln_abi_services, end_row), /*result=*/nullptr,
+                {getArgument(0), getValue(row.getInt()),
+                 getCount(sched::kFlopsAttr), getCount(sched::kBytesAttr)});
+}
+
 void RunEmitter::emitBlock(mlir::Block &block) {
+  SmallVector<Operation *> ops;
+  SmallVector<int64_t> weights;
   for (Operation &op : block) {
-    auto getCount = [&](StringRef name) {
-      return getValue(evaluate(op.getAttrOfType<DimAttr>(name).getValue()));
-    };
-    mlir::IntegerAttr row = getProfileRow(&op);
-    if (row && row != getProfileRow(op.getPrevNode()))
-      callService(offsetof(kiln_abi_services, begin_row), /*result=*/nullptr,
-                  {getArgument(0)});
-    emitOp(&op);
-    if (row && row != getProfileRow(op.getNextNode()))
-      callService(offsetof(kiln_abi_services, end_row), /*result=*/nullptr,
-                  {getArgument(0), getValue(row.getInt()),
-                   getCount(sched::kFlopsAttr), getCount(sched::kBytesAttr)});
+    if (isDeclaration(&op) || isa<mlir::func::ReturnOp>(op))
+      continue;
+    ops.push_back(&op);
+    int64_t &weight = weights.emplace_back();
+    op.walk([&](Operation *inner) { weight += !isDeclaration(inner); });
   }
+  emitInPieces<RunEmitter>(
+      weights, [&](RunEmitter &e, size_t index) { e.emitTimed(ops[index]); });
 }
 
 void RunEmitter::run() {
-  for (mlir::BlockArgument argument : source.getArguments()) {
-    if (!isOutput(argument))
-      pointers[argument] =
-          loadField(getPointerType(), getArgument(2), inputCount++);
-    else if (sched::isKnownInAdvance(getBufferShape(argument), openDimensions))
-      pointers[argument] = loadField(getPointerType(), getArgument(3),
-                                     argument.getArgNumber() - inputCount);
-    else
-      movable[argument] = allocateFields(1);
-  }
-  size_t fieldCount = 0;
-  source.walk([&](sched::LaunchOp op) {
-    fieldCount =
-        std::max(fieldCount, op.getNumOperands() + op.getSizes().size());
+  emitFunction([&] {
+    findWorkspaces();
+    emitBlock(source.front());
   });
-  fields = allocateFields(int64_t(fieldCount));
-  findWorkspaces();
-  emitBlock(source.front());
 }
 
 LogicalResult generateHost(ModuleEmitter &module, FuncOp entry,
@@ -378,8 +354,10 @@ LogicalResult generateHost(ModuleEmitter &module, FuncOp entry,
   if (!entry.getOps<sched::AllocOp>().empty())
     return entry.emitOpError(
         "cannot be generated: run sched-plan-memory first");
-  PlanEmitter(module, entry).run();
-  RunEmitter(module, entry, links).run();
+  HostLayout layout(entry);
+  HostFunction shared(entry, layout, links);
+  generatePlan(module, shared);
+  RunEmitter(module, shared).run();
   return success();
 }
 

@@ -47,13 +47,12 @@ struct CallLayout {
 } // namespace
 
 void HostEmitter::emitCall(sched::CallOp op, ValueRange pointers) {
-  if (!callSpace) {
-    int64_t bytes = 0;
+  if (shared.callBytes == 0)
     source.walk([&](sched::CallOp other) {
-      bytes = std::max(bytes, CallLayout(other).end);
+      shared.callBytes = std::max(shared.callBytes, CallLayout(other).end);
     });
-    callSpace = allocateFields(llvm::divideCeilSigned(bytes, 8));
-  }
+  if (!callSpace)
+    callSpace = allocateFields(llvm::divideCeilSigned(shared.callBytes, 8));
   auto at = [&](int64_t offset) {
     return advance(callSpace, getI8Type(), offset);
   };

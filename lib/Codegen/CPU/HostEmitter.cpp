@@ -20,52 +20,113 @@ static_assert(kiln::sched::kAlignment == KILN_ABI_ALIGNMENT &&
 
 namespace kiln::codegen::cpu {
 
-static LLVM::LLVMFuncOp addEntryFunction(ModuleEmitter &module, FuncOp entry,
-                                         StringRef suffix, int64_t count) {
+//===----------------------------------------------------------------------===//
+// Pieces and the frame
+//===----------------------------------------------------------------------===//
+
+/// Enough that the call of a piece costs nothing beside its work.
+static constexpr int64_t kOpsPerPiece = 128;
+
+/// A larger frame is kept in the instance: the caller's stack may be small.
+static constexpr int64_t kMaxFieldsOnStack = 2048;
+
+static LLVM::LLVMFuncOp addFunction(ModuleEmitter &module, FuncOp entry,
+                                    const Twine &name, int64_t pointerCount,
+                                    bool isPublic) {
   mlir::Builder builder(entry.getContext());
   return module.addFunction(
-      entry.getName() + suffix, builder.getI32Type(),
-      SmallVector<Type>(count, builder.getType<LLVM::LLVMPointerType>()),
-      /*isPublic=*/true);
+      name, builder.getI32Type(),
+      SmallVector<Type>(pointerCount, builder.getType<LLVM::LLVMPointerType>()),
+      isPublic);
 }
 
-HostEmitter::HostEmitter(ModuleEmitter &module, FuncOp entry, StringRef suffix,
-                         int64_t argumentCount)
-    : Emitter(module, addEntryFunction(module, entry, suffix, argumentCount)),
-      source(entry), openDimensions(sched::getOpenDimensions(entry)) {
-  for (auto [index, symbol] : llvm::enumerate(openDimensions))
-    openValues[symbol] =
-        wrap(loadField(getI64Type(), getArgument(1), int64_t(index)));
+HostEmitter::HostEmitter(ModuleEmitter &module, HostFunction &shared,
+                         LLVM::LLVMFuncOp function, int64_t argumentCount)
+    : Emitter(module, function), shared(shared), source(shared.source),
+      openDimensions(shared.openDimensions), function(function),
+      argumentCount(argumentCount) {}
+
+HostEmitter::HostEmitter(ModuleEmitter &module, HostFunction &shared,
+                         StringRef suffix, int64_t argumentCount)
+    : HostEmitter(module, shared,
+                  addFunction(module, shared.source,
+                              shared.source.getName() + suffix, argumentCount,
+                              /*isPublic=*/true),
+                  argumentCount) {}
+
+HostEmitter::HostEmitter(HostEmitter *caller)
+    : HostEmitter(caller->module, caller->shared,
+                  addFunction(caller->module, caller->source,
+                              caller->function.getName() + "." +
+                                  Twine(caller->shared.pieceCount++),
+                              caller->argumentCount + 1, /*isPublic=*/false),
+                  caller->argumentCount) {
+  frame = getArgument(argumentCount);
 }
 
-bool HostEmitter::isOutput(mlir::BlockArgument argument) {
-  return source.getArgAttr(argument.getArgNumber(), sched::kOutputAttr) !=
-         nullptr;
+size_t HostEmitter::countInPiece(ArrayRef<int64_t> weights) {
+  size_t count = 1;
+  int64_t total = weights.front();
+  while (count < weights.size() && total + weights[count] <= kOpsPerPiece)
+    total += weights[count++];
+  return count;
+}
+
+void HostEmitter::callPiece(HostEmitter &piece) {
+  LLVM::ReturnOp::create(piece, piece.getSuccess());
+  Values arguments(function.getArguments().take_front(argumentCount));
+  arguments.push_back(frame);
+  returnIfFailed(
+      LLVM::CallOp::create(*this, piece.function, arguments).getResult());
+}
+
+Value HostEmitter::allocateFrame() {
+  if (shared.fieldCount <= kMaxFieldsOnStack)
+    return allocateFields(shared.fieldCount);
+  int64_t slot = 0;
+  for (sched::SlotOp op : source.getOps<sched::SlotOp>())
+    slot = std::max(slot, op.getIndex() + 1);
+  Value address = allocateFields(1);
+  returnIfFailed(callService(offsetof(kiln_abi_services, reserve), getI32Type(),
+                             {getArgument(0), getValue(slot),
+                              getValue(8 * shared.fieldCount), address}));
+  return load(getPointerType(), address);
+}
+
+void HostEmitter::emitFunction(function_ref<void()> emitBody) {
+  // The size of the frame is known only once the body has been written.
+  mlir::Block *start = getInsertionBlock(), *body = addBlock();
+  frame = body->addArgument(getPointerType(), getLoc());
+  setInsertionPointToEnd(body);
+  emitBody();
+  LLVM::ReturnOp::create(*this, getSuccess());
+  setInsertionPointToEnd(start);
+  Value memory = allocateFrame();
+  LLVM::BrOp::create(*this, ValueRange(memory), body);
 }
 
 //===----------------------------------------------------------------------===//
 // Sizes
 //===----------------------------------------------------------------------===//
 
-Value HostEmitter::getStorage(StringRef symbol) {
-  Value &field = storage[symbol];
-  if (!field)
-    field = allocateFields(1);
-  return field;
+void HostEmitter::assign(StringRef symbol, Int value) {
+  store(getValue(value), getField(shared.symbolFields, symbol));
 }
 
-void HostEmitter::assign(StringRef symbol, Int value) {
-  store(getValue(value), getStorage(symbol));
+Int HostEmitter::loadSymbol(StringRef symbol) {
+  const StringRef *open = llvm::find(openDimensions, symbol);
+  return wrap(open == openDimensions.end()
+                  ? load(getI64Type(), getField(shared.symbolFields, symbol))
+                  : loadField(getI64Type(), getArgument(1),
+                              open - openDimensions.begin()));
 }
 
 Int HostEmitter::evaluate(const DimAtom *atom,
                           DenseMap<const DimAtom *, Int> &known) {
-  if (atom->kind == DimAtom::Kind::Symbol)
-    return openValues.contains(atom->name)
-               ? openValues[atom->name]
-               : wrap(load(getI64Type(), getStorage(atom->name)));
   if (known.contains(atom))
     return known[atom];
+  if (atom->kind == DimAtom::Kind::Symbol)
+    return known[atom] = loadSymbol(atom->name);
   Int lhs = evaluate(atom->lhs, known), rhs = evaluate(atom->rhs, known);
   if (atom->kind != DimAtom::Kind::FloorDiv)
     return known[atom] =
@@ -119,22 +180,19 @@ Int HostEmitter::saturate(Int bytes, Value magnitude) {
   return select(fits, bytes, INT64_MAX);
 }
 
-std::map<Device, Int> HostEmitter::placeBuffers(DenseMap<Value, Int> &offsets) {
-  DenseMap<Value, Int> ends;
-  DenseMap<const DimAtom *, Int> known;
-  std::map<Device, Int> totals;
-  for (sched::PlaceOp place : source.getOps<sched::PlaceOp>()) {
-    Int offset = place.getOffset();
-    for (Value below : place.getAfter())
-      offset = max(offset, ends.at(below));
-    // The sizes in a branch that is not taken need not make sense.
-    Int bytes = max(evaluate(place.getType().getByteSize(), known), 0);
-    offsets[place] = offset;
-    int64_t alignment = sched::getAlignment(place.getDevice());
-    ends[place] = offset + ceilDiv(bytes, alignment) * alignment;
-    totals[place.getDevice()] = max(totals[place.getDevice()], ends[place]);
-  }
-  return totals;
+Int HostEmitter::getOffset(HostLayout::Offset offset) {
+  return offset.field ? wrap(load(getI64Type(), getField(*offset.field)))
+                      : offset.least;
+}
+
+void HostEmitter::emitStep(const HostLayout::Step &step) {
+  // The sizes in a branch that is not taken need not make sense.
+  Int bytes = max(evaluate(step.bytes), 0);
+  Int end = getOffset(step.start) +
+            ((bytes + (step.alignment - 1)) & -step.alignment);
+  Int highest =
+      max(step.isFirst ? step.target.least : getOffset(step.target), end);
+  store(getValue(highest), getField(*step.target.field));
 }
 
 //===----------------------------------------------------------------------===//
