@@ -35,6 +35,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT DEFINED KILN_BUILD_TESTS)
   endif()
 endif()
 option(KILN_BUILD_TESTS "Build the unit tests and configure lit" ${can_test})
+option(KILN_FUZZ "Instrument the readers for kiln-fuzz" OFF)
 option(KILN_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

@@ -15,12 +15,14 @@ set(KILN_PCH_DIR ${PROJECT_BINARY_DIR}/pch CACHE PATH
 # The header is precompiled at configure time into a folder named after all
 # that affects it. CMake's own support bakes the build folder's path into the
 # result, which would stop ccache from sharing objects between checkouts.
+# Further arguments are flags that its users add.
 function(kiln_precompile_headers result)
   set(source ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
   string(TOUPPER ${CMAKE_BUILD_TYPE} config)
   separate_arguments(flags NATIVE_COMMAND
     "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${config}} -std=c++20")
+  list(APPEND flags ${ARGN})
   foreach(folder ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
     list(APPEND flags -isystem ${folder})
   endforeach()

@@ -7,4 +7,8 @@ foreach(suite ${suites})
   add_subdirectory(${folder})
 endforeach()
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  add_subdirectory(fuzz)
+endif()
+
 configure_file(lit/lit.site.cfg.py.in lit/lit.site.cfg.py @ONLY)
