@@ -5,8 +5,10 @@
 #include "llvm/Support/MathExtras.h"
 #include "llvm/Support/raw_ostream.h"
 
+#include <cmath>
 #include <cstdlib>
 #include <cstring>
+#include <limits>
 #include <new>
 
 using namespace kiln;
@@ -68,10 +70,25 @@ Tensor Tensor::scalar(DType type, double value) {
   return tensor;
 }
 
+/// A float that an integer cannot hold saturates, and NaN gives 0.
+template <typename To, typename From>
+static To convert(From value) {
+  if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    using Limits = std::numeric_limits<To>;
+    if (std::isnan(value))
+      return 0;
+    if (value <= From(Limits::min()))
+      return Limits::min();
+    if (value >= From(Limits::max()))
+      return Limits::max();
+  }
+  return static_cast<To>(value);
+}
+
 template <typename T>
 static T load(const Tensor &tensor, int64_t index) {
   auto read = [&]<typename Stored>(Stored) {
-    return static_cast<T>(tensor.getValues<Stored>()[index]);
+    return convert<T>(tensor.getValues<Stored>()[index]);
   };
   switch (tensor.getDType()) {
   case DType::Bool:
@@ -93,9 +110,9 @@ static T load(const Tensor &tensor, int64_t index) {
   case DType::U64:
     return read(uint64_t());
   case DType::F16:
-    return static_cast<T>(halfToFloat(tensor.getValues<uint16_t>()[index]));
+    return convert<T>(halfToFloat(tensor.getValues<uint16_t>()[index]));
   case DType::BF16:
-    return static_cast<T>(bfloatToFloat(tensor.getValues<uint16_t>()[index]));
+    return convert<T>(bfloatToFloat(tensor.getValues<uint16_t>()[index]));
   case DType::F32:
     return read(float());
   case DType::F64:
@@ -113,21 +130,21 @@ static void store(Tensor &tensor, int64_t index, T value) {
   case DType::Bool:
     return write(uint8_t(value != 0));
   case DType::I8:
-    return write(static_cast<int8_t>(value));
+    return write(convert<int8_t>(value));
   case DType::I16:
-    return write(static_cast<int16_t>(value));
+    return write(convert<int16_t>(value));
   case DType::I32:
-    return write(static_cast<int32_t>(value));
+    return write(convert<int32_t>(value));
   case DType::I64:
-    return write(static_cast<int64_t>(value));
+    return write(convert<int64_t>(value));
   case DType::U8:
-    return write(static_cast<uint8_t>(value));
+    return write(convert<uint8_t>(value));
   case DType::U16:
-    return write(static_cast<uint16_t>(value));
+    return write(convert<uint16_t>(value));
   case DType::U32:
-    return write(static_cast<uint32_t>(value));
+    return write(convert<uint32_t>(value));
   case DType::U64:
-    return write(static_cast<uint64_t>(value));
+    return write(convert<uint64_t>(value));
   case DType::F16:
     return write(floatToHalf(static_cast<float>(value)));
   case DType::BF16:
