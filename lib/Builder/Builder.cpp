@@ -9,6 +9,7 @@
 
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/Verifier.h"
+#include "llvm/ADT/ScopeExit.h"
 
 using namespace kiln;
 using namespace kiln::build;
@@ -48,24 +49,6 @@ Builder::Builder(mlir::func::FuncOp finished)
 
 Builder::~Builder() = default;
 
-[[noreturn]] static void failOnOpenDims(const Twine &what) {
-  fail(what, " depends on the open dimensions in a way that kiln cannot leave "
-             "to run time; fix them with --dim NAME=SIZE");
-}
-
-void build::checkShape(DType type, ArrayRef<Dim> shape) {
-  SmallVector<int64_t> sizes;
-  for (Dim size : shape)
-    sizes.push_back(size.asConstant().value_or(1));
-  if (llvm::any_of(sizes, [](int64_t size) { return size < 0; }))
-    fail("the shape ", shape, " has a negative size");
-  if (llvm::any_of(shape, isUnwieldy))
-    failOnOpenDims("the result's shape");
-  if (!getCheckedByteSize(type, sizes) ||
-      llvm::any_of(sizes, [](int64_t size) { return size > kMaxSymbolValue; }))
-    fail("a tensor of shape ", shape, " is too large to address");
-}
-
 Expr Builder::addInput(StringRef name, DType type, ArrayRef<Dim> shape,
                        std::optional<Tensor> sample) {
   checkShape(type, shape);
@@ -99,7 +82,10 @@ void Builder::setNode(StringRef name) {
 }
 
 Expr Builder::adopt(Operation *op) {
+  // A caller may go on after a failure, and nothing must meet an invalid op.
+  llvm::scope_exit discard([&] { op->erase(); });
   Expr result(*this, op->getResult(0));
+  known->effort.countOp();
   checkShape(result.getDType(), result.getShape());
   std::string problem;
   mlir::ScopedDiagnosticHandler handler(
@@ -107,6 +93,7 @@ Expr Builder::adopt(Operation *op) {
       [&](mlir::Diagnostic &diagnostic) { problem = diagnostic.str(); });
   if (failed(op->getName().verifyInvariants(op)))
     fail(problem);
+  discard.release();
   return result;
 }
 
@@ -115,6 +102,8 @@ Expr Builder::adopt(Operation *op) {
 //===----------------------------------------------------------------------===//
 
 Expr Builder::constant(Tensor value) {
+  known->effort.countOp();
+  checkShape(value.getDType(), Shape(value.getShape()));
   return {*this, createConstant(ops, location, std::move(value))};
 }
 
@@ -131,6 +120,7 @@ Expr Builder::parameter(StringRef key, Tensor value) {
 }
 
 Expr Builder::splat(ArrayRef<Dim> shape, const Tensor &scalar) {
+  known->effort.countOp();
   checkShape(scalar.getDType(), shape);
   return {*this, createSplat(ops, location, shape, scalar)};
 }
@@ -288,9 +278,15 @@ void Builder::checkGuesses(Expr value) {
   }
 }
 
+static void checkFolded(KnownValues &known, Value value, const Twine &what) {
+  if (const Limit *limit = known.getPassedLimit(value))
+    fail(what, " must be known at compile time, but needs ", limit->describe());
+}
+
 Tensor Builder::getConstant(Expr value, const Twine &what) {
   requireSamples(value, what);
   std::optional<Tensor> tensor = tryGetConstant(value);
+  checkFolded(*known, value, what);
   if (!tensor && !known->getRunTimeSources(value).empty())
     fail(what,
          " must be known at compile time, but comes from a branch or loop");
@@ -302,6 +298,8 @@ Tensor Builder::getConstant(Expr value, const Twine &what) {
 Shape Builder::getDims(Expr value, const Twine &what) {
   if (!isInteger(value.getDType()))
     fail(what, " must hold integers, but has type ", value.getDType());
+  if (product(value.getShape()).asConstant().value_or(0) > limits::kParts.most)
+    fail(what, " must be a short list, but has shape ", value.getShape());
   SmallVector<Value> sources = known->getRunTimeSources(value);
   if (sources.empty()) {
     requireSamples(value, what);
@@ -314,6 +312,7 @@ Shape Builder::getDims(Expr value, const Twine &what) {
       bindElements(value);
   }
   std::optional<Shape> dims = readDims(value);
+  checkFolded(*known, value, what);
   if (!dims)
     failOnOpenDims(what);
   checkGuesses(value);

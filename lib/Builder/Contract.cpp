@@ -209,13 +209,18 @@ Expr build::einsum(StringRef equation, ArrayRef<Expr> operands) {
     if (!sizes.contains(label) || llvm::count(output, label) > 1)
       fail("the result of '", equation, "' has a new or repeated letter");
 
-  for (Term &term : terms)
+  std::map<int64_t, size_t> lastUses;
+  for (auto [i, term] : llvm::enumerate(terms)) {
     normalize(term, sizes);
+    for (int64_t label : term.labels)
+      lastUses[label] = i;
+  }
   Term result = terms.front();
   for (size_t i = 1; i < terms.size(); ++i) {
     Labels needed = output;
-    for (const Term &later : ArrayRef(terms).drop_front(i + 1))
-      llvm::append_range(needed, later.labels);
+    for (auto [label, last] : lastUses)
+      if (last > i)
+        needed.push_back(label);
     result = contract(result, terms[i], needed);
   }
   result.keepOnly(output);

@@ -285,12 +285,12 @@ CustomResults CustomOps::apply(Builder &builder, StringRef op,
     arguments.push_back(view(fitted, merged));
   }
   requireValidSizes(builder, definition, node.sizes);
+  checkInlinedShapes(definition, node.sizes);
 
   CustomResults results;
   for (auto [index, value] : llvm::enumerate(
            inlineAtEnd(builder, definition, arguments, node.sizes))) {
     auto declared = cast<TensorType>(definition.getResultTypes()[index]);
-    checkShape(getDType(value), getShape(value));
     results.values.push_back(
         view({builder, value},
              node.expand(declared.getShape(), Shape(getShape(value)))));

@@ -11,6 +11,10 @@
 using namespace kiln;
 using namespace kiln::build;
 
+/// How far back a size is traced. Real models take a few steps, and with no end
+/// a chain of sizes would take quadratic time.
+static constexpr size_t kMaxTraced = 512;
+
 static std::optional<int64_t> countElements(Value x) {
   return product(getShape(x)).asConstant();
 }
@@ -19,7 +23,8 @@ static std::optional<int64_t> countElements(Value x) {
 static bool stepToSource(Value &x, int64_t &index) {
   Operation *op = x.getDefiningOp();
   if (auto joined = dyn_cast_or_null<ConcatOp>(op);
-      joined && joined.getAxis() == 0) {
+      joined && joined.getAxis() == 0 &&
+      llvm::all_of(op->getOperands(), isSmall)) {
     for (Value part : op->getOperands()) {
       x = part;
       if (index < *countElements(part))
@@ -48,8 +53,8 @@ static bool stepToSource(Value &x, int64_t &index) {
 static Expr getElement(Expr x, int64_t index, int depth) {
   Builder &builder = x.getBuilder();
   Value source = x;
-  while (stepToSource(source, index))
-    ;
+  for (size_t steps = 0; steps < kMaxTraced && stepToSource(source, index);)
+    ++steps;
   x = {builder, source};
   Operation *op = source.getDefiningOp();
   auto getOperand = [&](int i) {
@@ -95,7 +100,8 @@ SmallVector<Expr> build::listElements(Expr x, const Twine &what) {
 }
 
 /// Whether `scalar` comes from a large tensor, or from a trainable weight that
-/// meets an input. Neither is to be fixed for the sake of a size.
+/// meets an input, or from very many ops. None is to be fixed for the sake of a
+/// size.
 static bool comesFromData(Expr scalar) {
   Builder &builder = scalar.getBuilder();
   llvm::SetVector<Value> sources;
@@ -104,7 +110,7 @@ static bool comesFromData(Expr scalar) {
   for (size_t i = 0; i < sources.size(); ++i) {
     Expr source(builder, sources[i]);
     Operation *op = source.getValue().getDefiningOp();
-    if (!isSmall(source))
+    if (!isSmall(source) || i == kMaxTraced)
       return true;
     if (!op || op->getNumRegions() > 0 || isa<ReadOp>(op)) {
       hasInput = true;
@@ -171,6 +177,13 @@ Dim build::toSize(Expr scalar, const Twine &what) {
 }
 
 Shape build::toSizes(Expr x, const Twine &what) {
+  // A long list is constant, and needs no op for each element.
+  if (!isSmall(x) && isInteger(x.getDType()))
+    if (std::optional<Shape> known = x.getBuilder().tryGetDims(x)) {
+      for (Dim size : *known)
+        requireSize(x.getBuilder(), size, "a size in " + what);
+      return *known;
+    }
   Shape sizes;
   for (Expr element : listElements(x, what))
     sizes.push_back(toSize(element, "a size in " + what));

@@ -11,6 +11,7 @@
 #include "Kiln/IR/Symbols.h"
 #include "Kiln/IR/Winograd.h"
 #include "kiln/Builder/Message.h"
+#include "kiln/Builder/SizeLimits.h"
 #include "kiln/Support/Text.h"
 
 #include "mlir/IR/Diagnostics.h"
@@ -201,6 +202,8 @@ private:
   mlir::SymbolTable symbols;
   /// False while a function is being expanded.
   DenseMap<Operation *, bool> isDone;
+  /// The calls that are open, and the ops that have been copied.
+  int64_t depth = 0, copied = 0;
 };
 } // namespace
 
@@ -210,7 +213,13 @@ FuncOp Expander::getCallee(Operation *user, StringRef name) {
     failAt(user, "this file has no function ", quote(name));
   if (!isDone.lookup_or(callee, true))
     failAt(user, quote(name), " needs itself, by way of calls or gradients");
+  llvm::SaveAndRestore inner(depth, depth + 1);
+  if (depth > limits::kCallDepth.most)
+    failAt(user, "the definitions have ", limits::kCallDepth.describe());
   expand(callee);
+  callee.walk([&](Operation *) { ++copied; });
+  if (copied > limits::kNodes.most)
+    failAt(user, "the definitions expand to ", limits::kNodes.describe());
   return callee;
 }
 
@@ -220,9 +229,11 @@ void Expander::inlineCall(mlir::func::CallOp call) {
       match(callee, call.getOperandTypes(), call.getResultTypes());
   Values results;
   OpBuilder ops(call);
-  if (sizes)
+  if (sizes) {
+    checkInlinedShapes(callee, *sizes);
     results = inlineDefinition(ops, call.getLoc(), callee, call.getOperands(),
                                *sizes);
+  }
   if (!llvm::equal(ValueRange(results).getTypes(), call.getResultTypes()) ||
       !sizes)
     failAt(call, "the call has the type ", describe(call.getOperandTypes()),
@@ -271,6 +282,7 @@ void Expander::attachGradient(FuncOp function, FuncOp gradient) {
            describe(gradient.getResultTypes()),
            "; it takes the op's arguments, its results if it needs them, and "
            "the gradient of each floating-point result");
+  checkInlinedShapes(gradient, *sizes);
   YieldOp::create(ops, location,
                   inlineDefinition(ops, location, gradient, arguments, *sizes));
   ValueRange rest = custom.getResults();

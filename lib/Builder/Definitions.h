@@ -51,6 +51,10 @@ void bindSizes(ArrayRef<Dim> declared, ArrayRef<Dim> actual,
 /// Replaces all symbols at once, so the result may use the same names.
 Shape substitute(ArrayRef<Dim> declared, const SizeBindings &sizes);
 
+/// Refuses `sizes` that would give a tensor of `definition` an invalid shape.
+void checkInlinedShapes(mlir::func::FuncOp definition,
+                        const SizeBindings &sizes);
+
 /// Copies the body of `definition`, and returns what that returns. The types of
 /// `arguments` are those declared, under `sizes`.
 SmallVector<Value> inlineDefinition(OpBuilder &ops, Location location,

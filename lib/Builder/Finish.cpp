@@ -58,15 +58,22 @@ static void rederiveWindowShape(Operation *op, const Window &window,
   for (int64_t axis : llvm::seq(std::ssize(taps)))
     shape[axis + 1] = window.getOutputSize(
         axis, getShape(op->getOperand(0))[axis + 1], taps[axis]);
+  checkShape(simplified.getDType(), shape);
   result.setType(simplified.withShape(shape));
   reshapeUses(result, simplified.getShape(), ops);
 }
 
 void Builder::simplifyTypes() {
+  // Checks that contradict one another can make a size negative, or huge.
+  auto simplifySizes = [&](Value value) {
+    Shape shape = facts.simplify(getShape(value));
+    checkShape(getDType(value), shape);
+    return shape;
+  };
   SmallVector<Operation *> body = listOps(entry);
   // Arguments keep the symbols that the caller passes.
   for (Value argument : entry.getArguments())
-    reshapeUses(argument, facts.simplify(getShape(argument)), ops);
+    reshapeUses(argument, simplifySizes(argument), ops);
 
   for (Operation *op : body) {
     // A `require` must not assume what it establishes.
@@ -84,8 +91,7 @@ void Builder::simplifyTypes() {
     for (mlir::Region &region : op->getRegions())
       llvm::append_range(values, region.getArguments());
     for (Value value : values)
-      value.setType(
-          getTensorType(value).withShape(facts.simplify(getShape(value))));
+      value.setType(getTensorType(value).withShape(simplifySizes(value)));
 
     if (auto conv = dyn_cast<ConvOp>(op))
       rederiveWindowShape(op, conv.getWindow(),

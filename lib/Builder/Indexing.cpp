@@ -7,6 +7,7 @@ using namespace kiln;
 using namespace kiln::build;
 
 Expr build::iota(Builder &builder, Dim size, int64_t axis, int64_t rank) {
+  checkShape(DType::I64, size);
   return alongAxis(builder.create<IotaOp>(size), axis, rank);
 }
 
@@ -23,6 +24,8 @@ static std::optional<std::pair<Dim, Dim>> getExtremes(Expr indices) {
   for (Dim index : *dims) {
     lowest = minimum(lowest, index);
     highest = maximum(highest, index);
+    if (isUnwieldy(lowest) || isUnwieldy(highest))
+      return std::nullopt;
   }
   return std::pair(lowest, highest);
 }
@@ -110,6 +113,7 @@ static void requireWithin(Expr indices, Expr x, int64_t axis) {
 //===----------------------------------------------------------------------===//
 
 Expr build::lookUp(Expr x, Expr indices, int64_t axis, int64_t batchRank) {
+  expectRankAtLeast(indices, batchRank, "the indices");
   Shape shape(indices.getShape());
   llvm::copy(x.getShape().take_front(batchRank), shape.begin());
   return x.getBuilder().create<GatherOp>(
@@ -157,6 +161,8 @@ Expr build::gatherND(Expr x, Expr indices, int64_t batchRank) {
 Expr build::scatterAt(Expr x, Expr indices, Expr updates, int64_t axis,
                       std::optional<Combiner> combiner, int64_t batchRank) {
   expectSameType(x, updates);
+  expectRankAtLeast(indices, batchRank, "the indices");
+  axis = x.resolveAxis(axis);
   Shape shape(x.getShape().take_front(axis));
   llvm::append_range(shape, indices.getShape().drop_front(batchRank));
   llvm::append_range(shape, x.getShape().drop_front(axis + 1));

@@ -89,6 +89,16 @@ Shape build::substitute(ArrayRef<Dim> declared, const SizeBindings &sizes) {
   return shape;
 }
 
+void build::checkInlinedShapes(FuncOp definition, const SizeBindings &sizes) {
+  definition.getBody().walk([&](mlir::Block *block) {
+    SmallVector<Value> values(block->getArguments());
+    for (Operation &op : *block)
+      llvm::append_range(values, op.getResults());
+    for (Value value : values)
+      checkShape(getDType(value), substitute(getShape(value), sizes));
+  });
+}
+
 SmallVector<Value> build::inlineDefinition(OpBuilder &ops, Location location,
                                            FuncOp definition,
                                            ValueRange arguments,

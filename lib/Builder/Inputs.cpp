@@ -4,6 +4,8 @@
 
 #include "kiln/Weights/Coerce.h"
 
+#include "llvm/ADT/SetVector.h"
+
 using namespace kiln;
 using namespace kiln::build;
 
@@ -33,10 +35,11 @@ Tensor build::fitToDeclaration(const Tensor &value,
 }
 
 static SmallVector<std::string> getSymbols(ArrayRef<Declaration> inputs) {
-  SmallVector<StringRef> symbols;
+  llvm::SetVector<StringRef> symbols;
   for (const Declaration &input : inputs)
     for (Dim size : input.shape.value_or(Shape()))
-      size.collectSymbols(symbols);
+      if (std::optional<StringRef> symbol = size.asSymbol())
+        symbols.insert(*symbol);
   return {symbols.begin(), symbols.end()};
 }
 
@@ -179,10 +182,15 @@ SmallVector<Expr> build::addInputs(Builder &builder,
   };
 
   SmallVector<Expr> arguments;
-  for (auto [input, sample] : llvm::zip(inputs, samples))
-    arguments.push_back(builder.addInput(
-        input.name, *input.type, llvm::map_to_vector(*input.shape, resolve),
-        options.specialize ? sample : std::nullopt));
+  for (auto [input, sample] : llvm::zip(inputs, samples)) {
+    try {
+      arguments.push_back(builder.addInput(
+          input.name, *input.type, llvm::map_to_vector(*input.shape, resolve),
+          options.specialize ? sample : std::nullopt));
+    } catch (const BuildError &error) {
+      fail("input '", input.name, "': ", error.what());
+    }
+  }
   requireBounds(builder, inputs, options, resolve);
   return arguments;
 }

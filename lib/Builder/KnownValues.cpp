@@ -6,7 +6,6 @@
 
 #include "KnownValues.h"
 
-#include "Kiln/IR/Constants.h"
 #include "kiln/Interpreter/Interpreter.h"
 
 #include "llvm/ADT/SetVector.h"
@@ -34,37 +33,53 @@ static bool isStatic(Operation *op) {
   });
 }
 
-void KnownValues::forgetUnknown() {
-  std::erase_if(entries,
-                [](const auto &entry) { return !entry.second.isKnown(); });
+/// Such a value outlives every region.
+static bool isOutermost(Value value) {
+  return isa<mlir::func::FuncOp>(value.getParentBlock()->getParentOp());
+}
+
+void KnownValues::forget(Value value) {
+  entries.erase(value);
+  SmallVector<Value> stack = {value};
+  while (!stack.empty())
+    for (Operation *user : stack.pop_back_val().getUsers())
+      if (user->getNumResults() == 1 && isStatic(user) &&
+          entries.erase(user->getResult(0)))
+        stack.push_back(user->getResult(0));
 }
 
 void KnownValues::assume(Value argument, Tensor value) {
-  forgetUnknown();
+  forget(argument);
   Entry &entry = entries[argument];
-  entry.isConstant = entry.isSample = true;
+  entry.isConstant = entry.isLasting = true;
   entry.tensor = std::move(value);
 }
 
 void KnownValues::assume(Value value, Fractions elements) {
-  forgetUnknown();
-  entries.erase(value);
+  forget(value);
   Entry entry;
   entry.elements = std::move(elements);
   record(value, std::move(entry));
 }
 
 void KnownValues::record(Value value, Entry entry) {
+  if (!entry.isLasting)
+    history.emplace_back(value, depth);
+  entries[value] = std::move(entry);
+}
+
+void KnownValues::recordUnknown(Value value) {
   if (entries.contains(value))
     return;
-  entries[value] = std::move(entry);
-  history.emplace_back(value, depth);
+  Entry entry;
+  entry.isLasting = isOutermost(value);
+  record(value, std::move(entry));
 }
 
 void KnownValues::forgetFrom(int level) {
   while (!history.empty() && history.back().second >= level) {
     auto it = entries.find(history.pop_back_val().first);
-    if (it != entries.end() && !it->second.isSample)
+    if (it != entries.end() && !it->second.isLasting)
       entries.erase(it);
   }
 }
@@ -75,7 +90,7 @@ const KnownValues::Entry &KnownValues::analyze(Value root) {
     Value value = stack.back();
     Operation *op = value.getDefiningOp();
     if (entries.contains(value) || hidden.contains(value) || !isStatic(op)) {
-      record(stack.pop_back_val(), {});
+      recordUnknown(stack.pop_back_val());
       continue;
     }
     auto pending = llvm::find_if(op->getOperands(), [&](Value operand) {
@@ -85,7 +100,7 @@ const KnownValues::Entry &KnownValues::analyze(Value root) {
     if (pending == op->operand_end())
       record(value, analyzeOp(op));
     else if (entries.contains(*pending))
-      record(value, {});
+      recordUnknown(value);
     else
       stack.push_back(*pending);
   }
@@ -97,14 +112,20 @@ KnownValues::Entry KnownValues::analyzeOp(Operation *op) {
   Entry entry;
   entry.isFromSizes = isa<SizeOp>(op);
   entry.isConstant = !entry.isFromSizes;
+  entry.isLasting = entry.isConstant && isOutermost(result);
   for (Value operand : op->getOperands()) {
     const Entry &source = entries.at(operand);
     entry.isConstant &= source.isConstant;
+    entry.isLasting &= source.isLasting;
     entry.isFromSizes |= source.isFromSizes;
     for (Value guess : source.guesses)
       if (!llvm::is_contained(entry.guesses, guess))
         entry.guesses.push_back(guess);
   }
+  // Each guess costs a check, and a long chain of them is no shape arithmetic.
+  constexpr size_t kMaxGuesses = 64;
+  if (entry.guesses.size() > kMaxGuesses)
+    return {};
   if (entry.isConstant)
     return entry;
 
@@ -127,37 +148,81 @@ KnownValues::Entry KnownValues::analyzeOp(Operation *op) {
   return entry;
 }
 
+/// Only the latest large tensors are kept, for the next op of a chain.
+void KnownValues::keep(Value value, const Tensor &tensor) {
+  constexpr size_t kMaxLargeBytes = 64 << 20;
+  entries.at(value).tensor = tensor;
+  if (tensor.getNumElements() <= kMaxElements ||
+      value.getDefiningOp<WeightOp>())
+    return;
+  large.emplace_back(value, tensor.getBytes().size());
+  largeBytes += large.back().second;
+  for (; largeBytes > kMaxLargeBytes && large.size() > 1; large.pop_front()) {
+    largeBytes -= large.front().second;
+    // The op may be gone, and another have its address.
+    if (auto it = entries.find(large.front().first);
+        it != entries.end() && it->second.tensor &&
+        it->second.tensor->getNumElements() > kMaxElements)
+      it->second.tensor.reset();
+  }
+}
+
 std::optional<Tensor> KnownValues::getConstant(Value value) {
-  if (!analyze(value).isConstant)
-    return std::nullopt;
-  SmallVector<Value> stack = {value}, large;
-  while (!stack.empty()) {
-    Value next = stack.back();
-    Entry &entry = entries.at(next);
-    if (entry.tensor) {
-      stack.pop_back();
+  analyze(value);
+  Entry &root = entries.at(value);
+  if (!root.isConstant || root.tensor || root.passed)
+    return root.tensor;
+
+  // Finds all that there is to compute, before any of it is paid for.
+  struct Source {
+    Tensor tensor;
+    int64_t readers = 0;
+  };
+  DenseMap<Value, Source> sources;
+  SmallVector<Value> order;
+  SmallVector<std::pair<Value, unsigned>> stack = {{value, 0}};
+  while (!stack.empty() && !root.passed) {
+    auto &[next, position] = stack.back();
+    Operation *op = next.getDefiningOp();
+    if (position == op->getNumOperands()) {
+      order.push_back(stack.pop_back_val().first);
       continue;
     }
+    Value operand = op->getOperand(position++);
+    Source &source = sources[operand];
+    if (source.readers++ > 0)
+      continue;
+    const Entry &entry = entries.at(operand);
+    root.passed = entry.passed;
+    if (entry.tensor)
+      source.tensor = *entry.tensor;
+    else
+      stack.emplace_back(operand, 0);
+  }
+  sources.try_emplace(value);
+  double stored = 0;
+  for (Value source : llvm::make_first_range(sources))
+    if (source.getDefiningOp<WeightOp>())
+      stored += double(product(getShape(source)).getConstantTerm());
+  if (!root.passed)
+    root.passed = findPassedLimit(order, stored);
+  if (root.passed)
+    return std::nullopt;
+
+  for (Value next : order) {
     Operation *op = next.getDefiningOp();
     SmallVector<Tensor, 0> operands;
     for (Value operand : op->getOperands()) {
-      if (const std::optional<Tensor> &tensor = entries.at(operand).tensor)
-        operands.push_back(*tensor);
-      else
-        stack.push_back(operand);
+      Source &source = sources[operand];
+      operands.push_back(source.tensor);
+      if (--source.readers == 0)
+        source.tensor = Tensor();
     }
-    if (operands.size() < op->getNumOperands())
-      continue;
-    entry.tensor = getConstantValue(next);
-    if (!entry.tensor)
-      entry.tensor = evaluate(op, operands, SymbolValues());
-    if (!isSmall(next))
-      large.push_back(next);
+    Tensor result = evaluate(op, operands, SymbolValues());
+    keep(next, result);
+    sources[next].tensor = std::move(result);
   }
-  std::optional<Tensor> result = entries.at(value).tensor;
-  for (Value temporary : large)
-    entries.at(temporary).tensor.reset();
-  return result;
+  return sources[value].tensor;
 }
 
 std::optional<Fractions> KnownValues::getElements(Value value) {
@@ -171,7 +236,7 @@ std::optional<Fractions> KnownValues::getElements(Value value) {
 static bool isFromControlFlow(Value value) {
   if (Operation *op = value.getDefiningOp())
     return isa<IfOp, WhileOp, ScanOp>(op);
-  return !isa<mlir::func::FuncOp>(value.getParentBlock()->getParentOp());
+  return !isOutermost(value);
 }
 
 SmallVector<Value> KnownValues::getRunTimeSources(Value value) {
@@ -198,8 +263,8 @@ SmallVector<Value> KnownValues::revealSources(Value value) {
   for (Value source : getUnknownSources(value))
     if (hidden.erase(source))
       revealed.push_back(source);
-  if (!revealed.empty())
-    forgetUnknown();
+  for (Value weight : revealed)
+    forget(weight);
   return revealed;
 }
 

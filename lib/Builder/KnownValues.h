@@ -10,8 +10,10 @@
 #ifndef KILN_LIB_BUILDER_KNOWNVALUES_H
 #define KILN_LIB_BUILDER_KNOWNVALUES_H
 
+#include "Effort.h"
 #include "SymbolicOps.h"
 
+#include <deque>
 #include <unordered_map>
 
 namespace kiln::build {
@@ -32,6 +34,7 @@ public:
   /// What is worked out in a region may rest on facts that end with it.
   void enterRegion() { ++depth; }
   void leaveRegion() { forgetFrom(depth--); }
+  int getDepth() const { return depth; }
   /// Forgets what was worked out `level` or more regions deep.
   void forgetFrom(int level);
 
@@ -45,8 +48,12 @@ public:
   /// Undoes `hide` for the constants behind `value`, and returns them.
   SmallVector<Value> revealSources(Value value);
 
-  /// The value, if it depends on neither inputs nor open dimensions.
+  /// The value, if it depends on neither inputs nor open dimensions, and can be
+  /// computed within the limits.
   std::optional<Tensor> getConstant(Value value);
+
+  /// The limit that has made `getConstant` give up on `value`, or null.
+  const Limit *getPassedLimit(Value value) { return analyze(value).passed; }
 
   /// The elements of a small tensor, if they depend on no input.
   std::optional<Fractions> getElements(Value value);
@@ -61,11 +68,15 @@ public:
   /// The entry's arguments that keep `value` from being known.
   SmallVector<mlir::BlockArgument> getUnknownInputs(Value value);
 
+  Effort effort;
+
 private:
   struct Entry {
     bool isConstant = false;
     bool isFromSizes = false;
-    bool isSample = false;
+    /// Whether this rests on no facts, and so holds after the current region.
+    bool isLasting = false;
+    const Limit *passed = nullptr;
     /// A constant is evaluated only when somebody asks for it.
     std::optional<Tensor> tensor;
     std::optional<Fractions> elements;
@@ -81,15 +92,21 @@ private:
   Entry analyzeOp(Operation *op);
   /// `value` and what it is computed from, as far as they are not known.
   SmallVector<Value> getUnknownSources(Value value);
-  void forgetUnknown();
+  /// Forgets `value`, and all that has been worked out from it.
+  void forget(Value value);
   void record(Value value, Entry entry);
+  void recordUnknown(Value value);
+  void keep(Value value, const Tensor &tensor);
 
   const SizeFacts &facts;
   std::unordered_map<Value, Entry, Hash> entries;
   llvm::DenseSet<Value> hidden;
   int depth = 0;
-  /// The keys of `entries`, each with the depth that it was added at.
+  /// The entries that do not last, each with the depth that it was added at.
   SmallVector<std::pair<Value, int>, 0> history;
+  /// The large tensors that `entries` have, oldest first, with their bytes.
+  std::deque<std::pair<Value, size_t>> large;
+  size_t largeBytes = 0;
 };
 
 } // namespace kiln::build

@@ -2,6 +2,9 @@
 
 #include "kiln/Builder/Message.h"
 
+#include "kiln/Support/Limits.h"
+#include "kiln/Support/Text.h"
+
 using namespace kiln;
 using namespace kiln::build;
 
@@ -32,10 +35,12 @@ void Message::append(Dim size) {
 void Message::append(Value scalar) { appendDetail(scalar); }
 
 void Message::append(ArrayRef<Dim> shape) {
+  auto shown = size_t(limits::kRank.most);
   append("[");
   llvm::interleave(
-      shape, [&](Dim size) { append(size); }, [&] { append(", "); });
-  append("]");
+      shape.take_front(shown), [&](Dim size) { append(size); },
+      [&] { append(", "); });
+  append(shape.size() > shown ? ", ...]" : "]");
 }
 
 void Message::appendDetail(Detail detail) {
@@ -49,16 +54,9 @@ void Message::appendDetail(Detail detail) {
 }
 
 std::string build::listNames(ArrayRef<std::string> names) {
-  constexpr size_t kMaxListed = 20;
-  if (names.empty())
-    return "none";
-  std::string text;
-  for (auto [i, name] : llvm::enumerate(names.take_front(kMaxListed))) {
-    if (i > 0)
-      text += i + 1 == names.size() ? " and " : ", ";
-    text += "'" + name + "'";
-  }
-  if (names.size() > kMaxListed)
-    text += " and " + std::to_string(names.size() - kMaxListed) + " more";
-  return text;
+  std::string list = quoteAll(names);
+  // A list that is cut short has its "and" already.
+  if (names.size() < 2 || !list.ends_with('\''))
+    return list;
+  return quoteAll(names.drop_back()) + " and " + quote(names.back());
 }

@@ -72,6 +72,8 @@ void Builder::bindElements(Expr value) {
 
 Nested::Nested(Builder &builder, ArrayRef<mlir::Type> argumentTypes)
     : builder(builder), facts(builder.facts), lastLocation(builder.location) {
+  builder.known->effort.countRegion(builder.location, builder.known->getDepth(),
+                                    /*isLoop=*/!argumentTypes.empty());
   if (!builder.globalFacts)
     builder.globalFacts = facts;
   mlir::OperationState state(builder.location, IfOp::getOperationName());
@@ -120,6 +122,8 @@ std::optional<BuildError> Nested::extendOrFail(function_ref<void()> build) {
 }
 
 bool Nested::isLocal(Dim size) const {
+  if (!builder.dependsOnData(size))
+    return false;
   SmallVector<StringRef> names;
   size.collectSymbols(names);
   return llvm::any_of(getBlock(), [&](Operation &op) {

@@ -24,7 +24,7 @@ Expr build::reduceAll(Combiner combiner, Expr x) {
 
 Expr build::mean(Expr x, ArrayRef<int64_t> axes, bool keepDims) {
   Dim count = 1;
-  for (int64_t axis : axes)
+  for (int64_t axis : resolveAxes(axes, x.getRank()))
     count = count * x.getDim(axis);
   DType type = x.getDType();
   if (isInteger(type) && getByteSize(type) < 8)

@@ -8,6 +8,7 @@
 #include "kiln/Builder/Resample.h"
 
 #include "kiln/Builder/Ops.h"
+#include "kiln/Builder/SizeLimits.h"
 
 #include <cmath>
 
@@ -131,15 +132,30 @@ static Expr interpolate(Expr x, const ResizedAxis &axis, Expr at,
   }
   auto radius =
       int64_t(std::ceil(double(getRadius(options.interpolation)) / shrink));
-
+  auto getWeight = [&](Expr position, Expr tap) {
+    Expr weight = weigh((position - tap) * shrink, options.interpolation,
+                        options.cubicCoefficient);
+    return options.excludeOutside ? where((tap >= 0) & (tap < size), weight, 0)
+                                  : weight;
+  };
   Expr below = apply<FloorOp>(at), total;
+
+  // The taps of a wide filter lie along an axis, rather than have ops each.
+  constexpr int64_t kMaxUnrolledRadius = 32;
+  if (radius > kMaxUnrolledRadius) {
+    Expr offsets = iota(x.getBuilder(), 2 * radius) + (1 - radius);
+    Expr taps = unsqueeze(below, 1) + convert(offsets, DType::F32);
+    Expr weights = getWeight(unsqueeze(at, 1), taps);
+    weights = weights / reduce(Combiner::Add, weights, 1, true);
+    weights = unsqueeze(convert(weights, x.getDType()),
+                        axisRange(2, x.getRank() + 1 - axis.axis));
+    Expr terms = lookUp(x, toIndex(taps, size), axis.axis) * weights;
+    return reduce(Combiner::Add, terms, axis.axis + 1, false);
+  }
+
   SmallVector<std::pair<Expr, Expr>> taps;
   for (int64_t offset : llvm::seq_inclusive(1 - radius, radius)) {
-    Expr tap = below + offset;
-    Expr weight = weigh((at - tap) * shrink, options.interpolation,
-                        options.cubicCoefficient);
-    if (options.excludeOutside)
-      weight = where((tap >= 0) & (tap < size), weight, 0);
+    Expr tap = below + offset, weight = getWeight(at, tap);
     total = accumulate(total, weight);
     taps.emplace_back(tap, weight);
   }
@@ -252,6 +268,8 @@ Expr build::gridSample(Expr x, Expr grid, Interpolation interpolation,
   expectRankAtLeast(x, 3, "the input");
   expectRank(grid, x.getRank(), "the grid");
   int64_t count = x.getRank() - 2;
+  if (interpolation != Interpolation::Nearest)
+    checkLimit(limits::kSampledAxes, count, "the input has");
   Shape gridShape(grid.getShape());
   gridShape.front() = x.getDim(0);
   gridShape.back() = count;

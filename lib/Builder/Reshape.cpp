@@ -2,6 +2,7 @@
 
 #include "Kiln/IR/Constants.h"
 #include "kiln/Builder/Ops.h"
+#include "kiln/Builder/SizeLimits.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -19,6 +20,7 @@ int64_t build::resolveAxis(int64_t axis, int64_t rank) {
 }
 
 Axes build::resolveAxes(ArrayRef<int64_t> axes, int64_t rank) {
+  checkLimit(limits::kRank, rank, "a tensor has");
   Axes resolved;
   for (int64_t axis : axes) {
     if (llvm::is_contained(resolved, resolveAxis(axis, rank)))
@@ -44,6 +46,8 @@ void build::expectRankAtLeast(Expr x, int64_t rank, const Twine &what) {
 }
 
 void build::requireSize(Builder &builder, Dim size, const Twine &what) {
+  if (size.asConstant().value_or(-1) >= 0)
+    return;
   builder.requireAtMost(0, size,
                         Message(what, " must not be negative, but is ", size));
 }
@@ -90,7 +94,7 @@ Expr build::reshape(Expr x, ArrayRef<Dim> shape) {
     else
       builder.requireAtMost(0, size, message);
   }
-  if (open && product(result) != 0) {
+  if (checkedProduct(result) != 0 && open) {
     *open = floorDiv(count, -product(result));
   } else if (open) {
     // Beside an empty axis any size would fit. Take the one that it would have
@@ -102,7 +106,7 @@ Expr build::reshape(Expr x, ArrayRef<Dim> shape) {
     };
     *open = floorDiv(countIfFilled(x.getShape()), -countIfFilled(result));
   }
-  builder.requireEqual(count, product(result),
+  builder.requireEqual(count, checkedProduct(result),
                        Message(message, ": the numbers of elements differ"));
   return view(x, builder.getFacts().simplify(result));
 }
@@ -152,14 +156,17 @@ Expr build::splitAxis(Expr x, int64_t axis, ArrayRef<Dim> sizes) {
   Shape parts(sizes);
   Dim whole = x.getDim(axis);
   if (Dim *open = llvm::find(parts, Dim(-1)); open != parts.end())
-    *open = floorDiv(whole, -product(parts));
-  x.getBuilder().requireEqual(whole, product(parts),
+    *open = floorDiv(whole, -checkedProduct(parts));
+  x.getBuilder().requireEqual(whole, checkedProduct(parts),
                               Message("cannot split axis ", axis, " of ",
                                       x.getShape(), " into ", sizes));
   return view(x, replaceAxes(x.getShape(), axis, 1, parts));
 }
 
 Expr build::mergeAxes(Expr x, int64_t axis, int64_t count) {
+  if (axis < 0 || count < 0 || count > x.getRank() - axis)
+    fail("cannot merge ", count, " axes of ", x.getShape(), " from axis ", axis,
+         " on");
   return view(x, replaceAxes(x.getShape(), axis, count,
                              product(x.getShape().slice(axis, count))));
 }
@@ -290,6 +297,7 @@ Expr build::broadcastTo(Expr x, ArrayRef<Dim> shape) {
                            Message(describe(), suggestFixing(builder, size)));
     kept.push_back(shape[axis]);
   }
+  checkShape(x.getDType(), shape);
   if (std::optional<Tensor> scalar = getSplatValue(x))
     return builder.splat(shape, *scalar);
   if (!repeats)

@@ -3,9 +3,16 @@
 #include "kiln/Builder/ShapeOperands.h"
 
 #include "kiln/Builder/DataSizes.h"
+#include "kiln/Builder/SizeLimits.h"
 
 using namespace kiln;
 using namespace kiln::build;
+
+static SmallVector<Expr> listSizes(Expr shape) {
+  checkLimit(limits::kRank, product(shape.getShape()).asConstant().value_or(0),
+             "the shape has");
+  return listElements(shape, "the shape");
+}
 
 /// Gives each -1 among `sizes` its value, and checks that they make `x`.
 static void resolveSizes(Expr x, MutableArrayRef<Expr> sizes) {
@@ -33,7 +40,7 @@ static void resolveSizes(Expr x, MutableArrayRef<Expr> sizes) {
 
 Expr build::reshapeTo(Expr x, Expr sizes, bool copiesZeros) {
   Builder &builder = x.getBuilder();
-  SmallVector<Expr> elements = listElements(sizes, "the shape");
+  SmallVector<Expr> elements = listSizes(sizes);
   SmallVector<std::optional<Dim>> formulas;
   for (int64_t axis : llvm::seq(std::ssize(elements))) {
     Expr &size = elements[axis];
@@ -73,7 +80,7 @@ static Dim expandAxis(Expr &x, int64_t axis, Expr size) {
 }
 
 Expr build::expandTo(Expr x, Expr sizes) {
-  SmallVector<Expr> elements = listElements(sizes, "the shape");
+  SmallVector<Expr> elements = listSizes(sizes);
   Shape shape;
   for (Expr size : elements)
     shape.push_back(

@@ -3,8 +3,11 @@
 #include "kiln/Builder/SizeFacts.h"
 
 #include "Periodic.h"
+#include "kiln/Builder/SizeLimits.h"
 
 #include "llvm/Support/MathExtras.h"
+
+#include <cmath>
 
 using namespace kiln;
 using namespace kiln::build;
@@ -30,6 +33,37 @@ static int64_t countAtoms(Dim size) {
 bool build::isUnwieldy(Dim size) {
   constexpr int64_t kMaxAtoms = 300;
   return countAtoms(size) > kMaxAtoms;
+}
+
+/// The most factors of any term, at any depth.
+static size_t getDegree(Dim size) {
+  size_t degree = 0;
+  for (const DimTerm &term : size.getTerms())
+    for (const DimAtom *factor : term.factors)
+      degree = std::max({degree, term.factors.size(), getDegree(factor->lhs),
+                         getDegree(factor->rhs)});
+  return degree;
+}
+
+/// `size.replace`, unless multiplying out the replacements would never end.
+static Dim replaceAtoms(Dim size,
+                        function_ref<std::optional<Dim>(Dim)> replacement) {
+  constexpr double kMaxTerms = 1 << 16;
+  auto degree = double(getDegree(size));
+  return size.replace([&](Dim atom) {
+    std::optional<Dim> other = replacement(atom);
+    if (other && std::pow(double(countTerms(*other)), degree) > kMaxTerms)
+      failOnOpenDims("a size");
+    return other;
+  });
+}
+
+/// Whether some term of `a` is a multiple of one of `b`.
+static bool shareTerm(Dim a, Dim b) {
+  return llvm::any_of(a.getTerms(), [&](const DimTerm &x) {
+    return llvm::any_of(
+        b.getTerms(), [&](const DimTerm &y) { return x.factors == y.factors; });
+  });
 }
 
 void SizeFacts::declare(StringRef symbol) {
@@ -60,7 +94,9 @@ Interval SizeFacts::getRange(StringRef symbol) const {
 
 void SizeFacts::learnNonNegative(Dim size) {
   size = simplify(size);
-  if (size.isConstant() || proveAtMost(0, size))
+  // It is safe to learn nothing, but not to learn what has wrapped.
+  if (size.isConstant() || getMagnitude(size) == INT64_MAX ||
+      proveAtMost(0, size))
     return;
   cache.clear();
   const DimTerm &term = size.getTerms().front();
@@ -79,7 +115,8 @@ void SizeFacts::learnNonNegative(Dim size) {
   }
   nonNegative.push_back(size);
   if (isLinear && scale == 1 && atom.kind == Kind::FloorDiv &&
-      atom.rhs.asConstant().value_or(0) > 0)
+      atom.rhs.asConstant().value_or(0) > 0 &&
+      getMagnitude(offset) < INT64_MAX / 2 / getMagnitude(atom.rhs))
     learnNonNegative(atom.lhs + atom.rhs * offset);
 }
 
@@ -111,7 +148,9 @@ void SizeFacts::learnEqual(Dim a, Dim b) {
 
 void SizeFacts::addRule(Dim atom, Dim replacement) {
   auto substitute = [&](Dim size) {
-    return size.replace([&](Dim other) {
+    if (!containsAtom(size, atom))
+      return size;
+    return replaceAtoms(size, [&](Dim other) {
       return other == atom ? std::optional(replacement) : std::nullopt;
     });
   };
@@ -120,10 +159,12 @@ void SizeFacts::addRule(Dim atom, Dim replacement) {
     to = substitute(to);
   }
   llvm::erase_if(rules, [](const auto &rule) {
-    return !rule.first.asAtom() || containsAtom(rule.second, rule.first);
+    return !rule.first.asAtom() || containsAtom(rule.second, rule.first) ||
+           isUnwieldy(rule.first) || isUnwieldy(rule.second);
   });
   for (Dim &size : nonNegative)
     size = substitute(size);
+  llvm::erase_if(nonNegative, isUnwieldy);
   rules.emplace_back(atom, replacement);
   cache.clear();
 
@@ -160,7 +201,8 @@ bool SizeFacts::proveAtMost(Dim a, Dim b) const {
   Dim gap = b - a;
   return isPeriodicAndNonNegative(gap, rangeOf) || gap.isNonNegative(rangeOf) ||
          llvm::any_of(nonNegative, [&](Dim fact) {
-           return (gap - fact).getBounds(rangeOf).low >= 0;
+           return shareTerm(gap, fact) &&
+                  (gap - fact).getBounds(rangeOf).low >= 0;
          });
 }
 
@@ -181,10 +223,15 @@ std::optional<Dim> SizeFacts::simplifyAtom(Dim atom) const {
 Dim SizeFacts::simplify(Dim size) const {
   if (size.isConstant())
     return size;
-  auto [it, isNew] = cache.try_emplace(size);
-  if (isNew)
-    it->second = size.replace([&](Dim atom) { return simplifyAtom(atom); });
-  return it->second;
+  if (auto it = cache.find(size); it != cache.end())
+    return it->second;
+  // Each region copies the facts, and the cache with them.
+  constexpr size_t kMaxCached = 512;
+  if (cache.size() == kMaxCached)
+    cache.clear();
+  Dim simple = replaceAtoms(size, [&](Dim atom) { return simplifyAtom(atom); });
+  cache.emplace(size, simple);
+  return simple;
 }
 
 Shape SizeFacts::simplify(ArrayRef<Dim> shape) const {
@@ -207,7 +254,7 @@ bool SizeFacts::isEqual(Dim a, Dim b) const {
 }
 
 Dim SizeFacts::indicateAtMost(Dim a, Dim b) const {
-  if (isAtMost(a, b))
+  if (a == INT64_MIN || b == INT64_MAX || isAtMost(a, b))
     return 1;
   // Each form of "b < a" wraps for one end of the integers, but not this one.
   if (a.isConstant() ? isAtMost(b, a - 1) : isAtMost(b + 1, a))

@@ -1,8 +1,7 @@
 //===- Slice.cpp - Cutting, joining and padding ---------------------------===//
 
 #include "kiln/Builder/Arrays.h"
-
-#include "llvm/Support/MathExtras.h"
+#include "kiln/Builder/SizeLimits.h"
 
 using namespace kiln;
 using namespace kiln::build;
@@ -16,6 +15,7 @@ Expr build::take(Expr x, int64_t axis, Dim start, Dim size, int64_t step) {
   starts[axis] = size == 0 ? 0 : start;
   sizes[axis] = size;
   steps[axis] = size == 0 || size == 1 ? 1 : step;
+  checkShape(x.getDType(), sizes);
   return x.getBuilder().create<SliceOp>(x.getValue(), starts, sizes, steps);
 }
 
@@ -56,10 +56,15 @@ Expr build::reverse(Expr x, int64_t axis) {
 SmallVector<Expr> build::split(Expr x, int64_t axis, ArrayRef<Dim> sizes) {
   Message message("cannot split axis ", axis, " of ", x.getShape(),
                   " into parts of sizes ", sizes);
+  checkLimit(limits::kParts, std::ssize(sizes), "a split has");
   Dim total = 0;
   for (Dim size : sizes) {
     x.getBuilder().requireAtMost(0, size, message);
     total = total + size;
+    // Sizes that only add up by wrapping round must not pass.
+    if (getMagnitude(size) > limits::kElements.most ||
+        getMagnitude(total) > limits::kElements.most || isUnwieldy(total))
+      fail(message);
   }
   x.getBuilder().requireEqual(total, x.getDim(axis), message);
   SmallVector<Expr> parts;
@@ -92,17 +97,23 @@ Expr build::concat(ArrayRef<Expr> parts, int64_t axis) {
   if (parts.size() == 1)
     return first;
   SmallVector<Value> values;
+  Dim total = 0;
   for (Expr part : parts) {
     shape[axis] = part.getDim(axis);
+    total = checkedProduct(total + shape[axis]);
     values.push_back(view(part, shape));
   }
+  shape[axis] = total;
+  checkShape(first.getDType(), shape);
   return builder.create<ConcatOp>(values, axis);
 }
 
 /// The amounts of padding that add elements, with 0 for those that remove some.
 static Shape getAdded(Expr x, ArrayRef<Dim> amounts) {
+  if (std::ssize(amounts) != x.getRank())
+    fail("cannot pad ", x.getShape(), " by ", amounts);
   return llvm::map_to_vector<4>(amounts, [&](Dim amount) {
-    if (!llvm::isInt<41>(amount.getConstantTerm()))
+    if (getMagnitude(amount) > kMaxSymbolValue)
       fail("the padding ", amounts, " is too large");
     return x.getBuilder().getFacts().simplify(maximum(amount, 0));
   });
@@ -126,9 +137,14 @@ static Expr crop(Expr x, ArrayRef<Dim> low, ArrayRef<Dim> high) {
 Expr build::pad(Expr x, ArrayRef<Dim> low, ArrayRef<Dim> high, Expr scalar) {
   expectSameType(x, scalar);
   Shape before = getAdded(x, low), after = getAdded(x, high);
-  if (Shape none(x.getRank(), 0); before != none || after != none)
+  if (Shape none(x.getRank(), 0); before != none || after != none) {
+    Shape padded(x.getShape());
+    for (auto [size, first, last] : llvm::zip(padded, before, after))
+      size = first + size + last;
+    checkShape(x.getDType(), padded);
     x = x.getBuilder().create<PadOp>(x.getValue(), scalar.getValue(), before,
                                      after);
+  }
   return crop(x, low, high);
 }
 

@@ -3,6 +3,7 @@
 #include "kiln/Builder/SourceNode.h"
 
 #include "Kiln/IR/Symbols.h"
+#include "KnownValues.h"
 #include "kiln/Builder/DataSizes.h"
 
 #include "mlir/IR/Diagnostics.h"
@@ -30,8 +31,13 @@ Expr SourceNode::getScalar(int64_t index) const {
 }
 
 Shape SourceNode::getDims(int64_t index, StringRef what) const {
+  Expr list = input(index);
+  // A long list is constant, and needs no op for each element.
+  if (!isSmall(list) && isInteger(list.getDType()))
+    if (std::optional<Shape> known = builder.tryGetDims(list))
+      return *known;
   Shape dims;
-  for (Expr element : listElements(input(index), "the operand '" + what + "'"))
+  for (Expr element : listElements(list, "the operand '" + what + "'"))
     dims.push_back(toInteger(element));
   return dims;
 }

@@ -2,6 +2,7 @@
 
 #include "SymbolicOps.h"
 
+#include "kiln/Builder/SizeLimits.h"
 #include "kiln/Interpreter/Interpreter.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -171,6 +172,20 @@ static MaybeFraction convert(Fraction a, DType from, DType to,
   return std::nullopt;
 }
 
+/// Whether the numerators and denominators of `factors` can be multiplied
+/// together in little time. Only an integer may wrap, as the model's does.
+static bool canMultiply(ArrayRef<Fraction> factors, DType type) {
+  constexpr double kMaxTerms = 1 << 14;
+  double terms = 1, magnitude = 1;
+  for (const Fraction &factor : factors) {
+    terms *= double(countTerms(factor.numerator)) *
+             double(countTerms(factor.denominator));
+    magnitude *= double(std::max(getMagnitude(factor.numerator),
+                                 getMagnitude(factor.denominator)));
+  }
+  return terms <= kMaxTerms && (!isFloat(type) || magnitude < 0x1p62);
+}
+
 /// The ops that are followed only on whole numbers.
 static std::optional<Dim> applyToIntegers(Operation *op, Dim a, Dim b,
                                           const SizeFacts &facts) {
@@ -185,7 +200,8 @@ static std::optional<Dim> applyToIntegers(Operation *op, Dim a, Dim b,
   if (MaybeFraction ratio = divide(a, b, facts); ratio && isa<RemOp>(op))
     return a - truncate(*ratio, facts) * b;
   if (int64_t power = b.asConstant().value_or(-1);
-      isa<PowOp>(op) && power >= 0 && power <= 4)
+      isa<PowOp>(op) && power >= 0 && power <= 4 &&
+      canMultiply(Fractions(power, a), getDType(op->getResult(0))))
     return product(Shape(power, a));
   if (getDType(op->getResult(0)) != DType::Bool)
     return std::nullopt;
@@ -205,6 +221,9 @@ static MaybeFraction applyElementwise(Operation *op, ArrayRef<Fraction> in,
     return convert(a, getDType(op->getOperand(0)), type, facts);
   // Arithmetic on sizes would overflow or round in a narrower type.
   if (type != DType::Bool && (getByteSize(type) < 4 || isUnsignedInteger(type)))
+    return std::nullopt;
+  if (isa<AddOp, SubOp, MulOp, DivOp, RemOp, SelectOp>(op) &&
+      !canMultiply(in, type))
     return std::nullopt;
   if (isa<AddOp, SubOp>(op))
     return add(a, isa<AddOp>(op) ? b : negate(b));
@@ -282,17 +301,21 @@ static std::optional<Fractions> moveElements(Operation *op,
 }
 
 /// Each of `elements`, combined with all before it.
-static std::optional<Fractions> cumulate(Combiner combiner,
+static std::optional<Fractions> cumulate(Combiner combiner, DType type,
                                          ArrayRef<Fraction> elements) {
   if (!llvm::all_of(elements, std::mem_fn(&Fraction::isInteger)))
     return std::nullopt;
   Fractions totals(elements);
   for (size_t i = 1; i < totals.size(); ++i) {
     Dim total = totals[i - 1].numerator, next = totals[i].numerator;
+    if (combiner == Combiner::Mul && !canMultiply({total, next}, type))
+      return std::nullopt;
     totals[i] = combiner == Combiner::Add   ? total + next
                 : combiner == Combiner::Mul ? total * next
                 : combiner == Combiner::Max ? maximum(total, next)
                                             : minimum(total, next);
+    if (isUnwieldy(totals[i].numerator))
+      return std::nullopt;
   }
   return totals;
 }
@@ -301,7 +324,8 @@ static std::optional<Fractions> reduceAll(ReduceOp op,
                                           ArrayRef<Fraction> elements) {
   if (op.getType().getNumElements() != 1 || elements.empty())
     return std::nullopt;
-  std::optional<Fractions> totals = cumulate(op.getCombiner(), elements);
+  std::optional<Fractions> totals =
+      cumulate(op.getCombiner(), getDType(op.getResult()), elements);
   return totals ? std::optional(Fractions{totals->back()}) : std::nullopt;
 }
 
@@ -313,7 +337,8 @@ build::evaluateSymbolically(Operation *op, ArrayRef<Fractions> operands,
   if (auto reduce = dyn_cast<ReduceOp>(op))
     return reduceAll(reduce, operands.front());
   if (auto running = dyn_cast<CumulateOp>(op); running && getRank(running) == 1)
-    return cumulate(running.getCombiner(), operands.front());
+    return cumulate(running.getCombiner(), getDType(running.getResult()),
+                    operands.front());
   auto scatter = dyn_cast<ScatterOp>(op);
   if (isView(op) || isa<ConcatOp, GatherOp, PadOp>(op) ||
       (scatter && !scatter.getCombiner()))

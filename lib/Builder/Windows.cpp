@@ -4,6 +4,7 @@
 
 #include "Kiln/IR/Constants.h"
 #include "kiln/Builder/Ops.h"
+#include "kiln/Builder/SizeLimits.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -33,7 +34,7 @@ static Window readWindow(Expr x, const WindowOptions &options) {
 }
 
 static Dim getSpan(const Window &window, int64_t axis, Dim taps) {
-  return (taps - 1) * window.dilations[axis] + 1;
+  return checkedProduct({taps - 1, window.dilations[axis]}) + 1;
 }
 
 /// Resolves the padding for `x`, and requires that a window fits.
@@ -145,7 +146,8 @@ Expr build::convTranspose(Expr x, Expr filter, const WindowOptions &options,
     int64_t stride = given.strides[axis];
     Dim size = x.getDim(axis + 1), taps = filter.getDim(axis + 1);
     builder.requireAtMost(1, taps, Message("the filter has no taps"));
-    Dim full = (size - 1) * stride + getSpan(given, axis, taps) + added[axis];
+    Dim full = checkedProduct({size - 1, stride}) + getSpan(given, axis, taps) +
+               added[axis];
     Dim low = given.low[axis], result = full - low - given.high[axis];
     if (!sizes.empty() || options.padding != Padding::Explicit) {
       result = sizes.empty() ? size * stride : Dim(wanted[axis]);
@@ -183,6 +185,7 @@ static Window placePool(Expr x, ArrayRef<int64_t> sizes,
                         const WindowOptions &options) {
   expectRank(x, std::ssize(sizes) + 2, "the input");
   readList(sizes, std::ssize(sizes), 1, "window's sizes");
+  checkShape(x.getDType(), Shape(sizes));
   return placeWindow(x, Shape(sizes), options);
 }
 

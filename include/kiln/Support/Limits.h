@@ -34,6 +34,10 @@ inline constexpr Limit kElements{int64_t(1) << 46, "elements in a tensor"};
 /// Branches and loops inside one another.
 inline constexpr Limit kNesting{32, "nested branches and loops"};
 
+/// A body is built again when its sizes turn out to change from trip to trip,
+/// and with it each loop inside, so nesting multiplies the count.
+inline constexpr Limit kRebuilds{1024, "builds of one loop's body"};
+
 /// Functions that call one another, which are all inlined.
 inline constexpr Limit kCallDepth{100, "nested function calls"};
 
@@ -49,6 +53,9 @@ inline constexpr Limit kOps{20'000'000, "primitive ops"};
 /// The inputs or outputs of one node, and the parts of a split or a list that
 /// become ops of their own.
 inline constexpr Limit kParts{1 << 20, "tensors in one node"};
+
+/// GridSample and DeformConv have ops for each pixel around a point.
+inline constexpr Limit kSampledAxes{5, "axes to interpolate along"};
 
 /// A constant that the importer must compute because a shape depends on it, or
 /// that a file gives by fewer values than it has.
