@@ -145,7 +145,7 @@ Expected<Tensors> Execution::runOp(Operation *op, Tensors operands) {
     operands.truncate(op->getNumResults());
     return operands;
   }
-  Expected<Tensor> result = runComputation(op, operands, symbols);
+  Expected<Tensor> result = runComputation(op, operands, symbols, evaluator);
   if (!result)
     return result.takeError();
   return Tensors{std::move(*result)};

@@ -4,6 +4,7 @@
 #define KILN_LIB_INTERPRETER_EXECUTION_H
 
 #include "Evaluation.h"
+#include "kiln/Interpreter/Evaluator.h"
 
 #include <unordered_map>
 
@@ -23,7 +24,8 @@ Expected<Tensors> runExtern(Operation *op, ArrayRef<Tensor> operands,
 
 /// `evaluate`, for an op that may not be fit for it.
 Expected<Tensor> runComputation(Operation *op, ArrayRef<Tensor> operands,
-                                const SymbolValues &symbols);
+                                const SymbolValues &symbols,
+                                Evaluator evaluator = evaluate);
 
 /// Cuts `stack` into pieces the size of `row`, and overwrites one.
 inline void setRow(Tensor &stack, int64_t index, const Tensor &row) {
@@ -33,8 +35,10 @@ inline void setRow(Tensor &stack, int64_t index, const Tensor &row) {
 
 class Execution {
 public:
-  Execution(SymbolValues symbols, VariableValues variables)
-      : symbols(std::move(symbols)), variables(std::move(variables)) {}
+  Execution(SymbolValues symbols, VariableValues variables,
+            Evaluator evaluator = evaluate)
+      : symbols(std::move(symbols)), variables(std::move(variables)),
+        evaluator(evaluator) {}
 
   /// Gives the operands of the block's terminator.
   Expected<Tensors> run(mlir::Block &block, ArrayRef<Tensor> arguments);
@@ -64,6 +68,7 @@ private:
   /// Names are unique in a function, so one map serves all scopes.
   SymbolValues symbols;
   VariableValues variables;
+  Evaluator evaluator;
   DenseMap<Value, Tensor> values;
   std::unordered_map<mlir::Block *, Plan> plans;
 };

@@ -100,7 +100,8 @@ static bool hasValidSizes(Operation *op, const SymbolValues &symbols) {
 
 Expected<Tensor> interpreter::runComputation(Operation *op,
                                              ArrayRef<Tensor> operands,
-                                             const SymbolValues &symbols) {
+                                             const SymbolValues &symbols,
+                                             Evaluator evaluator) {
   if (!isPlainComputation(op) && !isa<FusionOp>(op))
     return makeNodeError(op,
                          "cannot interpret " + op->getName().getStringRef());
@@ -108,7 +109,7 @@ Expected<Tensor> interpreter::runComputation(Operation *op,
     return makeNodeError(op, "weight '" + weight.getKey() + "' has no value");
   if (!hasValidSizes(op, symbols))
     return makeSizeError(op);
-  return evaluate(op, operands, symbols);
+  return evaluator(op, operands, symbols);
 }
 
 bool kiln::isPlainComputation(Operation *op) {
@@ -155,6 +156,13 @@ static Error bindInput(const TensorSpec &spec, const Tensor &input,
 Expected<Tensors> kiln::interpret(mlir::func::FuncOp entry,
                                   ArrayRef<Tensor> inputs,
                                   VariableValues &variables) {
+  return interpret(entry, inputs, variables, evaluate);
+}
+
+Expected<Tensors> kiln::interpret(mlir::func::FuncOp entry,
+                                  ArrayRef<Tensor> inputs,
+                                  VariableValues &variables,
+                                  Evaluator evaluator) {
   Signature signature = getSignature(entry);
   if (inputs.size() != signature.inputs.size())
     return makeError("the model takes " + Twine(signature.inputs.size()) +
@@ -163,7 +171,7 @@ Expected<Tensors> kiln::interpret(mlir::func::FuncOp entry,
   for (auto [spec, input] : llvm::zip(signature.inputs, inputs))
     if (Error error = bindInput(spec, input, symbols))
       return error;
-  Execution execution(std::move(symbols), variables);
+  Execution execution(std::move(symbols), variables, evaluator);
   Expected<Tensors> outputs = execution.run(entry.front(), inputs);
   if (outputs)
     variables = execution.takeVariables();

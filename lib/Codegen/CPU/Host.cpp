@@ -5,6 +5,7 @@
 #include "HostEmitter.h"
 
 #include "Sched/IR/Profile.h"
+#include "kiln/Codegen/CPU/MovableBuffers.h"
 #include "kiln/abi.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -29,6 +30,7 @@ public:
 private:
   void findWorkspaces();
   Value reserve(Device device, int64_t slot, Int bytes, Value address);
+  Value offerToMove(Value buffer, Value pointer);
   void emitBlock(mlir::Block &block);
   void emitTimed(Operation *op);
   void emitOp(Operation *op);
@@ -130,9 +132,21 @@ Value RunEmitter::locate(mlir::BlockArgument argument) {
   return load(getPointerType(), getKept(argument));
 }
 
+/// Gives `pointer`, unless a test puts the buffer elsewhere.
+Value RunEmitter::offerToMove(Value buffer, Value pointer) {
+  if (!source->getParentOp()->hasAttr(kMovableBuffersAttr))
+    return pointer;
+  Int bytes = max(evaluate(sched::getBufferType(buffer).getByteSize()), 0);
+  int64_t isConstant = isa<sched::ConstantOp>(buffer.getDefiningOp());
+  return callService(offsetof(MovingServices, move), getPointerType(),
+                     {getArgument(0), getValue(sched::getDevice(buffer)),
+                      pointer, getValue(bytes), getValue(isConstant)});
+}
+
 Value RunEmitter::locate(sched::ConstantOp op) {
   if (op.getDevice() == kHost)
-    return LLVM::AddressOfOp::create(*this, module.getWeight(op.getKey()));
+    return offerToMove(
+        op, LLVM::AddressOfOp::create(*this, module.getWeight(op.getKey())));
   Value constants = loadField(getPointerType(), getArgument(0),
                               offsetof(kiln_abi_context, gpu_constants) / 8);
   return loadField(getPointerType(), constants,
@@ -145,8 +159,8 @@ Value RunEmitter::locate(sched::PlaceOp op) {
           ? getArgument(4)
           : load(getPointerType(),
                  getField(shared.workspaceFields, op.getDevice()));
-  return advance(workspace, getI8Type(),
-                 getOffset(shared.layout.starts.at(op)));
+  return offerToMove(op, advance(workspace, getI8Type(),
+                                 getOffset(shared.layout.starts.at(op))));
 }
 
 Value RunEmitter::locate(sched::VariableOp op) {
