@@ -11,12 +11,12 @@
 #include "Kiln/IR/Symbols.h"
 #include "Kiln/IR/Winograd.h"
 #include "kiln/Builder/Message.h"
+#include "kiln/Builder/ParseIR.h"
 #include "kiln/Builder/SizeLimits.h"
 #include "kiln/Support/Text.h"
 
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/Verifier.h"
-#include "mlir/Parser/Parser.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace kiln;
@@ -321,10 +321,7 @@ build::readDefinitions(MLIRContext *context, StringRef text, StringRef origin) {
       context->getOrLoadDialect<KilnDialect>()->getSymbolNames());
 
   // Verifying the whole module would hold each call to its callee's symbols.
-  mlir::OwningOpRef<mlir::ModuleOp> module =
-      mlir::parseSourceString<mlir::ModuleOp>(
-          text.str(), mlir::ParserConfig(context, /*verifyAfterParse=*/false),
-          origin);
+  mlir::OwningOpRef<mlir::ModuleOp> module = parseIR(context, text, origin);
   if (!module)
     fail(problem);
   if (module->getBodyRegion().empty() || module->getBody()->empty())

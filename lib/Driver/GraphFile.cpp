@@ -8,14 +8,15 @@
 #include "Kiln/IR/Winograd.h"
 #include "Kiln/Precision/Request.h"
 #include "kiln/Builder/Initialization.h"
+#include "kiln/Builder/ParseIR.h"
 #include "kiln/Driver/Arguments.h"
 #include "kiln/Driver/Model.h"
 #include "kiln/Support/InputFile.h"
+#include "kiln/Support/ModelFolder.h"
 #include "kiln/Support/Text.h"
 #include "kiln/Weights/TensorFiles.h"
 
 #include "mlir/IR/Verifier.h"
-#include "mlir/Parser/Parser.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/Path.h"
 
@@ -150,11 +151,15 @@ static Error loadWeights(ModuleOp module, StringRef graphPath,
                          const NamedTensors &replacements) {
   std::string path = getWeightsPath(graphPath);
   std::optional<NamedTensors> stored;
+  auto read = [&] {
+    Error error = checkInModelFolder(graphPath, path);
+    return error ? std::move(error) : readSafetensors(path).moveInto(stored);
+  };
   for (const auto &[key, type] : getStoredTypes(module)) {
     if (replacements.contains(key))
       continue;
     if (!stored)
-      if (Error error = readSafetensors(path).moveInto(stored))
+      if (Error error = read())
         return withSubject("the weights of " + quote(graphPath) +
                                " belong beside it, but",
                            std::move(error));
@@ -175,10 +180,10 @@ kiln::readGraph(MLIRContext &context, StringRef path,
   auto file = readFile(path);
   if (!file)
     return file.takeError();
-  // The parser reads up to a terminator, which a mapped file lacks.
-  std::string text = (*file)->getBuffer().str();
-  mlir::OwningOpRef<ModuleOp> module =
-      mlir::parseSourceString<ModuleOp>(text, &context, path);
+  StringRef text = (*file)->getBuffer();
+  mlir::OwningOpRef<ModuleOp> module = build::parseIR(&context, text, path);
+  if (module && failed(mlir::verify(*module)))
+    module = nullptr;
   if (Error error = module ? checkMarks(*module) : checkVersionInText(text))
     return withSubject(quote(path), std::move(error));
   if (!module)

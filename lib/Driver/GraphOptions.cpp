@@ -12,6 +12,7 @@
 #include "kiln/Builder/Variables.h"
 #include "kiln/Driver/Arguments.h"
 #include "kiln/Interpreter/Interpreter.h"
+#include "kiln/Shape/Complexity.h"
 #include "kiln/Support/InputFile.h"
 #include "kiln/Support/Text.h"
 #include "kiln/Weights/Coerce.h"
@@ -56,12 +57,25 @@ static bool isDecided(RequireOp op) {
 static Error substitute(FuncOp entry, const Sizes &sizes) {
   if (sizes.empty())
     return Error::success();
+  // A symbol that stays open counts as 1, which measures its coefficients.
+  auto getRange = [&](StringRef symbol) {
+    auto found = sizes.find(symbol.str());
+    int64_t value =
+        found == sizes.end() ? 1 : found->second.asConstant().value_or(1);
+    return Interval{value, value};
+  };
+  std::string fault;
   auto replace = [&](Dim size) {
+    if (mayOverflow(size, getRange))
+      fault = "the size " + size.str() + " overflows 64 bits";
     return size.replace([&](Dim atom) -> std::optional<Dim> {
       std::optional<StringRef> symbol = atom.asSymbol();
       auto found = symbol ? sizes.find(symbol->str()) : sizes.end();
       return found == sizes.end() ? std::nullopt : std::optional(found->second);
     });
+  };
+  auto refuse = [&] {
+    return makeError("with the dimensions given, " + fault);
   };
   MLIRContext *context = entry.getContext();
   mlir::AttrTypeReplacer replacer;
@@ -75,6 +89,8 @@ static Error substitute(FuncOp entry, const Sizes &sizes) {
 
   // The model's own checks go first, since they explain a bad size best.
   replacer.recursivelyReplaceElementsIn(entry);
+  if (!fault.empty())
+    return refuse();
   for (RequireOp op : llvm::make_early_inc_range(entry.getOps<RequireOp>())) {
     if (!isDecided(op))
       continue;
@@ -90,23 +106,23 @@ static Error substitute(FuncOp entry, const Sizes &sizes) {
         return keepOnlyFailure(op);
   });
 
-  std::optional<TensorType> invalid;
   mlir::AttrTypeReplacer typeReplacer;
   typeReplacer.addReplacement([&](TensorType type) -> mlir::Type {
     auto shape = llvm::map_to_vector(type.getShape(), replace);
-    if (llvm::none_of(
-            shape, [](Dim size) { return size.asConstant().value_or(0) < 0; }))
-      return type.withShape(shape);
-    invalid = type;
-    return type;
+    if (!fault.empty())
+      return type;
+    try {
+      build::checkShape(type.getDType(), shape);
+    } catch (const build::BuildError &error) {
+      fault = toString(type.getShape()) + " is impossible: " + error.what();
+      return type;
+    }
+    return type.withShape(shape);
   });
   typeReplacer.recursivelyReplaceElementsIn(entry, /*replaceAttrs=*/true,
                                             /*replaceLocs=*/false,
                                             /*replaceTypes=*/true);
-  if (invalid)
-    return makeError("the dimensions given make a size in " +
-                     toString(invalid->getShape()) + " negative");
-  return Error::success();
+  return fault.empty() ? Error::success() : refuse();
 }
 
 static Error applyDims(FuncOp entry, const Sizes &dims) {

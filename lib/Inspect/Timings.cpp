@@ -3,6 +3,7 @@
 #include "kiln/Inspect/Timings.h"
 
 #include "kiln/Support/InputFile.h"
+#include "kiln/Support/Nesting.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/Support/JSON.h"
@@ -13,30 +14,12 @@ using namespace kiln;
 using namespace kiln::inspect;
 namespace json = llvm::json;
 
-/// The parser recurses, so it must not see text that nests deeply.
-static bool isShallow(StringRef text) {
-  constexpr int kDeepest = 32;
-  int depth = 0;
-  bool isInString = false;
-  for (size_t i = 0; i < text.size() && depth <= kDeepest; ++i) {
-    char c = text[i];
-    if (c == '"')
-      isInString = !isInString;
-    else if (isInString)
-      i += c == '\\';
-    else
-      depth += int(c == '[' || c == '{') - int(c == ']' || c == '}');
-  }
-  return depth <= kDeepest;
-}
-
 Expected<std::vector<Timing>> inspect::readTrace(StringRef path) {
   auto file = readFile(path);
   if (!file)
     return file.takeError();
-  json::Value trace = nullptr;
-  if (StringRef text = (*file)->getBuffer(); isShallow(text))
-    trace = llvm::expectedToOptional(json::parse(text)).value_or(nullptr);
+  json::Value trace = llvm::expectedToOptional(parseJSON((*file)->getBuffer()))
+                          .value_or(nullptr);
   const json::Array none,
       *events = trace.getAsObject()
                     ? trace.getAsObject()->getArray("traceEvents")

@@ -7,6 +7,7 @@
 #include "Kiln/IR/Extern.h"
 #include "Kiln/IR/Signature.h"
 #include "Wide.h"
+#include "kiln/Shape/Complexity.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
 
@@ -76,6 +77,13 @@ static bool hasValidSizes(Operation *op, const SymbolValues &symbols) {
   auto shapeOf = [&](Value value) {
     return evaluateDims(getShape(value), symbols);
   };
+  auto overflows = [&](Dim size) {
+    return mayOverflow(size, [&](StringRef symbol) {
+      return Interval{symbols.lookup(symbol), symbols.lookup(symbol)};
+    });
+  };
+  if (llvm::any_of(getShape(op->getResult(0)), overflows))
+    return false;
   Sizes shape = shapeOf(op->getResult(0));
   if (!getCheckedByteSize(getDType(op->getResult(0)), shape))
     return false;

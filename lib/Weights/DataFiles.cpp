@@ -11,12 +11,10 @@
 #include "kiln/Support/InputFile.h"
 #include "kiln/Support/Text.h"
 
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/Endian.h"
 
 #include <algorithm>
 #include <sys/mman.h>
-#include <zlib.h>
 
 using namespace kiln;
 
@@ -50,24 +48,6 @@ static Expected<Tensor> parseIdx(StringRef bytes,
   return result;
 }
 
-static std::optional<std::string> readGzip(StringRef path) {
-  constexpr int kChunk = 1 << 20;
-  gzFile file = gzopen(path.str().c_str(), "rb");
-  if (!file)
-    return std::nullopt;
-  llvm::scope_exit close([&] { gzclose(file); });
-  std::string result;
-  for (int count = kChunk; count == kChunk;) {
-    size_t size = result.size();
-    result.resize(size + kChunk);
-    count = gzread(file, &result[size], kChunk);
-    result.resize(size + std::max(count, 0));
-  }
-  int status = Z_OK;
-  gzerror(file, &status);
-  return status == Z_OK ? std::optional(std::move(result)) : std::nullopt;
-}
-
 Expected<DataFile> kiln::readDataFile(StringRef path) {
   auto file = readFile(path);
   if (!file)
@@ -76,18 +56,17 @@ Expected<DataFile> kiln::readDataFile(StringRef path) {
   std::shared_ptr<const void> owner = *file;
   DataFile result;
   if (bytes.starts_with("PK")) {
-    if (Error error = readNpz(path).moveInto(result.arrays))
+    if (Error error = parseNpz(bytes, path, owner).moveInto(result.arrays))
       return error;
     return result;
   }
   if (bytes.starts_with("\x1F\x8B")) {
-    std::optional<std::string> plain = readGzip(path);
+    auto plain = decompress(bytes, Compression::Gzip, UINT64_MAX);
     if (!plain)
       return makeError(quote(path) + " is cut short or damaged, and cannot be "
                                      "decompressed");
-    auto held = std::make_shared<std::string>(std::move(*plain));
-    bytes = *held;
-    owner = held;
+    bytes = *plain;
+    owner = plain;
   }
   Expected<Tensor> tensor = bytes.starts_with("\x93")
                                 ? parseNpy(bytes, std::move(owner))

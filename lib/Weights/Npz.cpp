@@ -10,10 +10,8 @@
 #include "kiln/Support/Text.h"
 #include "kiln/Weights/TensorFiles.h"
 
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/DataExtractor.h"
 
-#define ZLIB_CONST
 #include <zlib.h>
 
 using namespace kiln;
@@ -110,31 +108,6 @@ static Expected<Member> takeMember(StringRef &directory) {
   return member;
 }
 
-/// The result grows as data arrives, so a false `size` allocates nothing.
-static std::optional<std::string> decompress(StringRef stored, uint64_t size) {
-  constexpr size_t kChunk = 1 << 20;
-  z_stream stream = {};
-  if (inflateInit2(&stream, -MAX_WBITS) != Z_OK)
-    return std::nullopt;
-  llvm::scope_exit release([&] { inflateEnd(&stream); });
-
-  std::string result;
-  int status = Z_OK;
-  while (status == Z_OK && stream.total_out <= size) {
-    StringRef input = stored.substr(stream.total_in, kChunk);
-    stream.next_in = input.bytes_begin();
-    stream.avail_in = input.size();
-    stream.avail_out = std::min(size - stream.total_out, kChunk) + 1;
-    result.resize(stream.total_out + stream.avail_out);
-    stream.next_out = reinterpret_cast<Bytef *>(&result[stream.total_out]);
-    status = inflate(&stream, Z_NO_FLUSH);
-  }
-  if (status != Z_STREAM_END)
-    return std::nullopt;
-  result.resize(stream.total_out);
-  return result;
-}
-
 static Expected<Tensor> readMember(const Member &member, StringRef archive,
                                    std::shared_ptr<const void> owner) {
   constexpr size_t kFixedSize = 30;
@@ -148,12 +121,11 @@ static Expected<Tensor> readMember(const Member &member, StringRef archive,
   bytes = bytes.substr(kFixedSize + record.get(26, 2) + record.get(28, 2),
                        member.storedSize);
   if (member.method == Z_DEFLATED) {
-    std::optional<std::string> plain = decompress(bytes, member.size);
+    auto plain = decompress(bytes, Compression::Deflate, member.size);
     if (!plain)
       return damagedArchive();
-    auto held = std::make_shared<std::string>(std::move(*plain));
-    bytes = *held;
-    owner = held;
+    bytes = *plain;
+    owner = plain;
   }
   if (bytes.size() != member.size ||
       crc32_z(0, bytes.bytes_begin(), bytes.size()) != member.checksum)
@@ -165,19 +137,29 @@ Expected<NamedTensors> kiln::readNpz(StringRef path) {
   auto file = readFile(path);
   if (!file)
     return file.takeError();
-  StringRef archive = (*file)->getBuffer();
+  return parseNpz((*file)->getBuffer(), path, *file);
+}
+
+Expected<NamedTensors>
+kiln::parseNpz(StringRef archive, StringRef path,
+               const std::shared_ptr<const void> &owner) {
   Expected<StringRef> directory = findDirectory(archive);
   if (!directory)
     return withSubject(quote(path), directory.takeError());
 
   NamedTensors tensors;
+  uint64_t unclaimed = archive.size();
   while (!directory->empty()) {
     Expected<Member> member = takeMember(*directory);
     if (!member)
       return withSubject(quote(path), member.takeError());
+    // Members that overlap would let a small file fill memory.
+    if (member->storedSize > unclaimed)
+      return withSubject(quote(path), damagedArchive());
+    unclaimed -= member->storedSize;
     StringRef name = member->name;
     name.consume_back(".npy");
-    Expected<Tensor> tensor = readMember(*member, archive, *file);
+    Expected<Tensor> tensor = readMember(*member, archive, owner);
     if (!tensor)
       return withSubject(quote(name) + " in " + quote(path),
                          tensor.takeError());

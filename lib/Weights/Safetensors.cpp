@@ -6,6 +6,7 @@
 
 #include "Parse.h"
 #include "kiln/Support/InputFile.h"
+#include "kiln/Support/Nesting.h"
 #include "kiln/Support/Text.h"
 #include "kiln/Weights/TensorFiles.h"
 
@@ -22,25 +23,6 @@ static constexpr llvm::StringLiteral kMetadataKey = "__metadata__";
 static constexpr llvm::StringLiteral kTypeNames[] = {
     "BOOL", "I8",  "I16", "I32",  "I64", "U8", "U16",
     "U32",  "U64", "F16", "BF16", "F32", "F64"};
-
-/// Whether brackets nest deeper than in any real header. The JSON parser
-/// recurses, and would run out of stack.
-static bool nestsTooDeep(StringRef text) {
-  int depth = 0;
-  bool inString = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    char c = text[i];
-    if (c == '"')
-      inString = !inString;
-    else if (inString)
-      i += c == '\\';
-    else if (c == ']' || c == '}')
-      --depth;
-    else if ((c == '[' || c == '{') && ++depth > 16)
-      return true;
-  }
-  return false;
-}
 
 static Expected<Tensor> readEntry(const json::Value &entry, StringRef data,
                                   std::shared_ptr<const void> owner) {
@@ -77,21 +59,24 @@ Expected<NamedTensors> kiln::readSafetensors(StringRef path) {
   uint64_t headerSize = endian::read64le((*file)->getBufferStart());
   if (headerSize > rest.size())
     return makeError(quote(path) + " is cut short in its header");
-  StringRef text = rest.take_front(headerSize);
-  Expected<json::Value> header =
-      nestsTooDeep(text) ? makeError("it nests too deep") : json::parse(text);
+  Expected<json::Value> header = parseJSON(rest.take_front(headerSize));
   if (!header)
     return withSubject(quote(path) + " has a damaged header:",
                        header.takeError());
 
   NamedTensors tensors;
+  StringRef data = rest.drop_front(headerSize);
+  size_t claimed = 0;
   for (const auto &[key, entry] : *header->getAsObject()) {
     if (StringRef(key) == kMetadataKey)
       continue;
-    Expected<Tensor> tensor =
-        readEntry(entry, rest.drop_front(headerSize), *file);
+    Expected<Tensor> tensor = readEntry(entry, data, *file);
     if (!tensor)
       return withSubject(quote(key) + " in " + quote(path), tensor.takeError());
+    // A tensor may be a copy, so overlaps would let a small file fill memory.
+    claimed += tensor->getBytes().size();
+    if (claimed > data.size())
+      return makeError(quote(path) + " is damaged: its tensors overlap");
     tensors[key.str()] = std::move(*tensor);
   }
   return tensors;

@@ -17,13 +17,12 @@ std::optional<int64_t> kiln::getCheckedByteSize(DType type,
                                                 ArrayRef<int64_t> shape) {
   if (llvm::any_of(shape, [](int64_t size) { return size < 0; }))
     return std::nullopt;
-  if (llvm::is_contained(shape, 0))
-    return 0;
+  // An empty tensor has strides too.
   int64_t bytes = getByteSize(type);
   for (int64_t size : shape)
-    if (llvm::MulOverflow(bytes, size, bytes))
+    if (llvm::MulOverflow(bytes, std::max<int64_t>(size, 1), bytes))
       return std::nullopt;
-  return bytes;
+  return llvm::is_contained(shape, 0) ? 0 : bytes;
 }
 
 std::string kiln::describeTensor(DType type, ArrayRef<int64_t> shape) {

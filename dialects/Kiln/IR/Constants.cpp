@@ -2,6 +2,8 @@
 
 #include "Kiln/IR/Constants.h"
 
+#include "kiln/Support/Limits.h"
+
 #include "mlir/IR/BuiltinTypes.h"
 
 #include <cmath>
@@ -92,9 +94,14 @@ std::optional<Tensor> kiln::getConstantValue(Value value) {
   auto shape = asConstants(getShape(value));
   if (!op || !shape)
     return std::nullopt;
-  if (std::optional<Tensor> scalar = getSplatValue(value))
-    return repeat(scalar->getBytes(), scalar->getDType(), *shape);
-  return toTensor(cast<DenseElementsAttr>(op.getValue()));
+  std::optional<Tensor> scalar = getSplatValue(value);
+  if (!scalar)
+    return toTensor(cast<DenseElementsAttr>(op.getValue()));
+  // Whoever asks has another way, and a few bytes can name any splat.
+  if (op.getType().getNumElements().getConstantTerm() >
+      limits::kFoldedElements.most)
+    return std::nullopt;
+  return repeat(scalar->getBytes(), scalar->getDType(), *shape);
 }
 
 Tensor kiln::getIdentity(Combiner combiner, DType type) {
@@ -157,6 +164,8 @@ mlir::ParseResult ConstantOp::parse(mlir::OpAsmParser &parser,
                                    "of kiln's element types");
   mlir::Type type;
   if (elements) {
+    if (!isa<mlir::RankedTensorType>(elements.getType()))
+      return parser.emitError(start, "expected elements of a tensor type");
     type = TensorType::get(Shape(elements.getType().getShape()), elementType);
     if (elements.isSplat())
       attr = elements.getSplatValue<mlir::TypedAttr>();

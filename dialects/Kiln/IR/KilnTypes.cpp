@@ -2,6 +2,8 @@
 
 #include "Kiln/IR/KilnTypes.h"
 
+#include "kiln/Shape/Complexity.h"
+
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -22,6 +24,17 @@ using mlir::ParseResult;
 
 static ParseResult parseDim(AsmParser &parser, Dim &dim);
 
+static ParseResult checkSize(AsmParser &parser, bool overflows, Dim dim) {
+  if (!overflows && countAtoms(dim) <= kMaxAtoms)
+    return success();
+  return parser.emitError(parser.getCurrentLocation(),
+                          overflows ? "this size overflows 64 bits"
+                                    : "this size is too long a formula");
+}
+
+/// The largest that a literal may be, with a minus before it.
+static constexpr double kMaxMagnitude = 0x1p63;
+
 static ParseResult parseFactor(AsmParser &parser, Dim &dim) {
   if (succeeded(parser.parseOptionalLParen()))
     return failure(parseDim(parser, dim) || parser.parseRParen());
@@ -30,7 +43,8 @@ static ParseResult parseFactor(AsmParser &parser, Dim &dim) {
   if (auto parsed = parser.parseOptionalInteger(magnitude);
       parsed.has_value()) {
     dim = static_cast<int64_t>(magnitude);
-    return *parsed;
+    return failure(*parsed ||
+                   checkSize(parser, magnitude > uint64_t(1) << 63, dim));
   }
 
   std::string name;
@@ -48,7 +62,7 @@ static ParseResult parseFactor(AsmParser &parser, Dim &dim) {
   if (parseDim(parser, lhs) || parser.parseComma() || parseDim(parser, rhs))
     return failure();
   dim = function(lhs, rhs);
-  return parser.parseRParen();
+  return failure(parser.parseRParen() || checkSize(parser, false, dim));
 }
 
 static ParseResult parseDim(AsmParser &parser, Dim &dim) {
@@ -60,9 +74,21 @@ static ParseResult parseDim(AsmParser &parser, Dim &dim) {
       Dim factor;
       if (parseFactor(parser, factor))
         return failure();
+      bool overflows =
+          getMagnitude(term) * getMagnitude(factor) > kMaxMagnitude;
       term = term * factor;
+      if (checkSize(parser, overflows, term))
+        return failure();
     } while (succeeded(parser.parseOptionalStar()));
+    int64_t sum = 0;
+    bool overflows =
+        llvm::AddOverflow(dim.getConstantTerm(), term.getConstantTerm(), sum) ||
+        getMagnitude(dim - dim.getConstantTerm()) +
+                getMagnitude(term - term.getConstantTerm()) >=
+            kMaxMagnitude;
     dim = dim + term;
+    if (checkSize(parser, overflows, dim))
+      return failure();
     negative = succeeded(parser.parseOptionalMinus());
   } while (negative || succeeded(parser.parseOptionalPlus()));
   return success();

@@ -1,6 +1,7 @@
 //===- Structure.cpp - Verifiers of regions, state and gradients ----------===//
 
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Shapes.h"
 #include "Kiln/IR/Symbols.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -85,6 +86,21 @@ void ScanOp::getEffects(Effects &effects) { addBindingEffect(*this, effects); }
 LogicalResult BindOp::verify() {
   reserveSymbols(*this);
   return verifyScalar(*this, "value", getValue().getType(), DType::I64);
+}
+
+LogicalResult CheckOp::verify() {
+  for (Value operand : getOperands())
+    if (failed(shapes::verifyShape(*this, "operand", operand, {})))
+      return failure();
+  return success();
+}
+
+LogicalResult FusionOp::verify() {
+  if (getBody()->getArgumentTypes() != getInputs().getTypes())
+    return emitOpError("needs a body argument for each input, of its type");
+  if (getBody()->back().getOperandTypes() != (*this)->getResultTypes())
+    return emitOpError("must yield one value, of its result's type");
+  return success();
 }
 
 LogicalResult IfOp::verifyRegions() {
