@@ -4,6 +4,7 @@
 #include "Kiln/Fusion/Passes.h"
 #include "Kiln/Fusion/SplitContractions.h"
 #include "Kiln/IR/DeadOps.h"
+#include "kiln/Support/Diagnose.h"
 
 namespace kiln {
 #define GEN_PASS_DEF_PREPARECONTRACTIONS
@@ -124,11 +125,10 @@ struct PrepareContractions
   using Base::Base;
 
   void runOnOperation() override {
-    Expected<Target> target = Target::get(triple, cpu);
-    if (!target) {
-      getOperation().emitError(llvm::toString(target.takeError()));
+    FailureOr<Target> target =
+        diagnose(getOperation(), Target::get(triple, cpu));
+    if (failed(target))
       return signalPassFailure();
-    }
     // Other rewrites may have parted a mark from its contraction.
     SmallVector<Operation *> contractions;
     SmallVector<DequantizeBlocksOp> blockWeights;

@@ -13,35 +13,24 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "ContractionPlan.h"
 #include "Generators.h"
-#include "Multiplier.h"
-
-#include "kiln/Target/Tiling.h"
 
 using namespace mlir;
 
 namespace kiln::codegen::cpu {
 
-static constexpr int64_t kCacheLine = 64;
-
-/// Work items that a kernel should have at least, so that threads balance.
-static constexpr int64_t kMinItems = 16;
-
-/// Each block reads all of B, perhaps from memory. With fewer rows than this
-/// that costs more than rows of A that spill to the outer cache.
-static constexpr int64_t kMinRowsPerBlock = 64;
-
 /// A tile of fewer steps is done before a prefetch could be.
 static constexpr int64_t kMinDepthToPrefetch = 32;
 
-/// The stack that an item's tiles may wait in.
-static constexpr int64_t kMaxWaitingBytes = 52 << 10;
-
 namespace {
 
-class ContractionGenerator {
+class ContractionGenerator : ContractionPlan {
 public:
-  ContractionGenerator(NestEmitter &n, const Factors &factors);
+  ContractionGenerator(NestEmitter &n, const Factors &factors)
+      : ContractionPlan(n, factors), aType(getMachineType(a.getElementType())) {
+  }
+
   void run();
 
 private:
@@ -61,13 +50,6 @@ private:
     Int bytesPerStep;
   };
 
-  /// The steps that a row of A has to itself, since a convolution's windows
-  /// overlap.
-  Int getRowSteps() const {
-    return factors.b.size() > 1 ? depth : n.sizes[runLoop];
-  }
-  void chooseTiles();
-  void chooseBlocks();
   void emitItem(ArrayRef<Int> item);
   void emitSlice(const Panel &panel, Range tiles);
   void emitTile(const Panel &panel, Int firstRow, int64_t rows,
@@ -82,107 +64,11 @@ private:
   Values emitRun(const Panel &panel, ValueRange rowPointers, ValueRange columns,
                  Prefetch prefetch, ValueRange sums);
 
-  NestEmitter &n;
-  KernelEmitter &e;
-  const Factors &factors;
-  const Access &a, &b;
-  Multiplier multiplier;
   Type aType;
-
-  SmallVector<int64_t> batchLoops, rowLoops;
-  int64_t columnLoop, runLoop;
-  SmallVector<Int> rowSizes;
-  /// `depth` counts steps.
-  Int rowCount, columnCount, depth;
-  /// What a step reads of a row of A, and of a panel of B.
-  int64_t rowStepBytes = 0, stepBytes = 0;
-
-  /// The first `tallTiles` tiles have `tallRows` rows, and the rest
-  /// `shortRows`.
-  int64_t panelWidth = 0, tallRows = 0, shortRows = 0;
-  Int panelCount, tileCount, tallTiles;
-  /// A work item is a block of tiles by one panel.
-  Int tilesPerBlock;
-  bool prefetches = false;
-  /// The steps in a slice, or 0 if the run is done at once.
-  int64_t sliceDepth = 0;
   Value waitingTiles;
 };
 
 } // namespace
-
-ContractionGenerator::ContractionGenerator(NestEmitter &n,
-                                           const Factors &factors)
-    : n(n), e(n.e), factors(factors), a(*factors.a), b(*factors.b.front()),
-      multiplier(n, factors), aType(getMachineType(a.getElementType())),
-      columnLoop(n.nest.parallelCount - 1),
-      runLoop(n.nest.getLoopCount() - (factors.group > 1 ? 2 : 1)) {
-  for (int64_t loop : llvm::seq(columnLoop)) {
-    (b.dependsOn(loop) ? batchLoops : rowLoops).push_back(loop);
-    if (!b.dependsOn(loop))
-      rowSizes.push_back(n.sizes[loop]);
-  }
-  rowCount = product(rowSizes);
-  columnCount = n.sizes[columnLoop];
-  depth = product(ArrayRef(n.sizes)
-                      .take_front(runLoop + 1)
-                      .drop_front(n.nest.parallelCount));
-  rowStepBytes = factors.group * a.getElementBytes();
-}
-
-void ContractionGenerator::chooseTiles() {
-  panelWidth =
-      b.packedAxis
-          ? b.packedAxis->width
-          : chooseTileWidth(e.target, e.target.vectorBytes / n.width,
-                            rowCount.asConstant(), columnCount.asConstant());
-  panelCount = ceilDiv(columnCount, panelWidth);
-  stepBytes = panelWidth * b.getElementBytes() *
-              (b.packedAxis ? b.packedAxis->step : 1);
-  int64_t vectors = llvm::divideCeil(panelWidth, n.width);
-  tallRows =
-      getMaxTileRows(e.target, vectors, multiplier.countTemporaries(vectors));
-  tileCount = ceilDiv(rowCount, tallRows);
-  if (rowCount.asConstant()) {
-    // Spread the rows evenly, as one very short tile would wait on latency.
-    tallRows = *ceilDiv(rowCount, tileCount).asConstant();
-    shortRows = tallRows - 1;
-    tallTiles = rowCount - tileCount * shortRows;
-  } else {
-    // The last tile repeats the last row as needed, and does not store those.
-    shortRows = tallRows / 2;
-    tallTiles = (rowCount + (tallRows - 1 - shortRows)) / tallRows;
-  }
-}
-
-void ContractionGenerator::chooseBlocks() {
-  // A block's rows of A stay in half of L2 while the panels stream past them.
-  Int rowBytes = max(getRowSteps() * rowStepBytes, kCacheLine);
-  Int cached = max(e.target.l2Bytes / 2 / (rowBytes * tallRows),
-                   ceilDiv(Int(kMinRowsPerBlock), tallRows));
-  // L2 must also hold two panels. If they are sliced, A streams instead.
-  int64_t unroll = multiplier.getUnroll();
-  int64_t deepest = e.target.l2Bytes / 4 / stepBytes;
-  if (int64_t steps = depth.asConstant().value_or(0);
-      steps > deepest && runLoop == n.nest.parallelCount && !tileCount.is(1)) {
-    int64_t slices = llvm::divideCeil(steps, deepest / 2);
-    sliceDepth = llvm::alignTo(llvm::divideCeil(steps, slices), unroll);
-    cached =
-        kMaxWaitingBytes / (tallRows * llvm::divideCeil(panelWidth, n.width) *
-                            e.target.vectorBytes);
-  }
-  // With few panels, the items must come from the rows.
-  Int wanted = min(ceilDiv(kMinItems, max(panelCount, 1)), tileCount / 4);
-  Int blocks = max(max(ceilDiv(tileCount, cached), wanted), 1);
-  tilesPerBlock = max(ceilDiv(tileCount, blocks), 1);
-
-  // A lone tile is bound by memory anyway, and small weights stay in the cache.
-  Int weightBytes = depth * panelCount * stepBytes;
-  for (int64_t loop : batchLoops)
-    weightBytes = weightBytes * n.sizes[loop];
-  prefetches = b.packedAxis && !tileCount.is(1) &&
-               weightBytes.asConstant().value_or(0) > 2 * e.target.l1Bytes;
-}
 
 /// Brings the line at `offset` bytes from `pointer` into L2.
 static void emitPrefetch(Emitter &e, Value pointer, Int offset) {
@@ -431,8 +317,6 @@ void ContractionGenerator::emitItem(ArrayRef<Int> item) {
 }
 
 void ContractionGenerator::run() {
-  chooseTiles();
-  chooseBlocks();
   SmallVector<Int> grid;
   for (int64_t loop : batchLoops)
     grid.push_back(n.sizes[loop]);

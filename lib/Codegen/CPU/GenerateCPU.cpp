@@ -5,6 +5,7 @@
 
 #include "Sched/IR/SchedOps.h"
 #include "kiln/Codegen/CPU/Passes.h"
+#include "kiln/Support/Diagnose.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -54,11 +55,10 @@ struct GenerateCPU : impl::GenerateCPUBase<GenerateCPU> {
   using Base::Base;
 
   void runOnOperation() override {
-    Expected<Target> target = Target::get(triple, cpu);
-    if (!target) {
-      getOperation().emitError(llvm::toString(target.takeError()));
+    FailureOr<Target> target =
+        diagnose(getOperation(), Target::get(triple, cpu));
+    if (failed(target))
       return signalPassFailure();
-    }
     ModuleEmitter module(getOperation(), *target);
     auto functions = llvm::to_vector(getOperation().getOps<FuncOp>());
     mlir::SymbolTable launchers(getOperation());

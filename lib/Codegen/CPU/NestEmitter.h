@@ -9,13 +9,13 @@
 
 namespace kiln::codegen::cpu {
 
-/// Covers the loops of a nest with native vectors.
 /// `computeColumns` unrolls a window up to this many taps.
 inline constexpr int64_t kMaxUnrolledTaps = 9;
 
 /// The padded axes that the first reduction of `nest` slides along.
 ArrayRef<WindowAxis> getWindowAxes(const LoopNest &nest);
 
+/// Covers the loops of a nest with native vectors.
 class NestEmitter : public StageEmitter {
 public:
   NestEmitter(KernelEmitter &e, const LoopNest &nest);

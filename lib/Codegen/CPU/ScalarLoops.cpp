@@ -12,7 +12,7 @@ using namespace mlir;
 
 namespace kiln::codegen::cpu {
 
-/// The trips of the longest chain of loops in `block` whose bounds are known
+/// The trips of the longest chain of loops in `region` whose bounds are known
 /// before the kernel starts.
 static Int countTrips(KernelEmitter &e, Region &region) {
   Int trips = 1;

@@ -4,21 +4,19 @@
 #define KILN_LIB_CODEGEN_CPU_VIEW_H
 
 #include "KernelEmitter.h"
-
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "kiln/Codegen/Common/StridedOperand.h"
 
 namespace kiln::codegen::cpu {
 
 /// An operand of a kernel that is one sched op.
 struct View {
   View(KernelEmitter &e, Value memref) : e(e) {
-    auto view = memref.getDefiningOp<mlir::memref::ReinterpretCastOp>();
-    type = view.getType().getElementType();
-    start = e.advance(e.lookUp(view.getSource()), type,
-                      e.getSize(view.getMixedOffsets().front()));
-    for (mlir::OpFoldResult size : view.getMixedSizes())
+    StridedOperand view(memref);
+    type = view.elementType;
+    start = e.advance(e.lookUp(view.buffer), type, e.getSize(view.offset));
+    for (mlir::OpFoldResult size : view.sizes)
       sizes.push_back(e.getSize(size));
-    for (mlir::OpFoldResult stride : view.getMixedStrides())
+    for (mlir::OpFoldResult stride : view.strides)
       strides.push_back(e.getSize(stride));
   }
 

@@ -2,9 +2,10 @@
 
 #include "kiln/Codegen/Common/LoopNest.h"
 
+#include "kiln/Codegen/Common/StridedOperand.h"
+
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 
@@ -73,13 +74,13 @@ static std::pair<int64_t, int64_t> readProduct(AffineExpr expr) {
 
 static Access readAccess(Value memref, AffineMap map, int64_t loopCount,
                          tensor::PadOp pad = nullptr) {
-  auto view = memref.getDefiningOp<memref::ReinterpretCastOp>();
+  StridedOperand view(memref);
   Access access;
-  access.buffer = view.getSource();
-  access.offset = view.getMixedOffsets().front();
+  access.buffer = view.buffer;
+  access.offset = view.offset;
   access.strides.assign(loopCount, getAsIndexOpFoldResult(map.getContext(), 0));
-  for (auto [axis, index, size, stride] : llvm::enumerate(
-           map.getResults(), view.getMixedSizes(), view.getMixedStrides())) {
+  for (auto [axis, index, size, stride] :
+       llvm::enumerate(map.getResults(), view.sizes, view.strides)) {
     if (auto loop = dyn_cast<AffineDimExpr>(index)) {
       access.strides[loop.getPosition()] = stride;
     } else if (index.getKind() == AffineExprKind::FloorDiv) {
@@ -140,9 +141,7 @@ std::optional<LoopNest> LoopNest::read(func::FuncOp kernel) {
   // The output spans the parallel loops, and a reduction's last input the rest.
   LoopNest nest;
   nest.parallelCount = ops.front().getNumParallelLoops();
-  nest.sizes = store.getDest()
-                   .getDefiningOp<memref::ReinterpretCastOp>()
-                   .getMixedSizes();
+  nest.sizes = StridedOperand(store.getDest()).sizes;
   nest.storesEveryPoint = nest.getLoopCount() > nest.parallelCount;
   if (ops.size() > 1 && !nest.storesEveryPoint)
     llvm::append_range(nest.sizes, ops.front()

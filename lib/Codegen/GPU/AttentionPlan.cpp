@@ -2,23 +2,19 @@
 
 #include "AttentionPlan.h"
 
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "kiln/Codegen/Common/StridedOperand.h"
 
 #include <numeric>
 
 namespace kiln::codegen::cuda {
 
-static mlir::memref::ReinterpretCastOp getView(Value memref) {
-  return memref.getDefiningOp<mlir::memref::ReinterpretCastOp>();
-}
-
 static Matrix readMatrix(Launcher &l, Value memref) {
-  auto view = getView(memref);
-  SmallVector<Int> sizes = l.getSizes(view.getMixedSizes());
+  StridedOperand view(memref);
+  SmallVector<Int> sizes = l.getSizes(view.sizes);
   Matrix matrix;
-  matrix.buffer = view.getSource();
-  matrix.offset = l.getSize(view.getMixedOffsets().front());
-  matrix.batchStrides = l.getSizes(view.getMixedStrides());
+  matrix.buffer = view.buffer;
+  matrix.offset = l.getSize(view.offset);
+  matrix.batchStrides = l.getSizes(view.strides);
   matrix.fillsFixed = true;
   for (Matrix::Axis *axis : {&matrix.fixed, &matrix.moving})
     *axis = {{sizes.pop_back_val()}, {matrix.batchStrides.pop_back_val()}};
@@ -29,7 +25,7 @@ AttentionPlan::AttentionPlan(Launcher &l, sched::AttentionOp op)
     : op(op), query(readMatrix(l, op.getQuery())),
       key(readMatrix(l, op.getKey())), value(readMatrix(l, op.getValue())),
       output(readMatrix(l, op.getOutput())),
-      batchSizes(l.getSizes(getView(op.getQuery()).getMixedSizes())),
+      batchSizes(l.getSizes(StridedOperand(op.getQuery()).sizes)),
       unit(query.getElementType(), l.gpu),
       depth(*query.fixed.getSize().asConstant()),
       width(*value.fixed.getSize().asConstant()) {
@@ -37,10 +33,10 @@ AttentionPlan::AttentionPlan(Launcher &l, sched::AttentionOp op)
   if (op.getBias())
     bias = readMatrix(l, op.getBias());
   for (Value operand : op->getOperands()) {
-    auto view = getView(operand);
-    Int last = l.getSize(view.getMixedOffsets().front());
-    for (auto [size, stride] : llvm::zip(l.getSizes(view.getMixedSizes()),
-                                         l.getSizes(view.getMixedStrides())))
+    StridedOperand view(operand);
+    Int last = l.getSize(view.offset);
+    for (auto [size, stride] :
+         llvm::zip(l.getSizes(view.sizes), l.getSizes(view.strides)))
       last = last + size * max(max(stride, 0 - stride), 1);
     indexBound = max(indexBound, last);
   }

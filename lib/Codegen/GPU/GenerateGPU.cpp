@@ -3,6 +3,7 @@
 #include "Generators.h"
 
 #include "kiln/Codegen/GPU/Passes.h"
+#include "kiln/Support/Diagnose.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -82,11 +83,9 @@ struct GenerateGPU : impl::GenerateGPUBase<GenerateGPU> {
 
   void runOnOperation() override {
     mlir::ModuleOp module = getOperation();
-    Expected<GPUTarget> chip = GPUTarget::get(gpu);
-    if (!chip) {
-      module.emitError(llvm::toString(chip.takeError()));
+    FailureOr<GPUTarget> chip = diagnose(module, GPUTarget::get(gpu));
+    if (failed(chip))
       return signalPassFailure();
-    }
     chip->allowsTF32 = tf32;
     Target target;
     target.hasFMA = target.hasHalfConversion = true;

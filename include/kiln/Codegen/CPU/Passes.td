@@ -10,9 +10,10 @@ def GenerateCPU : Pass<"kiln-generate-cpu", "::mlir::ModuleOp"> {
   let description = [{
     Each kernel goes to the generator that suits its strides, which emits `scf`
     loops over native vectors and raw pointers. A kernel `@k` becomes `@k.task`,
-    which does a range of independent work items, and `@k`, which counts them
-    and hands them to the thread pool. What an item computes never depends on
-    the range that it is in, so results are the same for any number of threads.
+    which does a range of independent work items, and `@k.launch`, which counts
+    them and hands them to the thread pool. What an item computes never depends
+    on the range that it is in, so results are the same for any number of
+    threads.
 
     An entry `@e` becomes the `@e.plan` and `@e.run` of the runtime's ABI.
   }];
