@@ -5,6 +5,7 @@
 #include "Kiln/IR/DeadOps.h"
 #include "Kiln/IR/Placement.h"
 #include "Kiln/IR/Quantization.h"
+#include "Kiln/IR/Search.h"
 #include "Kiln/Precision/ApplyLevels.h"
 #include "Kiln/Precision/Passes.h"
 #include "Kiln/Precision/Request.h"
@@ -20,13 +21,9 @@
 using namespace kiln;
 using mlir::func::FuncOp;
 
-static bool isQuantized(mlir::ModuleOp module) {
-  bool found = false;
-  module.walk([&](Operation *op) {
-    found |= isa<QuantizeOp, DequantizeOp>(op) ||
-             (isa<DotOp, ConvOp>(op) && isInteger(getDType(op->getResult(0))));
-  });
-  return found;
+static bool worksOnLevels(Operation *op) {
+  return isa<QuantizeOp, DequantizeOp>(op) ||
+         (isa<DotOp, ConvOp>(op) && isInteger(getDType(op->getResult(0))));
 }
 
 Error Model::importForCalibration(ModelKind kind, StringRef path,
@@ -140,7 +137,7 @@ Error Model::applyPrecision(const ModelOptions &options) {
   }
   if (!options.calibration.empty())
     return quantize(options);
-  if (options.precision == DType::I8 && !isQuantized(*module))
+  if (options.precision == DType::I8 && !containsOp(*module, worksOnLevels))
     return makeError("--precision int8 needs typical inputs to take its ranges "
                      "from; add --calibrate FILE.npz, with an array for each "
                      "input and a row for each sample");

@@ -56,9 +56,8 @@ Error Simulator::calibrate() {
   for (auto [index, activation] : llvm::enumerate(plan.activations)) {
     int64_t channels = getChannels(activation.value);
     SmallVector<Tensor, 0> weights;
-    for (const QuantizationPlan::Layer &layer : plan.layers)
-      if (layer.activation == index)
-        weights.push_back(getFloatWeights(layer));
+    for (size_t layer : activation.readers)
+      weights.push_back(getFloatWeights(plan.layers[layer]));
     std::optional<ActivationLevels> chosen =
         chooseLevels(activation,
                      {read(Probe::Lowest, index, DType::F32, channels),

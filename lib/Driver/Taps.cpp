@@ -10,6 +10,7 @@
 #include "kiln/Interpreter/Interpreter.h"
 #include "kiln/Support/Text.h"
 
+#include "mlir/IR/Iterators.h"
 #include "llvm/ADT/SetVector.h"
 
 using namespace kiln;
@@ -27,12 +28,18 @@ static bool rounds(Operation *op) {
          (isPlainComputation(op) && isInteger(getDType(op->getResult(0))));
 }
 
-static bool isFloatReadBy(Value value, bool (*isReader)(Operation *)) {
-  return isFloat(getDType(value)) &&
-         llvm::any_of(value.getUsers(), [&](Operation *user) {
-           return isReader(user) ||
-                  (isView(user) && isFloatReadBy(user->getResult(0), isReader));
-         });
+/// The floats that an op which `isReader` reads, at most through views.
+static llvm::DenseSet<Value> findFloatsReadBy(mlir::func::FuncOp entry,
+                                              bool (*isReader)(Operation *)) {
+  llvm::DenseSet<Value> found;
+  entry->walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>(
+      [&](Operation *op) {
+        if (isReader(op) || (isView(op) && found.contains(op->getResult(0))))
+          for (Value operand : op->getOperands())
+            if (isFloat(getDType(operand)))
+              found.insert(operand);
+      });
+  return found;
 }
 
 static bool isDiscontinuous(Operation *op) {
@@ -55,9 +62,11 @@ Taps::Taps(mlir::func::FuncOp entry) {
   // has none: the interpreter itself folds that.
   DenseMap<Value, llvm::SmallSetVector<size_t, 2>> behind;
   llvm::DenseSet<Value> varying, covered;
+  llvm::DenseSet<Value> rounded = findFloatsReadBy(entry, rounds);
+  llvm::DenseSet<Value> sensitive = findFloatsReadBy(entry, isDiscontinuous);
   auto add = [&](Value value, std::string subject) {
     list.push_back({std::move(subject), llvm::to_vector<2>(behind[value]),
-                    isFloatReadBy(value, isDiscontinuous) || isQuantized(value),
+                    sensitive.contains(value) || isQuantized(value),
                     isQuantized(value)});
     behind[value].clear();
     behind[value].insert(values.size());
@@ -88,7 +97,7 @@ Taps::Taps(mlir::func::FuncOp entry) {
         covered.insert(result);
       else if (isa<DequantizeOp>(op))
         continue; // A tap would keep its readers from running on the integers.
-      else if (leavesItsNode(result) || isFloatReadBy(result, rounds) ||
+      else if (leavesItsNode(result) || rounded.contains(result) ||
                isQuantized(result))
         add(result, describe(result.getLoc()));
     }

@@ -430,3 +430,15 @@ def test_bad_parameters_are_refused(inputs, attributes, phrase):
     g = Graph()
     g.DequantizeLinear(g.input(levels(U8, 2, 3)), *inputs, name="dq", **attributes)
     refuse(g, [], "'dq'", phrase)
+
+
+def test_a_huge_product_of_constants_is_not_expanded(tmp_path):
+    # As floats it would take 64 GiB.
+    n = 1 << 17
+    g = Graph()
+    levels = g.Expand(integers(-9, 9, n, 1, dtype=np.int8), [n, n])
+    x = g.DequantizeLinear(levels, floats(n), axis=1)
+    g.ReduceSum(g.Mul(x, g.input(floats(n))), [1])
+    onnx.save(g.model(), tmp_path / "m.onnx")
+    text = call_kiln("compile", tmp_path / "m.onnx", "--emit", "optimized")
+    assert text.count("kiln.dequantize") == 1

@@ -7,6 +7,7 @@
 
 #include "Kiln/Autodiff/Rules.h"
 #include "Kiln/IR/Quantization.h"
+#include "Kiln/IR/Search.h"
 #include "Kiln/Transforms/Rewriting.h"
 
 #include <numbers>
@@ -73,9 +74,7 @@ static void takeRemainder(RemOp op, Term dy, Sweep &g) {
 
 /// The number that fills `value`, however it has been broadcast.
 static std::optional<double> getNumber(Value value) {
-  while (isView(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
-  return getSplatNumber(value);
+  return getSplatNumber(skipViews(value));
 }
 
 /// As in PyTorch, x^0 has slope 0 at every x, and 0^b has slope 0 for b >= 0.

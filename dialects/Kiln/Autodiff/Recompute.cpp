@@ -10,6 +10,8 @@
 
 #include "Kiln/Autodiff/Recompute.h"
 
+#include "Kiln/IR/Search.h"
+
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/DenseSet.h"
 
@@ -41,7 +43,9 @@ private:
   /// Where the op is that makes `value`, if it is a forward op.
   std::optional<size_t> locate(Value value) const;
   /// The same for the op whose storage `value` is a view of.
-  std::optional<size_t> locateStorage(Value value) const;
+  std::optional<size_t> locateStorage(Value value) const {
+    return locate(skipViews(value));
+  }
 
   /// Cuts segments that save up to `budget` bytes, and returns the peak.
   double cutWithin(double budget, SmallVectorImpl<size_t> &cuts) const;
@@ -64,12 +68,6 @@ private:
 std::optional<size_t> Recomputer::locate(Value value) const {
   auto entry = positions.find(value.getDefiningOp());
   return entry == positions.end() ? std::nullopt : std::optional(entry->second);
-}
-
-std::optional<size_t> Recomputer::locateStorage(Value value) const {
-  while (isView(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
-  return locate(value);
 }
 
 Recomputer::Recomputer(ArrayRef<Operation *> forward,

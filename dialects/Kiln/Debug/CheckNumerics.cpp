@@ -15,6 +15,7 @@
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/DeadOps.h"
 #include "Kiln/IR/Quantization.h"
+#include "Kiln/IR/Search.h"
 #include "Kiln/IR/Signature.h"
 #include "Kiln/Transforms/Rewriting.h"
 #include "kiln/Support/Text.h"
@@ -46,7 +47,7 @@ struct State {
 
 class Checker {
 public:
-  explicit Checker(FuncOp entry);
+  Checker(FuncOp entry, const mlir::SymbolTable &variables);
   void run();
 
 private:
@@ -67,6 +68,8 @@ private:
   Value either(Value a, Value b);
 
   FuncOp entry;
+  const mlir::SymbolTable &variables;
+  llvm::DenseSet<Value> softmaxFeeds;
   mlir::ImplicitLocOpBuilder builder;
   Value always;
   bool scalesLoss;
@@ -74,13 +77,12 @@ private:
 };
 } // namespace
 
-Checker::Checker(FuncOp entry)
-    : entry(entry), builder(entry.getLoc(), entry.getBody()),
+Checker::Checker(FuncOp entry, const mlir::SymbolTable &variables)
+    : entry(entry), variables(variables), softmaxFeeds(findSoftmaxFeeds(entry)),
+      builder(entry.getLoc(), entry.getBody()),
       always(createSplat(builder, entry.getLoc(), {},
                          Tensor::scalar(DType::Bool, 1))),
-      scalesLoss(llvm::any_of(entry.getOps<ReadOp>(), [](ReadOp op) {
-        return op.getVariable() == kLossScaleVariable;
-      })) {}
+      scalesLoss(readsVariable(entry, kLossScaleVariable)) {}
 
 //===----------------------------------------------------------------------===//
 // The ops that check
@@ -131,7 +133,7 @@ Value Checker::emitChecks(Value value, Value excuse, const Twine &subject,
 
 State Checker::checkSource(Value value, const Twine &subject, Value excuse) {
   // A mask that is given at run time may hold -inf.
-  bool isMask = !excuse && feedsSoftmax(value);
+  bool isMask = !excuse && softmaxFeeds.contains(value);
   if (isMask)
     excuse =
         compareWithInfinity(Predicate::LT, getExtreme(Combiner::Max, value));
@@ -142,7 +144,8 @@ State Checker::checkSource(Value value, const Twine &subject, Value excuse) {
 
 State Checker::inspectWeight(Value value, StringRef key, const Tensor &stored) {
   Extremes found(stored);
-  if (found.nan || (found.infinity && !isMaskOrBound(value, found)))
+  if (found.nan || (found.infinity &&
+                    !isMaskOrBound(value, found, softmaxFeeds.contains(value))))
     emitCheck(NotOp::create(builder, always),
               "the weight " + quote(key) + " holds " +
                   (found.nan ? "a NaN" : "an infinity") + " at " +
@@ -156,15 +159,15 @@ State Checker::inspectWeight(Value value, StringRef key, const Tensor &stored) {
 
 State Checker::checkVariable(ReadOp read) {
   StringRef name = read.getVariable();
-  auto variable =
-      entry->getParentOfType<mlir::ModuleOp>().lookupSymbol<VariableOp>(name);
+  auto variable = variables.lookup<VariableOp>(name);
   std::optional<Extremes> start;
   if (auto fill = llvm::dyn_cast_if_present<mlir::DenseElementsAttr>(
           variable.getFillAttr()))
     start.emplace(toTensor(fill));
   else if (const Tensor *stored = getWeights(entry.getContext()).find(name))
     start.emplace(*stored);
-  bool isMeant = start && start->infinity && isMaskOrBound(read, *start);
+  bool isMeant = start && start->infinity &&
+                 isMaskOrBound(read, *start, softmaxFeeds.contains(read));
   State state = checkSource(
       read,
       (variable.getInternal() ? "the variable " : "the weight ") + quote(name),
@@ -302,8 +305,9 @@ void Checker::run() {
 namespace {
 struct CheckNumerics : impl::CheckNumericsBase<CheckNumerics> {
   void runOnOperation() override {
+    mlir::SymbolTable variables(getOperation());
     for (FuncOp entry : getOperation().getOps<FuncOp>()) {
-      Checker(entry).run();
+      Checker(entry, variables).run();
       eraseDeadOps(entry);
     }
   }

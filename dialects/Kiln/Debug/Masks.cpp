@@ -4,7 +4,7 @@
 
 #include "Kiln/Debug/Nodes.h"
 
-#include "llvm/ADT/SetVector.h"
+#include "mlir/IR/Iterators.h"
 
 #include <cmath>
 #include <limits>
@@ -31,39 +31,42 @@ Extremes::Extremes(const Tensor &value) : isSplat(value.isSplat()) {
   }
 }
 
-/// The ops that use `value`, looking through those that `isTransparent`.
-static SmallVector<Operation *>
-findReaders(Value value, bool (*isTransparent)(Operation *)) {
-  llvm::SetVector<Operation *> seen;
-  seen.insert_range(value.getUsers());
-  SmallVector<Operation *> readers;
-  for (size_t i = 0; i < seen.size(); ++i) {
-    if (Operation *op = seen[i]; isTransparent(op))
-      seen.insert_range(op->getUsers());
-    else
-      readers.push_back(op);
+/// A softmax that is spelled out begins with the maximum of its scores.
+static bool beginsSoftmax(Operation *op) {
+  auto reduce = dyn_cast<ReduceOp>(op);
+  return isa<SoftmaxOp, LogSoftmaxOp, AttentionOp>(op) ||
+         (reduce && reduce.getCombiner() == Combiner::Max);
+}
+
+llvm::DenseSet<Value> kiln::findSoftmaxFeeds(mlir::func::FuncOp entry) {
+  llvm::DenseSet<Value> feeds;
+  entry->walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>(
+      [&](Operation *op) {
+        bool keepsMask = onlyMovesElements(op) || isa<AddOp, ConvertOp>(op);
+        if (keepsMask ? feeds.contains(op->getResult(0)) : beginsSoftmax(op))
+          feeds.insert_range(op->getOperands());
+      });
+  return feeds;
+}
+
+/// Whether `value` and its views are only compared with.
+static bool isBound(Value value) {
+  SmallVector<Operation *> readers(value.getUsers());
+  while (!readers.empty()) {
+    if (Operation *op = readers.pop_back_val(); isView(op))
+      llvm::append_range(readers, op->getUsers());
+    else if (!isa<MaxOp, MinOp, CompareOp>(op))
+      return false;
   }
-  return readers;
+  return true;
 }
 
-bool kiln::feedsSoftmax(Value value) {
-  auto keepsMask = [](Operation *op) {
-    return onlyMovesElements(op) || isa<AddOp, ConvertOp>(op);
-  };
-  // A softmax that is spelled out begins with the maximum of its scores.
-  return llvm::any_of(findReaders(value, keepsMask), [](Operation *op) {
-    auto reduce = dyn_cast<ReduceOp>(op);
-    return isa<SoftmaxOp, LogSoftmaxOp, AttentionOp>(op) ||
-           (reduce && reduce.getCombiner() == Combiner::Max);
-  });
-}
-
-bool kiln::isMaskOrBound(Value value, const Extremes &extremes) {
+bool kiln::isMaskOrBound(Value value, const Extremes &extremes,
+                         bool feedsSoftmax) {
   return extremes.isSplat ||
          (!extremes.hasPlusInfinity &&
-          (extremes.isZeroOrInfinite || feedsSoftmax(value))) ||
-         llvm::all_of(findReaders(value, isView),
-                      llvm::IsaPred<MaxOp, MinOp, CompareOp>);
+          (extremes.isZeroOrInfinite || feedsSoftmax)) ||
+         isBound(value);
 }
 
 bool kiln::passesInfinity(mlir::OpOperand &operand) {

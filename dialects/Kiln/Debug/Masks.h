@@ -5,6 +5,8 @@
 
 #include "Kiln/IR/KilnOps.h"
 
+#include "llvm/ADT/DenseSet.h"
+
 namespace kiln {
 
 /// What is remarkable among the numbers of a stored tensor.
@@ -20,11 +22,11 @@ struct Extremes {
   bool isZeroOrInfinite = true, isSplat = false;
 };
 
-/// Whether `value` is added to the scores of a softmax, or is those scores.
-bool feedsSoftmax(Value value);
+/// The tensors that are added to the scores of a softmax, or are those scores.
+llvm::DenseSet<Value> findSoftmaxFeeds(mlir::func::FuncOp entry);
 
 /// Whether the infinities of the weight `value` make it a mask or a bound.
-bool isMaskOrBound(Value value, const Extremes &extremes);
+bool isMaskOrBound(Value value, const Extremes &extremes, bool feedsSoftmax);
 
 /// Whether an infinity in `operand` is a fair reason for one in its op's
 /// result.

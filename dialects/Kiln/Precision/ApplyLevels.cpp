@@ -3,8 +3,12 @@
 #include "Kiln/Precision/ApplyLevels.h"
 
 #include "Kiln/Precision/ChannelBuilder.h"
+#include "Kiln/Precision/Layers.h"
 
 using namespace kiln;
+
+/// Concats within concats are quantized part by part down to this depth.
+static constexpr int kMaxConcatDepth = 12;
 
 static Value createVector(ChannelBuilder &builder, ArrayRef<float> values) {
   return builder.constant(
@@ -16,36 +20,36 @@ namespace {
 class ActivationRewriter {
 public:
   ActivationRewriter(const ActivationLevels &levels,
-                     ArrayRef<Operation *> layers, bool isShared)
+                     llvm::DenseSet<Operation *> layers, bool isShared)
       : factors(levels.factors.getValues<float>()),
         zeroPoint(Tensor::scalar(DType::U8, double(levels.zeroPoint))),
-        layers(layers), isShared(isShared) {}
+        layers(std::move(layers)), isShared(isShared) {}
 
   void rewrite(Value value) {
-    SmallVector<mlir::OpOperand *> uses = getUses(value);
+    SmallVector<mlir::OpOperand *> uses = listUses(value);
     ChannelBuilder builder(value);
-    redirect(uses, quantize(builder, value, factors));
+    Value levels = quantize(builder, value, factors, kMaxConcatDepth);
+    forEachUse(uses, levels, [&](mlir::OpOperand &use, Value quantized) {
+      return redirect(use, quantized);
+    });
   }
 
 private:
-  static SmallVector<mlir::OpOperand *> getUses(Value value) {
-    return llvm::to_vector(llvm::make_pointer_range(value.getUses()));
-  }
-
-  Value quantize(ChannelBuilder &builder, Value value, ArrayRef<float> part);
-  void redirect(ArrayRef<mlir::OpOperand *> uses, Value quantized);
+  Value quantize(ChannelBuilder &builder, Value value, ArrayRef<float> part,
+                 int depth);
+  Value redirect(mlir::OpOperand &use, Value quantized);
 
   ArrayRef<float> factors;
   Tensor zeroPoint;
-  ArrayRef<Operation *> layers;
+  llvm::DenseSet<Operation *> layers;
   bool isShared;
 };
 } // namespace
 
 Value ActivationRewriter::quantize(ChannelBuilder &builder, Value value,
-                                   ArrayRef<float> part) {
+                                   ArrayRef<float> part, int depth) {
   auto concat = value.getDefiningOp<ConcatOp>();
-  if (!concat || !isShared) {
+  if (!concat || !isShared || depth == 0) {
     Value vector = createVector(builder, part);
     return builder.quantize(value, vector, builder.constant(zeroPoint));
   }
@@ -54,36 +58,35 @@ Value ActivationRewriter::quantize(ChannelBuilder &builder, Value value,
   SmallVector<Value> inputs;
   for (Value input : concat.getInputs()) {
     size_t channels = getShape(input).back().getConstantTerm();
-    inputs.push_back(quantize(builder, input, part.take_front(channels)));
+    inputs.push_back(
+        quantize(builder, input, part.take_front(channels), depth - 1));
     part = part.drop_front(joinsChannels ? channels : 0);
   }
   return builder.make<ConcatOp>(inputs, concat.getAxis());
 }
 
-void ActivationRewriter::redirect(ArrayRef<mlir::OpOperand *> uses,
-                                  Value quantized) {
-  for (mlir::OpOperand *use : uses) {
-    Operation *user = use->getOwner();
-    ChannelBuilder builder(user);
-    Value scale;
-    if (llvm::is_contained(layers, user)) {
-      // The factors are in the weights.
-      scale = builder.splat(quantized, DType::F32, 1);
-    } else if (!isShared) {
-      continue;
-    } else if (keepsChannels(user)) {
-      Value result = user->getResult(0);
-      Value copy = cloneWith(builder, user, quantized, getShape(result));
-      copy.setType(getTensorType(copy).withDType(DType::U8));
-      redirect(getUses(result), copy);
-      continue;
-    } else {
-      auto steps = llvm::to_vector(
-          llvm::map_range(factors, [](float factor) { return 1 / factor; }));
-      scale = builder.spreadChannels(createVector(builder, steps), quantized);
-    }
-    use->set(builder.dequantize(quantized, scale, builder.constant(zeroPoint)));
+/// Gives the levels of the user's result, if the user can work on levels.
+Value ActivationRewriter::redirect(mlir::OpOperand &use, Value quantized) {
+  Operation *user = use.getOwner();
+  ChannelBuilder builder(user);
+  Value scale;
+  if (layers.contains(user)) {
+    // The factors are in the weights.
+    scale = builder.splat(quantized, DType::F32, 1);
+  } else if (!isShared) {
+    return {};
+  } else if (keepsChannels(user)) {
+    Value copy =
+        cloneWith(builder, user, quantized, getShape(user->getResult(0)));
+    copy.setType(getTensorType(copy).withDType(DType::U8));
+    return copy;
+  } else {
+    auto steps = llvm::to_vector(
+        llvm::map_range(factors, [](float factor) { return 1 / factor; }));
+    scale = builder.spreadChannels(createVector(builder, steps), quantized);
   }
+  use.set(builder.dequantize(quantized, scale, builder.constant(zeroPoint)));
+  return {};
 }
 
 /// Adds `correction` to the channels of `result`: to their bias, if they have
@@ -146,15 +149,16 @@ void kiln::rewriteEmbedding(GatherOp op, Value stored,
 }
 
 void kiln::applyLevels(const QuantizationPlan &plan, const Levels &levels) {
-  std::vector<SmallVector<Operation *>> readers(plan.activations.size());
-  for (const QuantizationPlan::Layer &layer : plan.layers)
-    if (layer.activation)
-      readers[*layer.activation].push_back(layer.op);
-  for (auto [activation, chosen, layers] :
-       llvm::zip_equal(plan.activations, levels.activations, readers))
-    if (chosen)
-      ActivationRewriter(*chosen, layers, activation.isShared)
-          .rewrite(activation.value);
+  for (auto [activation, chosen] :
+       llvm::zip_equal(plan.activations, levels.activations)) {
+    if (!chosen)
+      continue;
+    llvm::DenseSet<Operation *> layers;
+    for (size_t index : activation.readers)
+      layers.insert(plan.layers[index].op);
+    ActivationRewriter(*chosen, std::move(layers), activation.isShared)
+        .rewrite(activation.value);
+  }
 
   // Layers that have the same weights have the same levels, but for rounding.
   DenseMap<std::pair<Value, int>, Value> stored;

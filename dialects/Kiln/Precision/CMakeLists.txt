@@ -1,3 +1,3 @@
 kiln_tablegen(Passes.td Passes.h.inc -gen-pass-decls -name KilnPrecision)
 
-kiln_add_library(KilnPrecision KilnBuilder KilnIR KilnTransforms)
+kiln_add_library(KilnPrecision KilnIR KilnTransforms)

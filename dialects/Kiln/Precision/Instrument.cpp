@@ -3,7 +3,9 @@
 #include "Kiln/Precision/Instrument.h"
 
 #include "Kiln/Precision/ChannelBuilder.h"
-#include "kiln/Builder/Variables.h"
+#include "Kiln/Precision/Layers.h"
+
+#include "llvm/ADT/StringSet.h"
 
 using namespace kiln;
 
@@ -13,14 +15,23 @@ std::string kiln::getProbeName(Probe probe, size_t index) {
 
 namespace {
 struct ProbeBuilder : ChannelBuilder {
-  using ChannelBuilder::ChannelBuilder;
+  /// `declared` names the probes so far, which spares a search of the module.
+  template <typename Place>
+  ProbeBuilder(Place place, llvm::StringSet<> &declared)
+      : ChannelBuilder(place), declared(declared) {}
 
   Value read(Probe probe, size_t index, ArrayRef<Dim> shape,
              const Tensor &first) {
-    auto module = getBlock()->getParentOp()->getParentOfType<mlir::ModuleOp>();
-    VariableOp variable = build::declareInternal(
-        module, getProbeName(probe, index), shape, first);
-    return make<ReadOp>(variable.getType(), variable.getName());
+    std::string name = getProbeName(probe, index);
+    TensorType type = getTensorType(getContext(), first).withShape(shape);
+    if (declared.insert(name).second) {
+      OpBuilder outside(
+          getBlock()->getParent()->getParentOfType<mlir::func::FuncOp>());
+      VariableOp::create(outside, mlir::NameLoc::get(getStringAttr(name)), name,
+                         type, toAttribute(getContext(), first),
+                         /*internal=*/true);
+    }
+    return make<ReadOp>(type, name);
   }
 
   Value read(Probe probe, size_t index, ArrayRef<Dim> shape, DType type) {
@@ -57,17 +68,17 @@ struct ProbeBuilder : ChannelBuilder {
     Value rounded = dequantize(levels, spreadChannels(steps, x), zeroPoint);
     return make<SelectOp>(spread(isRounded, x, {}), rounded, x);
   }
+
+  llvm::StringSet<> &declared;
 };
 } // namespace
 
-static void instrumentActivation(const QuantizationPlan &plan, size_t index) {
-  SmallVector<size_t> layers;
-  for (auto [number, layer] : llvm::enumerate(plan.layers))
-    if (layer.activation == index)
-      layers.push_back(number);
+static void instrumentActivation(const QuantizationPlan &plan, size_t index,
+                                 llvm::StringSet<> &declared) {
+  ArrayRef<size_t> layers = plan.activations[index].readers;
   Value x = plan.activations[index].value;
-  auto uses = llvm::to_vector(llvm::make_pointer_range(x.getUses()));
-  ProbeBuilder builder(x);
+  SmallVector<mlir::OpOperand *> uses = listUses(x);
+  ProbeBuilder builder(x, declared);
   builder.accumulate<MinOp>(Probe::Lowest, index, Combiner::Min,
                             builder.reduceRows(Combiner::Min, x));
   builder.accumulate<MaxOp>(Probe::Highest, index, Combiner::Max,
@@ -82,9 +93,9 @@ static void instrumentActivation(const QuantizationPlan &plan, size_t index) {
     plan.layers[layer].op->setOperand(0, builder.round(x, index, layer));
 }
 
-static void instrumentLayer(const QuantizationPlan::Layer &layer,
-                            size_t index) {
-  ProbeBuilder builder(layer.op);
+static void instrumentLayer(const QuantizationPlan::Layer &layer, size_t index,
+                            llvm::StringSet<> &declared) {
+  ProbeBuilder builder(layer.op, declared);
   mlir::OpOperand &weights = layer.getWeights();
   weights.set(
       builder.read(Probe::Weights, index, getShape(weights.get()), DType::F32));
@@ -112,8 +123,9 @@ static void instrumentLayer(const QuantizationPlan::Layer &layer,
 }
 
 void kiln::instrument(const QuantizationPlan &plan) {
+  llvm::StringSet<> declared;
   for (size_t index : llvm::seq(plan.activations.size()))
-    instrumentActivation(plan, index);
+    instrumentActivation(plan, index, declared);
   for (auto [index, layer] : llvm::enumerate(plan.layers))
-    instrumentLayer(layer, index);
+    instrumentLayer(layer, index, declared);
 }

@@ -15,11 +15,8 @@ static constexpr int64_t kMaxShallowDepth = 4;
 /// coordinates or a function's values than features.
 static constexpr int64_t kMinTableElements = 4096, kMinTableWidth = 8;
 
-Value kiln::skipViews(Value value) {
-  while (isView(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
-  return value;
-}
+/// Keeps the searches along a chain of copies from taking quadratic time.
+static constexpr size_t kMaxAliases = 1024;
 
 bool kiln::isDeepContraction(Operation *op) {
   if (!isa<DotOp, ConvOp>(op) || getDType(op->getResult(0)) != DType::F32)
@@ -48,6 +45,8 @@ bool kiln::toleratesRounding(Value value,
   llvm::SetVector<Value> aliases;
   aliases.insert(value);
   for (size_t next = 0; next < aliases.size(); ++next) {
+    if (next == kMaxAliases)
+      return false;
     for (Operation *user : Value(aliases[next]).getUsers()) {
       if (copies(user))
         aliases.insert(user->getResult(0));
@@ -61,4 +60,19 @@ bool kiln::toleratesRounding(Value value,
     }
   }
   return true;
+}
+
+void kiln::forEachUse(ArrayRef<mlir::OpOperand *> uses, Value twin,
+                      function_ref<Value(mlir::OpOperand &, Value)> visit) {
+  SmallVector<std::pair<mlir::OpOperand *, Value>> pending;
+  auto add = [&](ArrayRef<mlir::OpOperand *> more, Value narrow) {
+    for (mlir::OpOperand *use : llvm::reverse(more))
+      pending.emplace_back(use, narrow);
+  };
+  add(uses, twin);
+  while (!pending.empty()) {
+    auto [use, narrow] = pending.pop_back_val();
+    if (Value next = visit(*use, narrow))
+      add(listUses(use->getOwner()->getResult(0)), next);
+  }
 }

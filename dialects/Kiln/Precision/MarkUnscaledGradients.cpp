@@ -1,5 +1,6 @@
 //===- MarkUnscaledGradients.cpp - Derivatives that f16 would lose --------===//
 
+#include "Kiln/IR/Search.h"
 #include "Kiln/Precision/Passes.h"
 #include "Kiln/Precision/Request.h"
 #include "kiln/Training/Options.h"
@@ -10,12 +11,6 @@ namespace kiln {
 } // namespace kiln
 
 using namespace kiln;
-
-static bool scalesLoss(mlir::func::FuncOp entry) {
-  return llvm::any_of(entry.getOps<ReadOp>(), [](ReadOp op) {
-    return op.getVariable() == kLossScaleVariable;
-  });
-}
 
 static void mark(Operation *request, mlir::MutableOperandRange seeds) {
   OpBuilder builder(request);
@@ -33,7 +28,7 @@ struct MarkUnscaledGradients
     if (getNarrowType(getOperation()) != DType::F16)
       return;
     for (auto entry : getOperation().getOps<mlir::func::FuncOp>()) {
-      if (!scalesLoss(entry))
+      if (!readsVariable(entry, kLossScaleVariable))
         entry.walk([](GradientOp op) { mark(op, op.getSeedsMutable()); });
       entry.walk([](TangentOp op) { mark(op, op.getDirectionsMutable()); });
     }

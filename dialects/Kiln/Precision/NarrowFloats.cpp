@@ -48,30 +48,51 @@ static bool overflows(DType type, float x) {
   return std::isinf(Tensor::scalar(type, x).getAsDouble(0));
 }
 
-/// Whether no finite element overflows, and the largest are not subnormal.
-static bool isInRange(DType type, Value constant) {
-  float largest = findLargest(constant);
-  // Typical elements are some powers of two below the largest.
-  float lowest = type == DType::F16 ? 0x1p-11f : 0x1p-120f;
-  return !overflows(type, largest) && (largest == 0 || largest >= lowest);
-}
+namespace {
+/// What the constants of an entry mean for rounding to `type`.
+class Ranges {
+public:
+  explicit Ranges(DType type) : type(type) {}
 
-/// Whether some elements of `value` are copied from a constant that overflows.
-static bool copiesOverflow(DType type, Value value) {
-  llvm::SetVector<Value> sources;
-  sources.insert(value);
-  for (size_t next = 0; next < sources.size(); ++next) {
-    Value source = skipViews(sources[next]);
-    if (getDType(source) != DType::F32)
-      continue;
-    if (isConstantOrWeight(source) && overflows(type, findLargest(source)))
-      return true;
-    Operation *op = source.getDefiningOp();
-    if (llvm::isa_and_present<ConcatOp, PadOp, SelectOp, GatherOp>(op))
-      sources.insert_range(op->getOperands());
+  /// Must see each op before its users.
+  void visit(Operation *op) {
+    if (!isa<ConcatOp, PadOp, SelectOp, GatherOp>(op) ||
+        getDType(op->getResult(0)) != DType::F32)
+      return;
+    if (llvm::any_of(op->getOperands(),
+                     [&](Value operand) { return copiesOverflow(operand); }))
+      overflowing.insert(op->getResult(0));
   }
-  return false;
-}
+
+  /// Whether no finite element overflows, and the largest are not subnormal.
+  bool isInRange(Value constant) {
+    float most = getLargest(constant);
+    // Typical elements are some powers of two below the largest.
+    float lowest = type == DType::F16 ? 0x1p-11f : 0x1p-120f;
+    return !overflows(type, most) && (most == 0 || most >= lowest);
+  }
+
+  /// Whether some elements of `value` come from a constant that overflows.
+  bool copiesOverflow(Value value) {
+    Value source = skipViews(value);
+    return isConstantOrWeight(source) && getDType(source) == DType::F32
+               ? overflows(type, getLargest(source))
+               : overflowing.contains(source);
+  }
+
+private:
+  float getLargest(Value constant) {
+    auto [known, isNew] = largest.try_emplace(constant);
+    if (isNew)
+      known->second = findLargest(constant);
+    return known->second;
+  }
+
+  DType type;
+  DenseMap<Value, float> largest;
+  llvm::DenseSet<Value> overflowing;
+};
+} // namespace
 
 /// Removes the marks of kiln-mark-unscaled-gradients, and returns the ops that
 /// depend on one. A branch or loop counts as a whole.
@@ -108,8 +129,8 @@ public:
   void run(FuncOp entry);
 
 private:
-  bool canRound(Value operand);
-  bool shouldNarrow(Operation *op);
+  bool canRound(Value operand, Ranges &ranges);
+  bool shouldNarrow(Operation *op, Ranges &ranges);
   void narrowOperands(Operation *op);
 
   Value narrow(Value value, Operation *reader);
@@ -148,11 +169,11 @@ private:
 };
 } // namespace
 
-bool Narrower::canRound(Value operand) {
+bool Narrower::canRound(Value operand, Ranges &ranges) {
   Value source = skipViews(operand);
   if (isConstantOrWeight(source))
-    return isInRange(type, source);
-  if (copiesOverflow(type, source))
+    return ranges.isInRange(source);
+  if (ranges.copiesOverflow(source))
     return false;
   Operation *op = source.getDefiningOp();
   if (!op || op->getNumOperands() == 0 || getUnwidened(source))
@@ -182,7 +203,7 @@ static MutableArrayRef<mlir::OpOperand> getRoundedOperands(Operation *op) {
                                                              : 2);
 }
 
-bool Narrower::shouldNarrow(Operation *op) {
+bool Narrower::shouldNarrow(Operation *op, Ranges &ranges) {
   bool gains = isEmbedding(op) ||
                (isDeepContraction(op) &&
                 !(isa<DotOp>(op) && readsOnce(cast<DotOp>(op)))) ||
@@ -190,27 +211,28 @@ bool Narrower::shouldNarrow(Operation *op) {
                 getDType(op->getResult(0)) == DType::F32);
   return gains && !kept.contains(getNodeName(op->getLoc())) &&
          llvm::all_of(getRoundedOperands(op), [&](mlir::OpOperand &operand) {
-           return canRound(operand.get());
+           return canRound(operand.get(), ranges);
          });
 }
 
 /// Makes the readers of `wide` read `narrowed`. Each widens it for itself,
 /// since a shared `convert` would be stored.
 void Narrower::redirect(Value wide, Value narrowed) {
-  for (mlir::OpOperand &use : llvm::make_early_inc_range(wide.getUses())) {
+  auto visit = [&](mlir::OpOperand &use, Value twin) -> Value {
     Operation *user = use.getOwner();
-    if (user == narrowed.getDefiningOp())
-      continue;
-    if (isView(user)) {
-      redirect(user->getResult(0), cloneNarrow(user, narrowed));
-      continue;
-    }
+    if (user == twin.getDefiningOp())
+      return {};
+    if (isView(user))
+      return cloneNarrow(user, twin);
     builder.setInsertionPoint(user);
-    use.set(ConvertOp::create(builder, user->getLoc(), narrowed, DType::F32));
-  }
+    use.set(ConvertOp::create(builder, user->getLoc(), twin, DType::F32));
+    return {};
+  };
+  forEachUse(listUses(wide), narrowed, visit);
 }
 
-/// Has the kernel that computes `value` store it narrow, if it can.
+/// Has the kernel that computes `value` store it narrow, if it can. The limit
+/// of `toleratesRounding` ends its recursion along a chain of copies.
 void Narrower::storeNarrow(Value value) {
   Operation *op = value.getDefiningOp();
   auto isChosen = [&](Operation *user) {
@@ -255,17 +277,13 @@ Value Narrower::narrowCopy(Value value, Operation *reader) {
       narrowKeys[weight.getKeyAttr()] = stored.getKeyAttr();
     return rounded;
   }
-  // A kernel of its own follows the views, so that it can lay the result out.
-  Value source = skipViews(value);
-  if (isView(op) && (isa<BroadcastOp>(op) || isConstantOrWeight(source) ||
-                     getUnwidened(source) || copies.contains(source)))
-    return cloneNarrow(op, narrow(op->getOperand(0), reader));
   // It goes before the first reader, and outside any loop that it need not be
   // in.
   Operation *first = value.getParentBlock()->findAncestorOpInBlock(*reader);
   for (Operation *user : value.getUsers()) {
     user = first->getBlock()->findAncestorOpInBlock(*user);
-    first = user->isBeforeInBlock(first) ? user : first;
+    if (user != first && user->isBeforeInBlock(first))
+      first = user;
   }
   builder.setInsertionPoint(first);
   return round(value, reader->getLoc());
@@ -273,13 +291,25 @@ Value Narrower::narrowCopy(Value value, Operation *reader) {
 
 /// `value`, rounded. `reader` decides the device.
 Value Narrower::narrow(Value value, Operation *reader) {
-  storeNarrow(skipViews(value));
-  if (Value unwidened = getUnwidened(value))
-    return unwidened;
-  if (Value known = copies.lookup(value))
-    return known;
-  Value copy = narrowCopy(value, reader);
-  return copies[value] = copy;
+  Value source = skipViews(value);
+  storeNarrow(source);
+  bool isNarrow = isConstantOrWeight(source) || getUnwidened(source) ||
+                  copies.contains(source);
+
+  // A kernel of its own follows the views, so that it can lay the result out.
+  SmallVector<Operation *> views;
+  while (isView(value.getDefiningOp()) && !copies.contains(value) &&
+         (isNarrow || value.getDefiningOp<BroadcastOp>()))
+    value = views.emplace_back(value.getDefiningOp())->getOperand(0);
+
+  Value copy = getUnwidened(value);
+  if (!copy)
+    copy = copies.lookup(value);
+  if (!copy)
+    copies[value] = copy = narrowCopy(value, reader);
+  for (Operation *view : llvm::reverse(views))
+    copies[view->getResult(0)] = copy = cloneNarrow(view, copy);
+  return copy;
 }
 
 void Narrower::narrowOperands(Operation *op) {
@@ -300,8 +330,10 @@ void Narrower::run(FuncOp entry) {
   llvm::DenseSet<Operation *> unscaled = takeUnscaledOps(entry);
   chosen.clear();
   copies.clear();
+  Ranges ranges(type);
   entry.walk([&](Operation *op) {
-    if (!unscaled.contains(op) && shouldNarrow(op))
+    ranges.visit(op);
+    if (!unscaled.contains(op) && shouldNarrow(op, ranges))
       chosen.insert(op);
   });
   for (Operation *op : chosen)

@@ -7,6 +7,7 @@
 #include "Kiln/Precision/Request.h"
 #include "Kiln/Transforms/Rewriting.h"
 
+#include "mlir/IR/Iterators.h"
 #include "llvm/ADT/SetVector.h"
 
 #include <cmath>
@@ -54,19 +55,23 @@ static bool isLayer(Operation *op) {
 }
 
 namespace {
+/// What reads a tensor, at most through ops that keep its channels.
 struct Readers {
   bool haveConvolution = false, haveOthers = false;
+};
 
-  void add(Value value, const LayerSet &layers) {
-    for (Operation *user : value.getUsers()) {
-      if (keepsChannels(user))
-        add(user->getResult(0), layers);
-      else if (layers.contains(user))
-        haveConvolution |= isa<ConvOp>(user);
-      else
-        haveOthers = true;
-    }
-  }
+/// Finds the earliest tensor whose levels can serve as a layer's operand.
+class ActivationFinder {
+public:
+  ActivationFinder(mlir::func::FuncOp entry, const LayerSet &layers);
+
+  QuantizationPlan::Activation find(Value operand);
+
+private:
+  const LayerSet &layers;
+  DenseMap<Value, Readers> readers;
+  /// For the tensors seen so far, the earliest that can be shared, or null.
+  DenseMap<Value, Value> earliest;
 };
 } // namespace
 
@@ -84,18 +89,39 @@ static bool canShare(Value value, Readers readers, const LayerSet &layers) {
                                  }));
 }
 
-/// The earliest tensor whose levels can serve as `operand`.
-static QuantizationPlan::Activation findActivation(Value operand,
-                                                   const LayerSet &layers) {
-  QuantizationPlan::Activation found = {operand};
-  for (Value value = operand;; value = value.getDefiningOp()->getOperand(0)) {
-    Readers readers;
-    readers.add(value, layers);
-    if (canShare(value, readers, layers))
-      found = {value, /*isShared=*/true, readers.haveOthers};
-    if (!keepsChannels(value.getDefiningOp()))
-      return found;
+ActivationFinder::ActivationFinder(mlir::func::FuncOp entry,
+                                   const LayerSet &layers)
+    : layers(layers) {
+  entry->walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>(
+      [&](Operation *user) {
+        bool isChosen = layers.contains(user);
+        Readers own = keepsChannels(user)
+                          ? readers.lookup(user->getResult(0))
+                          : Readers{isChosen && isa<ConvOp>(user), !isChosen};
+        for (Value operand : user->getOperands()) {
+          Readers &all = readers[operand];
+          all.haveConvolution |= own.haveConvolution;
+          all.haveOthers |= own.haveOthers;
+        }
+      });
+}
+
+QuantizationPlan::Activation ActivationFinder::find(Value operand) {
+  SmallVector<Value> chain = {operand};
+  while (!earliest.contains(chain.back()) &&
+         keepsChannels(chain.back().getDefiningOp()))
+    chain.push_back(chain.back().getDefiningOp()->getOperand(0));
+
+  Value shared;
+  for (Value value : llvm::reverse(chain)) {
+    auto [known, isNew] = earliest.try_emplace(value, shared);
+    if (isNew && !shared && canShare(value, readers.lookup(value), layers))
+      known->second = value;
+    shared = known->second;
   }
+  if (!shared)
+    return {operand};
+  return {shared, /*isShared=*/true, readers.lookup(shared).haveOthers};
 }
 
 QuantizationPlan::QuantizationPlan(mlir::func::FuncOp entry) {
@@ -109,19 +135,21 @@ QuantizationPlan::QuantizationPlan(mlir::func::FuncOp entry) {
       leftOut.push_back(op);
   });
 
+  ActivationFinder finder(entry, chosen);
   DenseMap<Value, size_t> indices;
   for (Operation *op : chosen) {
     if (isa<GatherOp>(op)) {
       layers.push_back({op, std::nullopt});
       continue;
     }
-    Activation found = findActivation(op->getOperand(0), chosen);
+    Activation found = finder.find(op->getOperand(0));
     auto [index, isNew] = indices.try_emplace(found.value, activations.size());
     if (isNew)
       activations.push_back(found);
     layers.push_back({op, index->second});
 
     Activation &activation = activations[index->second];
+    activation.readers.push_back(layers.size() - 1);
     Value weights = op->getOperand(1);
     activation.isUniform |=
         llvm::any_of(weights.getUsers(), [&](Operation *user) {

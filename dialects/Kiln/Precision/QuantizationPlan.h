@@ -22,6 +22,8 @@ struct QuantizationPlan {
     /// weights can keep one copy of them.
     bool isUniform = false;
     bool isOnlyReadDepthwise = true;
+    /// Indices into `layers`.
+    SmallVector<size_t, 2> readers = {};
   };
 
   /// A `dot` or `conv` with constant weights, or an embedding's `gather`.

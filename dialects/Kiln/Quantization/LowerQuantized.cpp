@@ -1,8 +1,10 @@
 //===- LowerQuantized.cpp - Computing on quantized tensors ----------------===//
 
+#include "Kiln/IR/Search.h"
 #include "Kiln/Quantization/Passes.h"
 #include "Kiln/Quantization/Steps.h"
 #include "Kiln/Transforms/Passes.h"
+#include "kiln/Support/Limits.h"
 
 namespace kiln {
 #define GEN_PASS_DEF_LOWERQUANTIZED
@@ -13,19 +15,23 @@ using namespace kiln;
 using namespace kiln::quantization;
 using mlir::func::FuncOp;
 
-static bool isQuantized(mlir::ModuleOp module) {
-  return module
-      .walk([](Operation *op) {
-        return isa<QuantizeOp, DequantizeOp>(op) ? mlir::WalkResult::interrupt()
-                                                 : mlir::WalkResult::advance();
-      })
-      .wasInterrupted();
+/// Whether `op` gives far more elements than it stores levels, as in an outer
+/// product of levels and scales.
+static bool isHugeExpansion(DequantizeOp op) {
+  auto count = [](Value value) {
+    return product(getShape(value)).getConstantTerm();
+  };
+  Value stored = skipViews(op.getInput());
+  return count(op) > limits::kFoldedElements.most &&
+         (stored.getDefiningOp<ConstantOp>() || count(op) > count(stored));
 }
 
 /// Turns constants that no integer kernel reads into floats.
 static Value expandConstant(OpBuilder &builder, Operation *op) {
-  std::optional<Tensor> value =
-      isa<DequantizeOp>(op) ? evaluateConstant(op->getResult(0)) : std::nullopt;
+  auto dequantize = dyn_cast<DequantizeOp>(op);
+  if (!dequantize || isHugeExpansion(dequantize))
+    return {};
+  std::optional<Tensor> value = evaluateConstant(dequantize);
   return value ? createConstant(builder, op->getLoc(), *value) : Value();
 }
 
@@ -35,7 +41,7 @@ struct LowerQuantized : impl::LowerQuantizedBase<LowerQuantized> {
 
   void runOnOperation() override {
     mlir::ModuleOp module = getOperation();
-    if (!isQuantized(module))
+    if (!containsOp(module, llvm::IsaPred<QuantizeOp, DequantizeOp>))
       return;
     auto functions = module.getOps<FuncOp>();
     auto cleanUp = [&] {
