@@ -7,6 +7,7 @@
 #include "kiln/Weights/Coerce.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/ADT/StringSet.h"
 
 #include <random>
 
@@ -14,10 +15,11 @@ using namespace kiln;
 
 Expected<size_t> kiln::findTensor(ArrayRef<TensorSpec> tensors, StringRef name,
                                   StringRef role) {
+  for (auto [index, tensor] : llvm::enumerate(tensors))
+    if (tensor.name == name)
+      return index;
   auto names = llvm::map_to_vector(
       tensors, [](const TensorSpec &tensor) { return tensor.name; });
-  if (auto *found = llvm::find(names, name); found != names.end())
-    return found - names.begin();
   return makeError("the model has no " + role + " " + quote(name) + "; its " +
                    role + "s are " + quoteAll(names));
 }
@@ -36,6 +38,20 @@ Expected<std::string> kiln::findDim(const Signature &signature, StringRef key,
                    "; its open dimensions are " + quoteAll(signature.dims));
 }
 
+/// A dimension in a formula among the sizes of `input` that neither `input`
+/// itself nor `sizes` gives.
+static std::optional<StringRef>
+findUnknown(const TensorSpec &input, const std::map<std::string, Dim> &sizes) {
+  SmallVector<StringRef> symbols;
+  for (Dim size : input.shape)
+    size.collectSymbols(symbols);
+  for (StringRef symbol : symbols)
+    if (!sizes.contains(symbol.str()) &&
+        !llvm::is_contained(input.shape, Dim::symbol(symbol)))
+      return symbol;
+  return std::nullopt;
+}
+
 Expected<Tensor> DimBinder::bind(const TensorSpec &input, const Tensor &value) {
   std::string subject = "input " + quote(input.name);
   auto wrongShape = [&](const Twine &detail) {
@@ -45,17 +61,16 @@ Expected<Tensor> DimBinder::bind(const TensorSpec &input, const Tensor &value) {
   };
   if (value.getShape().size() != input.shape.size())
     return wrongShape(", of rank " + Twine(input.shape.size()));
+  if (std::optional<StringRef> unknown = findUnknown(input, sizes))
+    return makeError(subject + " is " + toString(input.shape) +
+                     ", and the dimension " + quote(*unknown) +
+                     " is open; fix it with --dim");
+
   for (auto [axis, wanted, size] :
        llvm::enumerate(input.shape, value.getShape())) {
     std::optional<StringRef> symbol = wanted.asSymbol();
-    if (!symbol) {
-      // A formula, as labels may have, uses the dimensions of earlier inputs.
-      if (wanted.evaluate([&](StringRef dim) {
-            return sizes.at(dim.str()).getConstantTerm();
-          }) != size)
-        return wrongShape("; they differ along axis " + Twine(axis));
+    if (!symbol)
       continue;
-    }
     std::string source =
         ("axis " + Twine(axis) + " of input " + quote(input.name)).str();
     Dim known = sizes.try_emplace(symbol->str(), size).first->second;
@@ -65,6 +80,15 @@ Expected<Tensor> DimBinder::bind(const TensorSpec &input, const Tensor &value) {
                        ": " + first + " has size " + known.str() + ", and " +
                        source + " has size " + Twine(size));
   }
+  // A formula, as labels may have, uses the dimensions of other inputs.
+  auto getSize = [&](StringRef dim) {
+    return sizes.at(dim.str()).getConstantTerm();
+  };
+  for (auto [axis, wanted, size] :
+       llvm::enumerate(input.shape, value.getShape()))
+    if (wanted.evaluate(getSize) != size)
+      return wrongShape("; they differ along axis " + Twine(axis));
+
   Expected<Tensor> coerced = coerce(value, input.type);
   if (!coerced)
     return withSubject(subject, coerced.takeError());
@@ -73,21 +97,35 @@ Expected<Tensor> DimBinder::bind(const TensorSpec &input, const Tensor &value) {
 
 Expected<Arguments> kiln::bindArguments(const Signature &signature,
                                         const NamedTensors &given) {
+  llvm::StringSet<> names;
+  for (const TensorSpec &input : signature.inputs)
+    names.insert(input.name);
   for (const auto &[name, value] : given)
-    if (Error error = findTensor(signature.inputs, name, "input").takeError())
-      return error;
+    if (!names.contains(name))
+      return findTensor(signature.inputs, name, "input").takeError();
 
   Arguments arguments;
+  arguments.inputs.resize(signature.inputs.size());
   DimBinder binder;
-  for (const TensorSpec &input : signature.inputs) {
-    auto value = given.find(input.name);
-    if (value == given.end())
-      return makeError("input " + quote(input.name) + ", " +
-                       getName(input.type) + toString(input.shape) +
-                       ", is missing; give it with --input NAME=FILE.npy");
-    if (Error error = binder.bind(input, value->second)
-                          .moveInto(arguments.inputs.emplace_back()))
-      return error;
+  // `--input` may have put a formula before the input that it depends on.
+  auto waiting = llvm::to_vector(llvm::seq(signature.inputs.size()));
+  for (bool mayWait = true; !waiting.empty();) {
+    SmallVector<size_t> round(waiting);
+    waiting.clear();
+    for (size_t index : round) {
+      const TensorSpec &input = signature.inputs[index];
+      auto value = given.find(input.name);
+      if (value == given.end())
+        return makeError("input " + quote(input.name) + ", " +
+                         getName(input.type) + toString(input.shape) +
+                         ", is missing; give it with --input NAME=FILE.npy");
+      if (mayWait && findUnknown(input, binder.getSizes()))
+        waiting.push_back(index);
+      else if (Error error = binder.bind(input, value->second)
+                                 .moveInto(arguments.inputs[index]))
+        return error;
+    }
+    mayWait = waiting.size() < round.size();
   }
   for (const std::string &dim : signature.dims)
     arguments.dims.push_back(binder.getSizes().at(dim).getConstantTerm());

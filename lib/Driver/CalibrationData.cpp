@@ -36,7 +36,7 @@ static Expected<Tensor> readArray(const TensorSpec &input,
   std::string subject = "the array " + quote(input.name);
   ArrayRef<int64_t> shape = found->second.getShape();
   if (!shape.empty() && shape.front() == 0 &&
-      (input.shape.empty() || input.shape.front() != 0))
+      (shape.size() != input.shape.size() || input.shape.front() != 0))
     return makeError(subject + " is empty; give at least one sample");
   size_t rank = input.shape.size();
   if (shape.size() != rank && shape.size() != rank + 1)

@@ -104,11 +104,11 @@ static Expected<FuncOp> merge(OwnedModule &module, OwnedModule part,
   if (!module)
     module = mlir::ModuleOp::create(part->getLoc());
   mlir::Block &body = *module->getBody();
+  mlir::SymbolTable earlier(*module);
   auto firstEntry = llvm::find_if(body, llvm::IsaPred<FuncOp>);
   for (VariableOp variable :
        llvm::make_early_inc_range(part->getOps<VariableOp>()))
-    if (!llvm::isa_and_present<VariableOp>(
-            module->lookupSymbol(variable.getName())))
+    if (!earlier.lookup<VariableOp>(variable.getName()))
       variable->moveBefore(&body, firstEntry);
   if (module->lookupSymbol(name))
     return makeError("the model cannot have an entry " + quote(name) +

@@ -167,16 +167,19 @@ static Error applyMaxDims(FuncOp entry,
 
 static Error applyConstants(FuncOp entry, const NamedTensors &constants) {
   Signature signature = getSignature(entry);
-  DimBinder binder;
   std::map<size_t, Tensor> values;
   for (const auto &[name, value] : constants) {
     Expected<size_t> index = findTensor(signature.inputs, name, "input");
     if (!index)
       return withSubject("--const:", index.takeError());
-    if (Error error = binder.bind(signature.inputs[*index], value)
-                          .moveInto(values[*index]))
-      return withSubject("--const:", std::move(error));
+    values[*index] = value;
   }
+  // In the inputs' own order, a formula follows the dimensions that it uses.
+  DimBinder binder;
+  for (auto &[index, value] : values)
+    if (Error error =
+            binder.bind(signature.inputs[index], value).moveInto(value))
+      return withSubject("--const:", std::move(error));
   if (Error error = substitute(entry, binder.getSizes()))
     return error;
   auto builder = OpBuilder::atBlockBegin(&entry.front());
@@ -191,12 +194,22 @@ static Error applyConstants(FuncOp entry, const NamedTensors &constants) {
 
 /// Writes down the default names, which would change with a tensor's position.
 static void pinNames(FuncOp entry) {
-  mlir::Builder builder(entry);
+  auto withNames = [&](mlir::ArrayAttr old, ArrayRef<TensorSpec> tensors) {
+    SmallVector<mlir::DictionaryAttr> all;
+    for (auto [i, tensor] : llvm::enumerate(tensors)) {
+      mlir::NamedAttrList own(old ? cast<mlir::DictionaryAttr>(old[i])
+                                  : mlir::DictionaryAttr());
+      own.set(kNameAttr,
+              mlir::StringAttr::get(entry.getContext(), tensor.name));
+      all.push_back(own.getDictionary(entry.getContext()));
+    }
+    return all;
+  };
+  // Setting one at a time would copy the whole list for each.
   Signature signature = getSignature(entry);
-  for (auto [i, input] : llvm::enumerate(signature.inputs))
-    entry.setArgAttr(i, kNameAttr, builder.getStringAttr(input.name));
-  for (auto [i, output] : llvm::enumerate(signature.outputs))
-    entry.setResultAttr(i, kNameAttr, builder.getStringAttr(output.name));
+  entry.setAllArgAttrs(withNames(entry.getArgAttrsAttr(), signature.inputs));
+  entry.setAllResultAttrs(
+      withNames(entry.getResAttrsAttr(), signature.outputs));
 }
 
 /// Moves the inputs `names` to the front, in that order.

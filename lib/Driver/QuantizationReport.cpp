@@ -7,9 +7,8 @@
 
 #include "QuantizationReport.h"
 
-#include "kiln/Support/Text.h"
+#include "Shell.h"
 
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"
 
 #include <cmath>
@@ -189,12 +188,6 @@ static Expected<SmallVector<Culprit>> findCulprits(Simulator &simulator,
     return std::pair(-a.loss, a.node) < std::pair(-b.loss, b.node);
   });
   return culprits;
-}
-
-/// `text` as one word of a shell's command.
-static std::string quoteForShell(StringRef text) {
-  return "'" + llvm::join(llvm::split(escapeUnprintable(text), '\''), "'\\''") +
-         "'";
 }
 
 static void printCulprits(ArrayRef<Culprit> culprits, size_t layerCount,

@@ -2,6 +2,7 @@
 
 #include "kiln/Driver/Reproducer.h"
 
+#include "Shell.h"
 #include "kiln/Support/Text.h"
 
 #include "mlir/IR/AsmState.h"
@@ -137,12 +138,10 @@ static void takeSignals() {
     sigaction(number, &action, nullptr);
 }
 
-static std::string quoteForShell(StringRef word) {
-  if (!word.empty() && llvm::all_of(word, [](char c) {
-        return llvm::isAlnum(c) || StringRef("+,-./:=_").contains(c);
-      }))
-    return word.str();
-  return "'" + llvm::join(llvm::split(word, '\''), "'\\''") + "'";
+static bool needsQuotes(StringRef word) {
+  return word.empty() || llvm::any_of(word, [](char c) {
+           return !llvm::isAlnum(c) && !StringRef("+,-./:=_").contains(c);
+         });
 }
 
 void kiln::enableReproducers(StringRef version,
@@ -150,7 +149,8 @@ void kiln::enableReproducers(StringRef version,
   State &state = getState();
   state.version = version;
   for (StringRef word : commandLine) {
-    state.commandLine += " " + escapeUnprintable(quoteForShell(word));
+    state.commandLine +=
+        " " + (needsQuotes(word) ? quoteForShell(word) : word.str());
     state.linksUserCode |= word.split('=').first == "--link";
   }
   takeSignals();

@@ -171,3 +171,29 @@ def test_invalid_graphs(signature, body, phrase):
     write_function(signature, body)
     message = refusal("compile", "m.mlir", "-o", "m.o")
     assert phrase in message and message.count("\n") == 1
+
+
+def test_an_input_whose_size_is_a_formula():
+    Path("g.mlir").write_text("""!long = !kiln.tensor<[2*n], f32>
+    func.func @run(%b: !kiln.tensor<[n], f32> {kiln.name = "b"},
+                   %a: !long {kiln.name = "a"}) -> (!long {kiln.name = "y"}) {
+      %y = kiln.neg %a : !long
+      return %y : !long
+    }""")
+    a = np.float32([1, 2, 3, 4])
+    np.save("a.npy", a)
+    np.save("b.npy", a[:2])
+    for flags in [
+        ["--input", "a=a.npy", "--input", "b=b.npy", "--keep-dims"],
+        ["--input", "a=a.npy", "--input", "b=b.npy", "--interpret"],
+        ["--const", "a=a.npy", "--const", "b=b.npy", "--interpret"],
+        ["--const", "a=a.npy", "--input", "b=b.npy", "--dim", "n=2", "--interpret"],
+    ]:
+        kiln("run", "g.mlir", *flags, "--output", "y=y.npy")
+        assert_file_holds("y.npy", -a)
+        os.remove("y.npy")
+
+    message = refusal("run", "g.mlir", "--input", "a=a.npy", "--input", "b=a.npy")
+    assert "has shape [4], but the model needs [2*n]" in message
+    message = refusal("compile", "g.mlir", "--const", "a=a.npy", "-o", "m.o")
+    assert "the dimension 'n' is open; fix it with --dim" in message

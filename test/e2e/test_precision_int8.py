@@ -237,3 +237,13 @@ def test_bad_flags(flags, phrase):
     onnx.save(dense(X).model(), "m.onnx")
     np.savez("c.npz", x=X)
     assert phrase in refusal("compile", "m.onnx", "-o", "m.o", *flags.split())
+
+
+def test_an_empty_stack_of_empty_inputs_is_refused():
+    x = floats(4, 16)
+    g = dense(x, ["batch", 16])
+    g.Neg(g.input(floats(0, 3), name="cache"))
+    onnx.save(g.model(), "m.onnx")
+    np.savez("c.npz", x=x, cache=floats(0, 0, 3))
+    message = refusal("compile", "m.onnx", "-o", "m.o", *INT8)
+    assert "the array 'cache' is empty" in message
