@@ -1,10 +1,11 @@
 //===- Dot.cpp - Writes a graph in the DOT language -----------------------===//
 
+#include "Captions.h"
 #include "Folding.h"
+#include "Markup.h"
 #include "Tracer.h"
 
 #include "kiln/Inspect/Amounts.h"
-#include "kiln/Support/Text.h"
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
@@ -15,55 +16,6 @@
 
 using namespace kiln;
 using namespace kiln::inspect;
-
-//===----------------------------------------------------------------------===//
-// Text
-//===----------------------------------------------------------------------===//
-
-/// Escapes what cannot be printed, and drops the middle of what is too long.
-static std::string shorten(StringRef raw, size_t limit) {
-  std::string text = escapeUnprintable(raw);
-  SmallVector<size_t> starts;
-  for (auto [index, c] : llvm::enumerate(text))
-    if ((c & 0xC0) != 0x80)
-      starts.push_back(index);
-  if (starts.size() <= limit)
-    return text;
-  return text.substr(0, starts[limit / 2]) + "…" +
-         text.substr(starts[starts.size() - limit / 2 + 1]);
-}
-
-/// Text within a label of markup, where a backslash is special too.
-static std::string toMarkup(StringRef raw, size_t limit = 48) {
-  std::string text;
-  llvm::raw_string_ostream os(text);
-  for (char c : shorten(raw, limit))
-    llvm::printHTMLEscaped(c == '\\' ? "\\\\" : StringRef(&c, 1), os);
-  return text;
-}
-
-/// Graphviz undoes the escapes of a tooltip twice, and then copies anything
-/// like an entity into the SVG. So the two characters that start an escape or
-/// an entity are replaced by their wide forms.
-static std::string toTooltip(ArrayRef<std::string> lines) {
-  constexpr size_t kMostLines = 24, kLongestLine = 140;
-  std::string text;
-  for (const std::string &line : lines.take_front(kMostLines)) {
-    text += text.empty() ? "" : "\\n";
-    for (char c : shorten(line, kLongestLine))
-      text += c == '\\'  ? "＼"
-              : c == '&' ? "＆"
-              : c == '"' ? "\\\""
-                         : StringRef(&c, 1);
-  }
-  return "\"" + (text.empty() ? " " : text) + "\"";
-}
-
-static std::string toRow(StringRef raw, bool isBold) {
-  return isBold ? "<tr><td><b>" + toMarkup(raw) + "</b></td></tr>"
-                : R"(<tr><td><font point-size="9" color="#444444">)" +
-                      toMarkup(raw, 64) + "</font></td></tr>";
-}
 
 //===----------------------------------------------------------------------===//
 // Colours
@@ -127,8 +79,6 @@ private:
   void addGroup(size_t group, std::string prefix, Frame &frame);
 
   std::string describeTime(double seconds) const;
-  SmallVector<std::string> describe(const Vertex &vertex) const;
-  SmallVector<std::string> describe(ArrayRef<size_t> group) const;
   std::string getFill(const Box &box) const;
   void writeBox(size_t index);
   void writeFrame(const Frame &frame, int level);
@@ -189,69 +139,6 @@ std::string DotWriter::describeTime(double seconds) const {
   return text;
 }
 
-static void addFlops(Dim flops, SmallVectorImpl<std::string> &lines) {
-  constexpr size_t kLongest = 56;
-  if (std::string text = abbreviate(flops);
-      flops != 0 && text.size() <= kLongest)
-    lines.push_back(text + " FLOPs");
-}
-
-/// The compiler numbers the constants that it computes.
-static std::string describeWeight(const Dataflow::Weight &weight) {
-  StringRef name = weight.tensor.name;
-  return (name.contains('#') ? "constant" : shorten(name, 30)) + " " +
-         toString(weight.tensor.shape);
-}
-
-SmallVector<std::string> DotWriter::describe(const Vertex &vertex) const {
-  constexpr size_t kMostWeights = 2;
-  SmallVector<std::string> lines;
-  size_t count = vertex.weights.size();
-  for (const Dataflow::Weight &weight :
-       ArrayRef(vertex.weights).take_front(count > kMostWeights ? 1 : count))
-    lines.push_back(describeWeight(weight));
-  if (count > kMostWeights)
-    lines.back() += ", " + std::to_string(count - 1) + " more";
-  if (!vertex.writes.empty())
-    lines.push_back("writes " +
-                    (vertex.writes.size() == 1
-                         ? vertex.writes.front()
-                         : countOf(std::ssize(vertex.writes), "variable")));
-  if (vertex.kind == Kind::Contraction)
-    addFlops(vertex.flops, lines);
-  return lines;
-}
-
-SmallVector<std::string> DotWriter::describe(ArrayRef<size_t> group) const {
-  constexpr size_t kMostOps = 4;
-  Counts counts;
-  Dim flops = 0;
-  llvm::StringMap<Dim> weights;
-  for (size_t index : group) {
-    const Vertex &vertex = flow.vertices[index];
-    // A kernel is counted by its main op.
-    auto *main = llvm::max_element(vertex.ops, [](StringRef a, StringRef b) {
-      return classify(a) < classify(b);
-    });
-    ++counts[main != vertex.ops.end()
-                 ? StringRef(*main).split(' ').first.str()
-                 : StringRef(vertex.kernel).rsplit('_').first.str()];
-    flops = flops + vertex.flops;
-    for (const Dataflow::Weight &weight : vertex.weights)
-      weights[weight.tensor.name] = product(weight.tensor.shape);
-  }
-  Dim elements = 0;
-  for (Dim count : llvm::make_second_range(weights))
-    elements = elements + count;
-  SmallVector<std::string> lines = {describeCounts(counts, kMostOps)};
-  if (elements != 0)
-    lines.push_back(abbreviate(elements) + " weights");
-  addFlops(flops, lines);
-  if (lines.size() == 3 && lines[1].size() + lines[2].size() < 44)
-    lines[1] += ", " + lines.pop_back_val();
-  return lines;
-}
-
 std::string DotWriter::getFill(const Box &box) const {
   std::set<StringRef> colors;
   Kind kind = Kind::Movement;
@@ -292,9 +179,9 @@ void DotWriter::writeBox(size_t index) {
       places.insert(getDeviceName(*vertex.device));
   }
   if (box.isGroup) {
-    details = describe(box.vertices);
+    details = describeGroup(flow, box.vertices);
   } else {
-    details = describe(first);
+    details = describeVertex(first);
     llvm::append_range(tips, first.merged);
     llvm::append_range(tips, llvm::map_range(first.weights, describeWeight));
     if (!first.kernel.empty() && !first.ops.empty())

@@ -2,7 +2,9 @@
 
 #include "kiln/Inspect/Figures.h"
 
+#include "Kiln/IR/Search.h"
 #include "Sched/IR/SchedOps.h"
+#include "Sums.h"
 #include "kiln/Conversion/Work.h"
 #include "kiln/Inspect/Amounts.h"
 #include "kiln/Support/Text.h"
@@ -67,19 +69,19 @@ void Figures::addImported(mlir::ModuleOp module) {
 //===----------------------------------------------------------------------===//
 
 static Dim sumFlops(mlir::Block &block) {
-  Dim total = 0;
+  SmallVector<Dim> parts;
   for (Operation &op : block) {
     if (auto branch = dyn_cast<IfOp>(op))
-      total = total + maximum(sumFlops(*branch.getBody(0)),
-                              sumFlops(*branch.getBody(1)));
+      parts.push_back(
+          maximum(sumFlops(*branch.getBody(0)), sumFlops(*branch.getBody(1))));
     else if (auto scan = dyn_cast<ScanOp>(op))
-      total = total + scan.getLength() * sumFlops(*scan.getBody());
+      parts.push_back(scan.getLength() * sumFlops(*scan.getBody()));
     else if (auto loop = dyn_cast<WhileOp>(op))
-      total = total + sumFlops(*loop.getBody());
+      parts.push_back(sumFlops(*loop.getBody()));
     else
-      total = total + countFlops(&op);
+      parts.push_back(countFlops(&op));
   }
-  return total;
+  return addUp(parts);
 }
 
 void Figures::addDifferentiated(mlir::ModuleOp module) {
@@ -89,14 +91,9 @@ void Figures::addDifferentiated(mlir::ModuleOp module) {
     constexpr size_t kLongestRepeated = 32;
     if (text.size() <= kLongestRepeated && text != abbreviate(flops))
       text += " (" + abbreviate(flops) + ")";
-    bool hasBranch = false, hasLoop = false;
-    entry.walk([&](Operation *op) {
-      hasBranch |= isa<IfOp>(op);
-      hasLoop |= isa<WhileOp>(op);
-    });
-    if (hasBranch)
+    if (containsOp(entry, llvm::IsaPred<IfOp>))
       text += ", by the costlier branches";
-    if (hasLoop)
+    if (containsOp(entry, llvm::IsaPred<WhileOp>))
       text += ", for one trip of each while loop";
     entries[entry.getName().str()].flops = text;
   }
@@ -155,9 +152,11 @@ static std::string describeWorkspace(ArrayRef<sched::PlaceOp> places) {
     llvm::erase_if(tops, [&](Dim other) { return covers(top, other); });
     tops.push_back(top);
   };
+  // Each try is a pass over all the buffers.
+  constexpr size_t kMostTried = 32;
   for (int64_t size : {1, 16, 128, 1024}) {
     add([&](StringRef) { return size; });
-    for (StringRef large : symbols)
+    for (StringRef large : ArrayRef(symbols).take_front(kMostTried))
       add([&](StringRef symbol) { return symbol == large ? size : 1; });
   }
   std::string text = llvm::join(

@@ -57,16 +57,42 @@ struct Share {
 };
 } // namespace
 
-/// The first node of a list that has a vertex. A name may hold commas too.
-static Share *findShare(llvm::StringMap<Share> &shares, StringRef nodes) {
+/// The first node of a list that has a vertex. A name may hold commas too, but
+/// has at most `longest` bytes.
+static Share *findShare(llvm::StringMap<Share> &shares, size_t longest,
+                        StringRef nodes) {
   do {
-    for (size_t end = nodes.size(); end != StringRef::npos;
+    size_t last = nodes.size() <= longest
+                      ? nodes.size()
+                      : nodes.take_front(longest + 2).rfind(", ");
+    for (size_t end = last; end != StringRef::npos;
          end = nodes.take_front(end).rfind(", "))
       if (auto it = shares.find(nodes.take_front(end)); it != shares.end())
         return &it->second;
     nodes = nodes.split(", ").second;
   } while (!nodes.empty());
   return nullptr;
+}
+
+/// Rows and vertices pair up if there are as many of each. Otherwise a row's
+/// time is spread over the vertices of its kernel, or else over all.
+static void shareOut(const Share &share) {
+  if (share.rows.size() == share.vertices.size()) {
+    for (auto [row, vertex] : llvm::zip_equal(share.rows, share.vertices))
+      vertex->seconds += row->seconds;
+    return;
+  }
+  llvm::StringMap<double> counts, seconds;
+  for (const Dataflow::Vertex *vertex : share.vertices)
+    ++counts[vertex->kernel];
+  double common = 0;
+  for (const Timing *row : share.rows)
+    (counts.contains(row->kernel) ? seconds[row->kernel] : common) +=
+        row->seconds;
+  for (Dataflow::Vertex *vertex : share.vertices)
+    vertex->seconds +=
+        seconds.lookup(vertex->kernel) / counts.at(vertex->kernel) +
+        common / double(share.vertices.size());
 }
 
 double inspect::applyTimings(Dataflow &flow, ArrayRef<Timing> timings) {
@@ -82,24 +108,17 @@ double inspect::applyTimings(Dataflow &flow, ArrayRef<Timing> timings) {
       if (!node.empty())
         shares.try_emplace(escapeUnprintable(node), Share{{&vertex}, {}});
 
+  size_t longest = 0;
+  for (StringRef node : shares.keys())
+    longest = std::max(longest, node.size());
   double unplaced = 0;
   for (const Timing &timing : timings) {
-    if (Share *share = findShare(shares, timing.nodes))
+    if (Share *share = findShare(shares, longest, timing.nodes))
       share->rows.push_back(&timing);
     else
       unplaced += timing.seconds;
   }
-  for (Share &share : llvm::make_second_range(shares))
-    for (auto [index, row] : llvm::enumerate(share.rows)) {
-      auto owners = llvm::filter_to_vector(share.vertices, [&](auto *vertex) {
-        return vertex->kernel == row->kernel;
-      });
-      if (share.rows.size() == share.vertices.size())
-        owners = {share.vertices[index]};
-      else if (owners.empty())
-        owners.assign(share.vertices);
-      for (Dataflow::Vertex *owner : owners)
-        owner->seconds += row->seconds / double(owners.size());
-    }
+  for (const Share &share : llvm::make_second_range(shares))
+    shareOut(share);
   return unplaced;
 }

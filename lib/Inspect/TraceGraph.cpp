@@ -59,8 +59,11 @@ bool GraphTracer::tryFold(Operation *op) {
     origin.weights = {{getSpec(type, weight.getKey())}};
   if (auto read = dyn_cast<ReadOp>(op))
     origin.weights = {{getSpec(type, read.getVariable()), /*isVariable=*/true}};
-  for (Value operand : op->getOperands())
+  for (Value operand : op->getOperands()) {
     origin.add(origins[operand]);
+    if (origin.isCrowded())
+      return false;
+  }
 
   if (op->getNumOperands() > 0) {
     bool isConstant = origin.edges.empty() &&
@@ -167,7 +170,7 @@ void GraphTracer::traceBranch(IfOp op) {
           origin = {{{pass.value_or(control), getSpec(getTensorType(result))}},
                     {},
                     {}};
-        origins[result].add(origin);
+        join(origins[result], origin);
       }
     });
   }

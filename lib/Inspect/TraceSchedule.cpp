@@ -10,6 +10,8 @@
 #include "Sched/IR/Call.h"
 #include "Sched/IR/Profile.h"
 
+#include "llvm/ADT/MapVector.h"
+
 using namespace kiln;
 using namespace kiln::inspect;
 
@@ -30,10 +32,16 @@ private:
   size_t add(Operation *op, StringRef name, Kind kind);
   void read(ValueRange buffers, size_t vertex);
   void write(Value buffer, size_t vertex);
+  void replaceContents(Value whole, Origin origin) {
+    replaced.emplace_back(whole,
+                          std::exchange(contents[whole], std::move(origin)));
+  }
 
   ArrayRef<std::string> variables;
   /// What each whole buffer holds now.
   DenseMap<Value, Origin> contents;
+  /// What each write has replaced, so that one side of a branch can be undone.
+  SmallVector<std::pair<Value, Origin>, 0> replaced;
   /// Each read so far: its buffer, its reader and the latest writer that it
   /// saw.
   SmallVector<std::tuple<Value, size_t, size_t>> reads;
@@ -70,7 +78,7 @@ void ScheduleTracer::read(ValueRange buffers, size_t vertex) {
 
 void ScheduleTracer::write(Value buffer, size_t vertex) {
   Value whole = getWhole(buffer);
-  contents[whole] = {{{vertex, getSpec(getContents(whole))}}, {}, {}};
+  replaceContents(whole, {{{vertex, getSpec(getContents(whole))}}, {}, {}});
   if (auto variable = whole.getDefiningOp<sched::VariableOp>())
     if (const std::string &name = variables[variable.getIndex()];
         !llvm::is_contained((*this)[vertex].writes, name))
@@ -107,12 +115,24 @@ void ScheduleTracer::traceLaunch(sched::LaunchOp op) {
 void ScheduleTracer::traceBranch(sched::IfOp op) {
   size_t control = addControl(op, "if");
   read(op.getCondition(), control);
-  DenseMap<Value, Origin> other = contents;
+  size_t first = replaced.size();
   traceRegion(control, "then", [&] { traceBlock(op.getThenRegion().front()); });
-  std::swap(other, contents);
+
+  // What the first side leaves in each buffer that either side writes.
+  llvm::MapVector<Value, Origin> other;
+  while (replaced.size() > first) {
+    auto [buffer, before] = replaced.pop_back_val();
+    other.try_emplace(buffer, std::exchange(contents[buffer], before));
+  }
   traceRegion(control, "else", [&] { traceBlock(op.getElseRegion().front()); });
-  for (const auto &[buffer, origin] : other)
-    contents[buffer].add(origin);
+  for (const auto &[buffer, before] : llvm::drop_begin(replaced, first))
+    other.try_emplace(buffer, before);
+
+  for (const auto &[buffer, origin] : other) {
+    Origin both = contents[buffer];
+    join(both, origin);
+    replaceContents(buffer, std::move(both));
+  }
 }
 
 void ScheduleTracer::traceLoop(Operation *op, size_t control) {

@@ -24,15 +24,6 @@ static void addEdge(SmallVectorImpl<Edge> &edges, const Edge &edge) {
     edges.push_back(edge);
 }
 
-static void addWeights(SmallVectorImpl<Dataflow::Weight> &weights,
-                       ArrayRef<Dataflow::Weight> more) {
-  for (const Dataflow::Weight &weight : more)
-    if (llvm::none_of(weights, [&](const Dataflow::Weight &other) {
-          return other.tensor.name == weight.tensor.name;
-        }))
-      weights.push_back(weight);
-}
-
 static void addNames(SmallVectorImpl<std::string> &names,
                      ArrayRef<std::string> more) {
   constexpr size_t kPlenty = 24;
@@ -44,7 +35,11 @@ static void addNames(SmallVectorImpl<std::string> &names,
 void Origin::add(const Origin &other) {
   for (const Edge &edge : other.edges)
     addEdge(edges, edge);
-  addWeights(weights, other.weights);
+  for (const Dataflow::Weight &weight : other.weights)
+    if (llvm::none_of(weights, [&](const Dataflow::Weight &own) {
+          return own.tensor.name == weight.tensor.name;
+        }))
+      weights.push_back(weight);
   addNames(folded, other.folded);
 }
 
@@ -201,11 +196,26 @@ void Tracer::traceRegion(size_t control, StringRef region,
 void Tracer::connect(const Origin &origin, size_t target, Edge::Role role) {
   Vertex &vertex = flow.vertices[target];
   for (const Edge &edge : origin.edges)
-    if (edge.source != target || role == Edge::Back)
-      addEdge(vertex.inputs, {edge.source, edge.tensor, role});
-  addWeights(vertex.weights, origin.weights);
+    if ((edge.source != target || role == Edge::Back) &&
+        connected.insert({target, edge.source, role}).second)
+      vertex.inputs.push_back({edge.source, edge.tensor, role});
+  for (const Dataflow::Weight &weight : origin.weights)
+    if (weighted.emplace(target, weight.tensor.name).second)
+      vertex.weights.push_back(weight);
   addNames(vertex.merged, origin.folded);
   llvm::erase(vertex.merged, vertex.node);
+}
+
+void Tracer::join(Origin &origin, const Origin &other) {
+  origin.add(other);
+  if (!origin.isCrowded())
+    return;
+  size_t index = addUnscoped("", Kind::Movement);
+  flow.vertices[index].ops = {"yield"};
+  connect(origin, index);
+  Edge edge = {index, origin.edges.empty() ? std::nullopt
+                                           : origin.edges.front().tensor};
+  origin = {{edge}, {}, {}};
 }
 
 Dataflow inspect::traceOutline(const Outline &outline) {

@@ -5,6 +5,10 @@
 
 #include "kiln/Inspect/Dataflow.h"
 
+#include "llvm/ADT/DenseSet.h"
+
+#include <set>
+
 namespace kiln::inspect {
 
 using Kind = Dataflow::Kind;
@@ -14,6 +18,11 @@ using Vertex = Dataflow::Vertex;
 /// Where a tensor comes from. After a branch there may be several edges.
 struct Origin {
   void add(const Origin &other);
+  /// Whether it is too large to be copied from op to op along a chain.
+  bool isCrowded() const {
+    constexpr size_t kMost = 64;
+    return edges.size() + weights.size() > kMost;
+  }
 
   SmallVector<Edge, 0> edges;
   SmallVector<Dataflow::Weight, 0> weights;
@@ -49,6 +58,9 @@ public:
 
   void connect(const Origin &origin, size_t target,
                Edge::Role role = Edge::Data);
+  /// Adds `other` to `origin`, after a branch. If that leaves it crowded, a new
+  /// vertex stands for all that it had.
+  void join(Origin &origin, const Origin &other);
 
   /// The model's type for `node`, or "".
   StringRef getSourceOp(StringRef node) const;
@@ -70,6 +82,9 @@ private:
   size_t base = 0;
   Path entered;
   DenseMap<size_t, Path> controlScopes;
+  /// What `connect` has given each vertex: sources in their roles, and weights.
+  llvm::DenseSet<std::tuple<size_t, size_t, unsigned>> connected;
+  std::set<std::pair<size_t, std::string>> weighted;
 };
 
 } // namespace kiln::inspect
