@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from models import ALL_MODELS, Model, Tensors, cache
+from models import ALL_MODELS, Model, Tensors, cache, load_tokenizer
 from numpy.typing import NDArray
 
 PROSE = Path("/usr/share/common-licenses/GPL-3")
@@ -18,11 +18,7 @@ IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 def tokenize(sentences: Sequence[str], length: int) -> Tensors:
     """A BERT's inputs, cut or padded to `length`."""
-    from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
-
-    file = hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "tokenizer.json")
-    tokenizer = Tokenizer.from_file(file)
+    tokenizer = load_tokenizer("sentence-transformers/all-MiniLM-L6-v2")
     tokenizer.enable_truncation(length)
     tokenizer.enable_padding(length=length)
     rows = tokenizer.encode_batch(list(sentences))

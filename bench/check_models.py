@@ -1,7 +1,6 @@
 """Checks real models against ONNX Runtime and PyTorch, and costs against limits."""
 
 import argparse
-import gzip
 import re
 import subprocess
 import sys
@@ -9,18 +8,15 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import onnxruntime
-from check_precision import PRECISION_CHECKS
+from check_precision import PRECISION_CHECKS, Measure
 from check_pretrained import CHECKS, check_pretrained
 from engines import KILN, ROOT, Kiln, OnnxRuntime, compile_library, link_program
-from models import CNN, MLP, MODELS, Tensors
-from numpy.typing import NDArray
+from models import CNN, MLP, MODELS, Tensors, read_fashion
 from training import read_weights
 
-FASHION = Path("/usr/share/datasets/fashion-mnist")
 SENTENCE_SHAPES = (1, 1), (3, 37), (8, 256), (2, 7), (1, 128), (17, 33), (1, 512)
 LIBC = re.compile(r"lib(c|m|dl|pthread)\.so|ld-linux|linux-vdso")
 
@@ -33,12 +29,6 @@ subprocess.run(sys.argv[1:], check=True)
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
 print(time.perf_counter() - start, peak)
 """
-
-
-class Measure(NamedTuple):
-    title: str
-    value: float
-    limit: float
 
 
 def run(*command: str | Path, stdin: str | None = None) -> str:
@@ -68,15 +58,15 @@ def check_minilm(folder: Path) -> Iterator[Measure]:
         ):
             actual = np.loadtxt(run(program, *flags, stdin=text).splitlines(), ndmin=2)
             error = np.abs(actual.reshape(expected.shape) - expected).max()
-            yield Measure(f"MiniLM {batch}x{length}: error of {title}", error, 1e-4)
+            yield f"MiniLM {batch}x{length}: error of {title}", error, 1e-4
 
 
 def check_resnet(folder: Path) -> Iterator[Measure]:
     model = MODELS["resnet50"]
     command = KILN, "compile", model.fetch(), "-o", folder / "resnet.o"
     seconds, peak = map(float, run(sys.executable, "-c", MEASURE, *command).split())
-    yield Measure("ResNet-50: compile time, s", seconds, 10)
-    yield Measure("ResNet-50: compiler's peak memory, MB", peak / 1e6, 700)
+    yield "ResNet-50: compile time, s", seconds, 10
+    yield "ResNet-50: compiler's peak memory, MB", peak / 1e6, 700
 
     inputs = model.inputs()
     library = compile_library(model.fetch(), {"batch": 1}, folder)
@@ -85,18 +75,18 @@ def check_resnet(folder: Path) -> Iterator[Measure]:
         kiln.run()
         error = np.abs(kiln.outputs[0] - expected).max()
         workspace = kiln.get_workspace_size()
-    yield Measure("ResNet-50: error of logits", error, 1e-4)
-    yield Measure("ResNet-50: workspace at batch 1, MB", workspace / 1e6, 16)
+    yield "ResNet-50: error of logits", error, 1e-4
+    yield "ResNet-50: workspace at batch 1, MB", workspace / 1e6, 16
 
 
 def check_mlp(folder: Path) -> Iterator[Measure]:
     program = link_example("minimal/main.c", MLP.fetch(), folder / "mlp.o")
     run("strip", program)
     run(program)
-    yield Measure("MLP: stripped executable, KB", program.stat().st_size / 1e3, 200)
+    yield "MLP: stripped executable, KB", program.stat().st_size / 1e3, 200
     names = [Path(line.split()[0]).name for line in run("ldd", program).splitlines()]
     others = sum(not LIBC.match(name) for name in names)
-    yield Measure(f"MLP: libraries beyond libc's, of {', '.join(names)}", others, 0)
+    yield f"MLP: libraries beyond libc's, of {', '.join(names)}", others, 0
 
 
 def check_training(folder: Path) -> Iterator[Measure]:
@@ -104,13 +94,7 @@ def check_training(folder: Path) -> Iterator[Measure]:
 
     steps, batch = 20, 64
 
-    def read(name: str, header_size: int, count: int) -> NDArray[np.uint8]:
-        with gzip.open(FASHION / name) as file:
-            return np.frombuffer(file.read(header_size + count)[header_size:], np.uint8)
-
-    pixels = read("train-images-idx3-ubyte.gz", 16, steps * batch * 28 * 28)
-    images = pixels.reshape(-1, 1, 28, 28) / np.float32(255)
-    labels = read("train-labels-idx1-ubyte.gz", 8, steps * batch).astype(np.int64)
+    images, labels = read_fashion("train", steps * batch)
     np.save(folder / "x.npy", images)
     np.save(folder / "y.npy", labels)
     log = run(
@@ -129,9 +113,7 @@ def check_training(folder: Path) -> Iterator[Measure]:
         data["x"][...], data["labels"][...] = images[rows], labels[rows]
         expected.append(step())
     error = np.abs(actual - expected).max()
-    yield Measure(
-        f"CNN: error of the first {steps} losses, against PyTorch", error, 1e-3
-    )
+    yield f"CNN: error of the first {steps} losses, against PyTorch", error, 1e-3
 
 
 def check_limits(folder: Path) -> int:
@@ -141,7 +123,7 @@ def check_limits(folder: Path) -> int:
 
 
 def tabulate(
-    checks: Iterable[Callable[[Path], Iterator[tuple[str, float, float]]]], folder: Path
+    checks: Iterable[Callable[[Path], Iterator[Measure]]], folder: Path
 ) -> int:
     """Prints a table of measures, and returns how many are over their limits."""
     print("| Measure | Value | Limit | Result |\n| --- | ---: | ---: | --- |")

@@ -1,6 +1,5 @@
 """Checks what bf16, f16 and int8 cost real models in accuracy, and save in size."""
 
-import gzip
 import subprocess
 from collections.abc import Iterator
 from contextlib import closing
@@ -10,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from calibration import crop_photo, fetch_calibration, tokenize
 from engines import KILN, ROOT, Kiln, find_dims
-from models import IMAGE, MODELS, SMALL_IMAGE, Tensors
+from models import IMAGE, MODELS, Tensors, read_fashion
 from numpy.typing import NDArray
 
-FASHION = Path("/usr/share/datasets/fashion-mnist")
 # The largest size of the code, as a share of that in f32.
 SIZES = {"bf16": 0.52, "f16": 0.52, "int8": 0.3}
 # These are about other things than the text that MiniLM is calibrated on.
@@ -63,24 +61,15 @@ def check_sizes(title: str, outcomes: dict[str, Outcome]) -> Iterator[Measure]:
         yield f"{title}, {precision}: size over that in f32", share, limit
 
 
-def read_fashion(name: str, header_size: int) -> NDArray[np.uint8]:
-    with gzip.open(FASHION / name) as file:
-        return np.frombuffer(file.read(), np.uint8, offset=header_size)
-
-
 def check_fashion(folder: Path) -> Iterator[Measure]:
-    def read_images(part: str) -> NDArray[np.float32]:
-        pixels = read_fashion(f"{part}-images-idx3-ubyte.gz", 16)
-        return (pixels.reshape(-1, *SMALL_IMAGE) / 255).astype(np.float32)
-
-    np.savez(folder / "fashion.npz", images=read_images("train")[:512])
+    np.savez(folder / "fashion.npz", images=read_fashion("train", 512)[0])
+    images, labels = read_fashion("t10k", 10000)
     outcomes = run_each(
         ROOT / "examples/fashion/fashion.onnx",
         folder / "fashion.npz",
-        {"images": read_images("t10k")},
+        {"images": images},
         folder,
     )
-    labels = read_fashion("t10k-labels-idx1-ubyte.gz", 8)
     points = {
         precision: 100 * np.mean(outcome.output.argmax(axis=1) == labels)
         for precision, outcome in outcomes.items()

@@ -16,7 +16,15 @@ from typing import Any
 import numpy as np
 import onnxruntime
 from engines import KILN, ROOT, TOLERANCE, measure_error
-from models import MINILM, USES_TORCH_EXPORT, Tensors, cache, random_tokens
+from models import (
+    MINILM,
+    USES_TORCH_EXPORT,
+    Tensors,
+    cache,
+    download,
+    load_tokenizer,
+    random_tokens,
+)
 from numpy.typing import NDArray
 
 sys.path.insert(0, str(ROOT / "tools/python"))
@@ -42,12 +50,6 @@ PIPER_LIMIT = 1e-3
 QUANTIZED_LIMIT = 1e-1
 
 
-def download(repository: str, file: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    return Path(hf_hub_download(repository, file))
-
-
 def exported(function: str, repository: str) -> Path:
     """The file that a function of pretrained_exports.py writes."""
 
@@ -58,12 +60,6 @@ def exported(function: str, repository: str) -> Path:
 
     folder = "pretrained/torch-export" if USES_TORCH_EXPORT else "pretrained"
     return cache(f"{folder}/{function}.onnx", make)
-
-
-def load_tokenizer(repository: str) -> Any:
-    from tokenizers import Tokenizer
-
-    return Tokenizer.from_file(str(download(repository, "tokenizer.json")))
 
 
 def pad(rows: list[list[int]], left: bool = False) -> Tensors:

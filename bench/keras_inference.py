@@ -4,13 +4,12 @@ The engines' logits are checked first. Then they take turns in short blocks on
 the same cores, and each figure is the median of all its calls.
 """
 
-import os
 import tempfile
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from engines import Kiln, compile_library, find_dims
+from engines import Kiln, compile_as_timed, compile_library
 from keras_models import (
     INPUT,
     KERAS_MODELS,
@@ -20,7 +19,16 @@ from keras_models import (
     read_reference,
 )
 from models import MODELS
-from timing import Block, format_time, get_cpu_name, print_row, take_turns, time_block
+from timing import (
+    Block,
+    confined_to,
+    format_time,
+    get_cpu_name,
+    print_heading,
+    print_row,
+    take_turns,
+    time_block,
+)
 from workers import Worker
 
 MODES = "graph", "xla"
@@ -51,14 +59,12 @@ def compare(
 def compare_formats(library: Path, cpus: list[list[int]], seconds: float) -> None:
     """Times kiln on ResNet-50 from Keras and from ONNX."""
     model = MODELS["resnet50"]
-    dims = find_dims(model.fetch(), model.inputs())
-    other = compile_library(model.fetch(), dims, library.parent)
+    other = compile_as_timed(model, library.parent)
     print()
-    print_row("ResNet-50 in kiln, threads", "From Keras", "From ONNX", "Ratio")
-    print_row(*["---:"] * 4)
+    print_heading("ResNet-50 in kiln, threads", "From Keras", "From ONNX", "Ratio")
     for chosen in cpus:
-        os.sched_setaffinity(0, chosen)
         with (
+            confined_to(chosen),
             closing(Kiln(library, read_reference(RESNET, 1)[0], len(chosen))) as keras,
             closing(Kiln(other, model.inputs(), len(chosen))) as onnx,
         ):
@@ -76,13 +82,11 @@ def main(names: list[str], cpus: list[list[int]], seconds: float) -> None:
             for name in names
         }
         engines = "kiln", "TensorFlow", "With jit_compile"
-        print_row("Model", "Threads", *engines, "kiln's speed over the faster")
-        print_row("---", *["---:"] * 5)
+        print_heading("Model", "Threads", *engines, "kiln's speed over the faster")
         for name, library in libraries.items():
             for chosen in cpus:
-                # The workers of both engines start after this, and inherit it.
-                os.sched_setaffinity(0, chosen)
-                times, version = compare(name, library, len(chosen), seconds)
+                with confined_to(chosen):
+                    times, version = compare(name, library, len(chosen), seconds)
                 speed = f"{min(times[1:]) / times[0]:.2f}x"
                 title = KERAS_MODELS[name]
                 print_row(title, len(chosen), *map(format_time, times), speed)

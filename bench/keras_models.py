@@ -7,12 +7,12 @@ the export needs TensorFlow.
 import os
 import subprocess
 import sys
-import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from models import CACHE, Tensors
+from models import CACHE, Tensors, cache
 from numpy.typing import NDArray
 
 TF_PYTHON = os.environ.get("KILN_TF_PYTHON", sys.executable)
@@ -90,14 +90,7 @@ def measure_error(actual: Any, expected: NDArray[Any]) -> float:
 def main() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     for name in sys.argv[1:] or KERAS_MODELS:
-        path = CACHE / name
-        if not path.exists():
-            print(f"Preparing {KERAS_MODELS[name]} in {CACHE}", file=sys.stderr)
-            CACHE.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-                export(name, Path(folder, name))
-                Path(folder, name).rename(path)
-        print(path)
+        print(cache(name, partial(export, name)))
 
 
 if __name__ == "__main__":

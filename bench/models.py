@@ -3,6 +3,7 @@
 `python bench/models.py [NAME...]` prints the path of each ONNX file.
 """
 
+import gzip
 import os
 import shutil
 import sys
@@ -21,6 +22,7 @@ Tensors = dict[str, NDArray[Any]]
 CACHE = Path(os.environ.get("KILN_CACHE", Path.home() / ".cache/kiln")) / "models"
 # Which of PyTorch's exporters check_pretrained.py uses.
 USES_TORCH_EXPORT = bool(os.environ.get("KILN_TEST_TORCH_EXPORT"))
+FASHION = Path("/usr/share/datasets/fashion-mnist")
 IMAGE = (3, 224, 224)
 SMALL_IMAGE = (1, 28, 28)
 CACHED_TOKENS = 127
@@ -62,10 +64,31 @@ def export_decode_step(model: "Model", path: Path) -> None:
     load_torch().export(model.build(), inputs, path, open_axes, outputs)
 
 
-def download_minilm(_: "Model", path: Path) -> None:
+def download(repository: str, file: str) -> Path:
     from huggingface_hub import hf_hub_download
 
-    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+    return Path(hf_hub_download(repository, file))
+
+
+def load_tokenizer(repository: str) -> Any:
+    from tokenizers import Tokenizer
+
+    return Tokenizer.from_file(str(download(repository, "tokenizer.json")))
+
+
+def download_minilm(_: "Model", path: Path) -> None:
+    shutil.copyfile(download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+
+
+def read_fashion(part: str, count: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The first images of Fashion-MNIST's "train" or "t10k", and their labels."""
+
+    def read(name: str, header_size: int, size: int) -> NDArray[np.uint8]:
+        with gzip.open(FASHION / f"{part}-{name}-ubyte.gz") as file:
+            return np.frombuffer(file.read(header_size + size)[header_size:], np.uint8)
+
+    pixels = read("images-idx3", 16, count * 28 * 28).reshape(count, *SMALL_IMAGE)
+    return pixels / np.float32(255), read("labels-idx1", 8, count).astype(np.int64)
 
 
 def random_batch(item_shape: tuple[int, ...], batch: int = 1) -> Tensors:

@@ -5,7 +5,6 @@ KILN_TEST_FLAGS adds flags to each compiled run, such as "--cpu x86-64-v3".
 
 import os
 import shlex
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -13,18 +12,11 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from command import KILN, MODES, ROOT, KilnError, call_kiln, floats, run_file  # noqa: F401
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-ROOT = Path(__file__).resolve().parents[2]
-KILN = ROOT / "build/bin/kiln"
 EMULATOR = ROOT / "build/lib/libkiln_emulator.so"
-
-MODES = {
-    "fixed": [],
-    "open": ["--keep-dims"],
-    "interpret": ["--interpret"],
-}
 
 # Gives a test the argument `flags`, once for each way to run a model.
 in_every_mode = pytest.mark.parametrize("flags", MODES.values(), ids=MODES)
@@ -46,11 +38,6 @@ def with_extra_flags(flags):
     if "--interpret" in flags:
         return flags
     return [*flags, *shlex.split(os.environ.get("KILN_TEST_FLAGS", ""))]
-
-
-def floats(*shape, dtype=np.float32, seed=0):
-    """Normally distributed values that depend only on the arguments."""
-    return np.random.default_rng([seed, *shape]).normal(size=shape).astype(dtype)
 
 
 def integers(low, high, *shape, dtype=np.int64, seed=0):
@@ -140,18 +127,6 @@ class Graph:
         )
 
 
-class KilnError(Exception):
-    """kiln refused a model or its inputs, with this message."""
-
-
-def call_kiln(*words):
-    done = subprocess.run([KILN, *map(str, words)], capture_output=True, text=True)
-    if done.returncode == 1:
-        raise KilnError(done.stderr)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
 def run_kiln(model, feeds, flags=(), outputs=None):
     """Runs a model, or the file that holds one, and returns arrays by name."""
     with tempfile.TemporaryDirectory() as folder:
@@ -160,14 +135,7 @@ def run_kiln(model, feeds, flags=(), outputs=None):
             path = Path(folder, "model.onnx")
             path.write_bytes(model.SerializeToString())
             outputs = outputs or [output.name for output in model.graph.output]
-        words = ["run", path, *with_extra_flags(flags)]
-        for i, (name, value) in enumerate(feeds.items()):
-            np.save(f"{folder}/in{i}.npy", value)
-            words += ["--input", f"{name}={folder}/in{i}.npy"]
-        for i, name in enumerate(outputs):
-            words += ["--output", f"{name}={folder}/out{i}.npy"]
-        call_kiln(*words)
-        return {name: np.load(f"{folder}/out{i}.npy") for i, name in enumerate(outputs)}
+        return run_file(path, feeds, outputs, with_extra_flags(flags))
 
 
 def onnx_runtime(model, feeds):

@@ -17,7 +17,7 @@ import dataclasses
 import json
 import os
 import re
-import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -29,14 +29,10 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 import tensorflow as tf  # noqa: E402
 
-ROOT = Path(__file__).resolve().parents[2]
-KILN = ROOT / "build/bin/kiln"
-MODES = {"fixed": [], "open": ["--keep-dims"], "interpret": ["--interpret"]}
-
-
-def floats(*shape, dtype=np.float32, seed=0):
-    """Normally distributed values that depend only on the arguments."""
-    return np.random.default_rng([seed, *shape]).normal(size=shape).astype(dtype)
+# These two suites have separate environments, and share only this.
+sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
+from command import MODES, ROOT, KilnError, call_kiln, floats  # noqa: E402, F401
+from command import run_file as run_kiln  # noqa: E402
 
 
 def uniform(low, high, *shape, dtype=np.float32, seed=0):
@@ -98,31 +94,6 @@ class Case:
         self.reference = reference or function
         self.xla = xla
         self.tolerances = {"rtol": rtol, "atol": atol}
-
-
-class KilnError(Exception):
-    """kiln refused a model or its inputs, with this message."""
-
-
-def call_kiln(*words):
-    done = subprocess.run([KILN, *map(str, words)], capture_output=True, text=True)
-    if done.returncode == 1:
-        raise KilnError(done.stderr)
-    assert done.returncode == 0, f"status {done.returncode}: {done.stderr}"
-    return done.stdout
-
-
-def run_kiln(model, feeds, outputs, flags=()):
-    """Runs the model at a path, and returns the arrays `outputs` by name."""
-    with tempfile.TemporaryDirectory() as folder:
-        words = ["run", model, *flags]
-        for i, (name, value) in enumerate(feeds.items()):
-            np.save(f"{folder}/in{i}.npy", value)
-            words += ["--input", f"{name}={folder}/in{i}.npy"]
-        for i, name in enumerate(outputs):
-            words += ["--output", f"{name}={folder}/out{i}.npy"]
-        call_kiln(*words)
-        return {name: np.load(f"{folder}/out{i}.npy") for i, name in enumerate(outputs)}
 
 
 def assert_same(actual, expected, name="", rtol=1e-4, atol=1e-5):
