@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+from check_large import LARGE_CHECKS, measure
 from check_precision import PRECISION_CHECKS, Measure
 from check_pretrained import CHECKS, check_pretrained
 from engines import KILN, ROOT, Kiln, OnnxRuntime, compile_library, link_program
@@ -19,16 +20,6 @@ from training import read_weights
 
 SENTENCE_SHAPES = (1, 1), (3, 37), (8, 256), (2, 7), (1, 128), (17, 33), (1, 512)
 LIBC = re.compile(r"lib(c|m|dl|pthread)\.so|ld-linux|linux-vdso")
-
-# A child's peak memory counts its parent's at the time of the fork, so a small
-# process starts the compiler.
-MEASURE = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True)
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
-print(time.perf_counter() - start, peak)
-"""
 
 
 def run(*command: str | Path, stdin: str | None = None) -> str:
@@ -64,7 +55,7 @@ def check_minilm(folder: Path) -> Iterator[Measure]:
 def check_resnet(folder: Path) -> Iterator[Measure]:
     model = MODELS["resnet50"]
     command = KILN, "compile", model.fetch(), "-o", folder / "resnet.o"
-    seconds, peak = map(float, run(sys.executable, "-c", MEASURE, *command).split())
+    seconds, peak = measure(*command)
     yield "ResNet-50: compile time, s", seconds, 10
     yield "ResNet-50: compiler's peak memory, MB", peak / 1e6, 700
 
@@ -137,7 +128,7 @@ def tabulate(
 
 
 def main() -> int:
-    known = ["limits", "precision", *CHECKS]
+    known = ["limits", "large", "precision", *CHECKS]
     parser = argparse.ArgumentParser(prog="./dev check-models", description=__doc__)
     parser.add_argument(
         "names", nargs="*", metavar="NAME", help=f"{', '.join(known)}; by default all"
@@ -151,10 +142,11 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as folder:
             failures += check_limits(Path(folder))
         print()
-    if "precision" in names:
-        with tempfile.TemporaryDirectory() as folder:
-            failures += tabulate(PRECISION_CHECKS, Path(folder))
-        print()
+    for name, checks in ("large", LARGE_CHECKS), ("precision", PRECISION_CHECKS):
+        if name in names:
+            with tempfile.TemporaryDirectory() as folder:
+                failures += tabulate(checks, Path(folder))
+            print()
     if pretrained := [name for name in names if name in CHECKS]:
         failures += check_pretrained(pretrained)
     return 1 if failures else 0

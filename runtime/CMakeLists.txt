@@ -6,7 +6,8 @@ cmake_minimum_required(VERSION 3.21)
 include(cmake/Version.cmake)
 project(kiln_runtime VERSION ${KILN_VERSION} LANGUAGES C)
 
-file(GLOB sources CONFIGURE_DEPENDS core/*.c cpu/*.c cuda/*.c state/*.c)
+file(GLOB sources CONFIGURE_DEPENDS core/*.c cpu/*.c cuda/*.c state/*.c
+  weights/*.c)
 add_library(kiln_runtime STATIC ${sources})
 add_library(kiln::runtime ALIAS kiln_runtime)
 set_target_properties(kiln_runtime PROPERTIES

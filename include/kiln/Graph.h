@@ -310,6 +310,7 @@ struct SaveOptions {
   std::string triple = {};
   bool recompute = false;
   DType precision = DType::F32;
+  bool externalWeights = false;
 };
 
 /// The attributes of one use of a custom op, and a C function behind one.

@@ -74,6 +74,7 @@ struct Library::Runtime {
   /// The first release's libraries have only the functions above.
   const char *missingRequired = missing;
   KILN_FUNCTION(kiln_cpu_variant);
+  KILN_FUNCTION(kiln_options_set_weights_path);
   KILN_FUNCTION(kiln_profile_start);
   KILN_FUNCTION(kiln_profile_kernel);
   KILN_FUNCTION(kiln_profile_save_trace);
@@ -161,13 +162,17 @@ Error Library::loadFile(StringRef path, StringRef name) {
   return Error::success();
 }
 
-Error Library::createInstance(int threads) {
+Error Library::createInstance(int threads, StringRef weights) {
   kiln_options *options = nullptr;
   if (Error error = check(runtime->kiln_options_create(&options)))
     return error;
   llvm::scope_exit release([&] { runtime->kiln_options_destroy(options); });
   if (Error error = check(runtime->kiln_options_set_threads(options, threads)))
     return error;
+  if (!weights.empty())
+    if (Error error = check(runtime->kiln_options_set_weights_path(
+            options, weights.str().c_str())))
+      return error;
   return check(runtime->kiln_create(model, options, &instance));
 }
 
@@ -213,11 +218,12 @@ Expected<std::unique_ptr<Library>> Library::load(StringRef path,
 }
 
 Expected<std::unique_ptr<Library>> Library::open(StringRef path, StringRef name,
-                                                 int threads, StringRef entry) {
+                                                 int threads, StringRef entry,
+                                                 StringRef weights) {
   std::unique_ptr<Library> library;
   if (Error error = load(path, name).moveInto(library))
     return error;
-  if (Error error = library->createInstance(threads))
+  if (Error error = library->createInstance(threads, weights))
     return error;
   if (Error error = library->selectEntry(entry.empty() ? kEntryName : entry))
     return error;

@@ -170,6 +170,7 @@ Expected<std::unique_ptr<Model>> Model::load(StringRef path,
                                  mlir::UnitAttr::get(&model->context));
   model->recompute = options.recompute;
   model->profile = options.profile;
+  model->externalWeights = options.externalWeights;
   return model;
 }
 

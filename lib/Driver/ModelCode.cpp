@@ -10,10 +10,13 @@
 #include "kiln/Emit/Interface.h"
 #include "kiln/Emit/Link.h"
 #include "kiln/Emit/Variants.h"
+#include "kiln/Emit/WeightsFile.h"
 #include "kiln/Inspect/Figures.h"
 #include "kiln/Target/Variants.h"
 
 #include "llvm/IR/LLVMContext.h"
+
+#include <malloc.h>
 
 using namespace kiln;
 
@@ -25,6 +28,7 @@ Error Model::writeHeader(const Target &target, StringRef name,
 }
 
 Expected<Model::Code> Model::translate(const Target &target, StringRef name,
+                                       WeightsFile &weights,
                                        llvm::LLVMContext &codeContext) {
   SmallVector<Signature, 0> entries = getEntries(*module);
   Expected<SmallVector<VariableSpec, 0>> variables = getVariables(*module);
@@ -45,6 +49,14 @@ Expected<Model::Code> Model::translate(const Target &target, StringRef name,
   if (target.gpu)
     if (Error error = getDeviceLayout(*module).moveInto(gpu.layout))
       return error;
+  if (!weights.isOpen() &&
+      (externalWeights ||
+       countWeightBytes(*module, *variables) > kMaxEmbeddedBytes))
+    if (Error error = weights.open())
+      return error;
+  if (weights.isOpen())
+    if (Error error = weights.addConstants(*module))
+      return error;
   if (failed(generateCode(*module, target)))
     return takeDiagnostic();
   DeviceCode kernels;
@@ -64,38 +76,55 @@ Expected<Model::Code> Model::translate(const Target &target, StringRef name,
     if (Error error = embedKernels(std::move(kernels), *target.gpu, *code, gpu))
       return error;
   addInterface(*code, name, entries, target, std::move(*variables),
-               target.gpu ? &gpu : nullptr, rows);
+               target.gpu ? &gpu : nullptr, rows,
+               weights.isOpen() ? &weights : nullptr);
   figures.embed(*code, name);
   return code;
 }
 
 Expected<Model::Code> Model::translateEach(const Target &target, StringRef name,
+                                           WeightsFile &weights,
                                            llvm::LLVMContext &codeContext) {
   // Each translation uses up the module and its weights.
   OwnedModule graph = std::move(module);
-  WeightStore weights = getWeights(&context);
+  WeightStore store = getWeights(&context);
+  SmallVector<Target, 0> targets = getVariants(target);
   SmallVector<VariantCode, 0> variants;
-  for (const Target &variant : getVariants(target)) {
+  while (variants.size() < targets.size()) {
+    const Target &variant = targets[variants.size()];
     module = graph->clone();
-    getWeights(&context) = weights;
-    Expected<Code> code = translate(variant, name, codeContext);
+    getWeights(&context) = store;
+    bool areEarlierEmbedded = !variants.empty() && !weights.isOpen();
+    Expected<Code> code = translate(variant, name, weights, codeContext);
     if (!code)
       return code;
     variants.push_back({variant.tuneCPU, std::move(*code)});
+    // All start again, since a file that only some machines need would be left
+    // behind.
+    if (!weights.isOpen() && countSharedBytes(variants) > kMaxEmbeddedBytes) {
+      if (Error error = weights.open())
+        return error;
+      variants.clear();
+    } else if (weights.isOpen() && areEarlierEmbedded) {
+      variants.clear();
+    }
   }
   return joinVariants(name, variants);
 }
 
 Error Model::writeCode(const Target &target, StringRef name, CodeFormat format,
-                       OutputFile &file) {
+                       OutputFile &file, WeightsFile &weights) {
   ReproducerScope scope;
   llvm::LLVMContext codeContext;
   Code code;
-  if (Error error =
-          (isCPUList(target.cpu) ? translateEach(target, name, codeContext)
-                                 : translate(target, name, codeContext))
-              .moveInto(code))
+  if (Error error = (isCPUList(target.cpu)
+                         ? translateEach(target, name, weights, codeContext)
+                         : translate(target, name, weights, codeContext))
+                        .moveInto(code))
     return error;
+  if (weights.isOpen())
+    if (Error error = weights.finish(*code))
+      return error;
   if (Error error = resolveExternalCalls(
           *code, binder == Binder::Process ? &externalCode.addresses : nullptr))
     return error;
@@ -123,8 +152,8 @@ Error Model::writePTX(const Target &target, OutputFile &file) {
   return file.write([&](raw_ostream &os) { os << *text; });
 }
 
-Error Model::writeLibrary(const Target &target, StringRef name,
-                          StringRef path) {
+Error Model::writeLibrary(const Target &target, StringRef name, StringRef path,
+                          WeightsFile &weights) {
   assert(target.isHostArchitecture() && "the runtime is this machine's");
   Expected<TemporaryFile> draft = TemporaryFile::create();
   if (!draft)
@@ -135,7 +164,8 @@ Error Model::writeLibrary(const Target &target, StringRef name,
     binder = Binder::Linker;
     extras = externalCode.files;
   }
-  if (Error error = writeCode(target, name, CodeFormat::Object, object))
+  if (Error error =
+          writeCode(target, name, CodeFormat::Object, object, weights))
     return error;
   if (runtime.empty())
     return linkSharedLibrary(object.getDraftPath(), path, "", extras);
@@ -155,8 +185,17 @@ Expected<std::unique_ptr<Library>> Model::compile(const Target &target,
   Expected<TemporaryFile> file = TemporaryFile::create();
   if (!file)
     return file.takeError();
+  // The library's instance keeps this mapped after it has been removed.
+  Expected<TemporaryFile> weightsDraft = TemporaryFile::create();
+  if (!weightsDraft)
+    return weightsDraft.takeError();
+  WeightsFile weights(*weightsDraft);
   binder = Binder::Process;
-  if (Error error = writeLibrary(target, "model", file->getPath()))
+  if (Error error = writeLibrary(target, "model", file->getPath(), weights))
     return error;
-  return Library::open(file->getPath(), "", threads, signature.name);
+  // The heap would keep the room that the weights took, beside their mapping.
+  if (weights.isOpen())
+    malloc_trim(0);
+  return Library::open(file->getPath(), "", threads, signature.name,
+                       weights.getPath());
 }

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "kiln/Emit/Interface.h"
+#include "kiln/Emit/WeightsFile.h"
 #include "kiln/abi.h"
 #include "kiln/runtime.h"
 
@@ -22,8 +23,8 @@ using llvm::GlobalValue;
 namespace {
 class DescriptorBuilder {
 public:
-  DescriptorBuilder(llvm::Module &module, GPUProgram *gpu)
-      : module(module), gpu(gpu), builder(module.getContext()) {}
+  DescriptorBuilder(llvm::Module &module, GPUProgram *gpu, WeightsFile *file)
+      : module(module), gpu(gpu), file(file), builder(module.getContext()) {}
 
   llvm::GlobalVariable *
   describeModel(StringRef name, ArrayRef<Signature> entries,
@@ -37,6 +38,7 @@ private:
                            bool sizedByData = false);
   Constant *describeGPU(const GPUTarget &target);
   Constant *describeProfile(const ProfileRows &rows);
+  Constant *describeWeights();
 
   /// The host program of an entry that exchanges tensors leaves this.
   int64_t getFingerprint(const Signature &entry) {
@@ -84,6 +86,9 @@ private:
 
   llvm::Module &module;
   GPUProgram *gpu;
+  WeightsFile *file;
+  /// In `file`.
+  SmallVector<Constant *> variableOffsets, gpuOffsets;
   llvm::IRBuilder<> builder;
 };
 } // namespace
@@ -105,8 +110,11 @@ Constant *DescriptorBuilder::describeVariable(VariableSpec &variable,
                                               int64_t index) {
   Tensor initial = std::exchange(variable.initial, {});
   Device device = gpu ? gpu->layout.variables.lookup_or(index, kHost) : kHost;
+  if (file)
+    variableOffsets.push_back(number(file->add(initial)));
   return record({describeTensor(variable.tensor, device),
-                 bytesOf(initial, "initial"), count(initial.getBytes().size()),
+                 file ? number(0) : bytesOf(initial, "initial"),
+                 count(initial.getBytes().size()),
                  number(variable.isInternal)});
 }
 
@@ -120,8 +128,10 @@ Constant *DescriptorBuilder::describeGPU(const GPUTarget &target) {
   auto constant = [&](DeviceLayout::Constant &constant) {
     Tensor value = std::exchange(constant.value, {});
     Constant *&data = weights[constant.key];
+    if (file)
+      gpuOffsets.push_back(number(file->add(value)));
     if (!data)
-      data = bytesOf(value, "weight");
+      data = file ? number(0) : bytesOf(value, "weight");
     return record({number(constant.gpu), data, count(value.getBytes().size())});
   };
   DeviceLayout &layout = gpu->layout;
@@ -137,6 +147,12 @@ Constant *DescriptorBuilder::describeProfile(const ProfileRows &rows) {
                    return record({text(row.entry), text(row.kernel),
                                   text(row.shape), text(row.nodes)});
                  })});
+}
+
+/// It must follow the variables and the GPU.
+Constant *DescriptorBuilder::describeWeights() {
+  return record({text(file->getPath()), &WeightsFile::declareHeader(module),
+                 record(variableOffsets), record(gpuOffsets)});
 }
 
 Constant *DescriptorBuilder::describeEntry(const Signature &entry) {
@@ -173,7 +189,7 @@ DescriptorBuilder::describeModel(StringRef name, ArrayRef<Signature> entries,
   Constant *spare = Constant::getNullValue(
       llvm::ArrayType::get(builder.getInt8Ty(), kRoom - sizeof(kiln_model)));
   // Older runtimes take an object that uses nothing newer than they are.
-  int64_t version = 2;
+  int64_t version = file ? 4 : 2;
   for (const Signature &signature : entries)
     version = getFingerprint(signature) ? 4 : version;
   return record({number(KILN_ABI_MAGIC), number(version), text(name),
@@ -182,7 +198,8 @@ DescriptorBuilder::describeModel(StringRef name, ArrayRef<Signature> entries,
                  array(variables, variable),
                  gpu ? describeGPU(*target.gpu) : number(0),
                  profile ? describeProfile(*profile) : number(0),
-                 /*cpu_variant=*/number(0), /*next_variant=*/number(0), spare});
+                 /*cpu_variant=*/number(0), /*next_variant=*/number(0),
+                 file ? describeWeights() : number(0), spare});
 }
 
 /// Makes `global` the public symbol `name`.
@@ -261,7 +278,8 @@ static llvm::Function *createTypedFunction(llvm::GlobalVariable &model,
 void kiln::addInterface(llvm::Module &module, StringRef name,
                         ArrayRef<Signature> entries, const Target &target,
                         SmallVector<VariableSpec, 0> variables, GPUProgram *gpu,
-                        const std::optional<ProfileRows> &profile) {
+                        const std::optional<ProfileRows> &profile,
+                        WeightsFile *weights) {
   module.setModuleIdentifier(name);
   module.setSourceFileName(name);
   module.setPICLevel(llvm::PICLevel::BigPIC);
@@ -271,7 +289,7 @@ void kiln::addInterface(llvm::Module &module, StringRef name,
       global.setLinkage(GlobalValue::InternalLinkage);
 
   llvm::GlobalVariable *model =
-      DescriptorBuilder(module, gpu)
+      DescriptorBuilder(module, gpu, weights)
           .describeModel(name, entries, {variables.begin(), variables.end()},
                          target, profile);
   publish(*model, (name + kDescriptorSuffix).str());

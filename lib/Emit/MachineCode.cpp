@@ -20,8 +20,9 @@ static constexpr llvm::StringLiteral kPipeline =
     "loop-mssa(loop-rotate,licm),gvn,instcombine<no-verify-fixpoint>,"
     "adce,simplifycfg)";
 
-/// Code reaches weights by 32-bit offsets. This leaves room for a program.
-static constexpr uint64_t kMaxDataBytes = uint64_t(2000) << 20;
+/// A program has 2 GiB for all the data that x86-64 code reaches by 32-bit
+/// offsets. A model with more than this leaves that room to others.
+static constexpr uint64_t kMaxNearBytes = 128 << 20;
 
 /// The most bytes of one constant that the text formats spell out.
 static constexpr uint64_t kMaxPrintedBytes = 1024;
@@ -30,19 +31,29 @@ static uint64_t getSize(const llvm::GlobalVariable &global) {
   return global.getDataLayout().getTypeAllocSize(global.getValueType());
 }
 
+static bool isWeight(const llvm::GlobalVariable &global) {
+  return global.hasInitializer() && global.isConstant() &&
+         getSize(global) > kMaxPrintedBytes &&
+         isa<llvm::ConstantData>(global.getInitializer());
+}
+
+/// Puts large weights in the section that linkers place past all others.
+static void moveWeightsAway(llvm::Module &module) {
+  auto weights = llvm::make_filter_range(module.globals(), isWeight);
+  uint64_t bytes = 0;
+  for (const llvm::GlobalVariable &global : weights)
+    bytes += getSize(global);
+  if (bytes > kMaxNearBytes)
+    for (llvm::GlobalVariable &global : weights)
+      global.setCodeModel(llvm::CodeModel::Large);
+}
+
 Error kiln::optimize(llvm::Module &module, const Target &target) {
   std::unique_ptr<llvm::TargetMachine> machine = target.createMachine();
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
-
-  uint64_t dataBytes = 0;
-  for (const llvm::GlobalVariable &global : module.globals())
-    dataBytes += getSize(global);
-  if (dataBytes > kMaxDataBytes)
-    return makeError("the weights take " + Twine(dataBytes >> 20) +
-                     " MiB, and an object can hold " +
-                     Twine(kMaxDataBytes >> 20) +
-                     "; compile the model in parts with --input and --output");
+  if (machine->getTargetTriple().isX86_64())
+    moveWeightsAway(module);
   return runLLVMPasses(module, machine.get(), kPipeline);
 }
 

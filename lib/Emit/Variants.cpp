@@ -51,12 +51,26 @@ static void describeVariant(GlobalVariable &descriptor, StringRef cpu,
   descriptor.replaceInitializer(llvm::ConstantStruct::getAnon(fields));
 }
 
+static bool isShareable(const GlobalVariable &global) {
+  return global.isConstant() && global.hasLocalLinkage() &&
+         isa<llvm::ConstantData>(global.getInitializer());
+}
+
+int64_t kiln::countSharedBytes(ArrayRef<VariantCode> variants) {
+  llvm::DenseSet<const Constant *> counted;
+  uint64_t bytes = 0;
+  for (const VariantCode &variant : variants)
+    for (const GlobalVariable &global : variant.module->globals())
+      if (isShareable(global) && counted.insert(global.getInitializer()).second)
+        bytes += global.getDataLayout().getTypeAllocSize(global.getValueType());
+  return int64_t(bytes);
+}
+
 /// A context has one copy of each array of bytes, so equal means identical.
 static void shareConstants(llvm::Module &module) {
   DenseMap<Constant *, GlobalVariable *> firsts;
   for (GlobalVariable &global : llvm::make_early_inc_range(module.globals())) {
-    if (!global.isConstant() || !global.hasLocalLinkage() ||
-        !isa<llvm::ConstantData>(global.getInitializer()))
+    if (!isShareable(global))
       continue;
     auto [entry, isFirst] =
         firsts.try_emplace(global.getInitializer(), &global);

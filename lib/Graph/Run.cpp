@@ -5,6 +5,7 @@
 #include "Kiln/Precision/Request.h"
 #include "kiln/Driver/Model.h"
 #include "kiln/Emit/Interface.h"
+#include "kiln/Emit/WeightsFile.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/Support/Path.h"
@@ -223,9 +224,14 @@ void Graph::save(const std::string &path, const std::vector<Entry> &entries,
     raiseIf(model->writeIR(target, Stage::Graph, /*kernels=*/true, file));
   } else {
     raiseIf(model->writeHeader(target, name, addFile(files, path, "h")));
-    raiseIf(extension == ".so"
-                ? model->writeLibrary(target, name, file.getDraftPath())
-                : model->writeCode(target, name, CodeFormat::Object, file));
+    if (options.externalWeights)
+      model->useWeightsFile();
+    WeightsFile weights(files, file, path);
+    raiseIf(
+        extension == ".so"
+            ? model->writeLibrary(target, name, file.getDraftPath(), weights)
+            : model->writeCode(target, name, CodeFormat::Object, file,
+                               weights));
   }
   // This ends MLIR's threads, which could take a signal during the commit.
   model.reset();

@@ -2,6 +2,7 @@
 
 #include "kiln/Support/InputFile.h"
 
+#include "kiln/Support/MappedPages.h"
 #include "kiln/Support/ReadLog.h"
 #include "kiln/Support/Text.h"
 
@@ -21,7 +22,7 @@ kiln::readFile(StringRef path) {
   if (bytes.starts_with("version https://git-lfs"))
     return makeError(quote(path) + " is a Git LFS pointer, not the file "
                                    "itself; fetch that with `git lfs pull`");
-  return std::shared_ptr<const llvm::MemoryBuffer>(std::move(*file));
+  return trackPages(std::move(*file));
 }
 
 Error kiln::withSubject(const Twine &subject, Error error) {

@@ -2,6 +2,8 @@
 
 #include "kiln/Weights/Coerce.h"
 
+#include "kiln/Support/MappedPages.h"
+
 #include "llvm/Support/MathExtras.h"
 
 using namespace kiln;
@@ -14,8 +16,12 @@ Expected<Tensor> kiln::coerce(const Tensor &value, DType type) {
   if (isFloat(given) &&
       (type == DType::BF16 || (given == DType::F64 && type == DType::F32))) {
     Tensor result(type, value.getShape());
-    for (int64_t i = 0; i < value.getNumElements(); ++i)
-      result.setFromDouble(i, value.getAsDouble(i));
+    int64_t i = 0;
+    forEachChunk(value.getBytes(), [&](ArrayRef<char> chunk) {
+      for (int64_t end = i + std::ssize(chunk) / getByteSize(given); i < end;
+           ++i)
+        result.setFromDouble(i, value.getAsDouble(i));
+    });
     return result;
   }
   if (given == DType::I64 && type == DType::I32) {

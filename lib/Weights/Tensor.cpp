@@ -2,6 +2,9 @@
 
 #include "kiln/Weights/Tensor.h"
 
+#include "kiln/Support/MappedPages.h"
+#include "kiln/Weights/LargeTensors.h"
+
 #include "llvm/Support/MathExtras.h"
 #include "llvm/Support/raw_ostream.h"
 
@@ -9,6 +12,8 @@
 #include <cstdlib>
 #include <cstring>
 #include <limits>
+#include <map>
+#include <mutex>
 #include <new>
 
 using namespace kiln;
@@ -34,6 +39,41 @@ std::string kiln::describeTensor(DType type, ArrayRef<int64_t> shape) {
   return text;
 }
 
+static constexpr size_t kLargeBlockBytes = 16 << 20;
+
+namespace {
+/// The large blocks whose owner counts every tensor that uses them.
+struct LargeBlocks {
+  static LargeBlocks &get() {
+    static LargeBlocks blocks;
+    return blocks;
+  }
+
+  using Key = std::pair<const char *, size_t>;
+  std::mutex mutex;
+  std::map<Key, std::weak_ptr<const void>> owners;
+};
+} // namespace
+
+/// Records who counts the users of `bytes`. Null says that nobody does.
+static void setCounter(ArrayRef<char> bytes,
+                       const std::shared_ptr<const void> &owner) {
+  if (bytes.size() < kLargeBlockBytes)
+    return;
+  auto &[mutex, owners] = LargeBlocks::get();
+  std::scoped_lock lock(mutex);
+  std::erase_if(owners, [](const auto &old) { return old.second.expired(); });
+  owners[{bytes.data(), bytes.size()}] = owner;
+}
+
+bool kiln::ownsLargeBlock(const Tensor &tensor) {
+  ArrayRef<char> bytes = tensor.getBytes();
+  auto &[mutex, owners] = LargeBlocks::get();
+  std::scoped_lock lock(mutex);
+  auto found = owners.find({bytes.data(), bytes.size()});
+  return found != owners.end() && found->second.use_count() == 1;
+}
+
 Tensor::Tensor(DType type, ArrayRef<int64_t> shape) : type(type), shape(shape) {
   std::optional<int64_t> bytes = getCheckedByteSize(type, shape);
   void *memory = bytes ? std::calloc(std::max<int64_t>(*bytes, 1), 1) : nullptr;
@@ -42,6 +82,8 @@ Tensor::Tensor(DType type, ArrayRef<int64_t> shape) : type(type), shape(shape) {
   count = *bytes / getByteSize(type);
   data = static_cast<char *>(memory);
   owner = std::shared_ptr<void>(memory, std::free);
+  setCounter(getBytes(), owner);
+  noteMemoryUse(*bytes);
 }
 
 Tensor Tensor::fromBytes(DType type, ArrayRef<int64_t> shape,
@@ -51,9 +93,13 @@ Tensor Tensor::fromBytes(DType type, ArrayRef<int64_t> shape,
          "the bytes do not fill the shape");
   if (!owner || reinterpret_cast<uintptr_t>(bytes.data()) % getByteSize(type)) {
     Tensor copy(type, shape);
-    llvm::copy(bytes, copy.getMutableBytes().begin());
+    char *next = copy.getMutableBytes().data();
+    forEachChunk(bytes,
+                 [&](ArrayRef<char> chunk) { next = llvm::copy(chunk, next); });
     return copy;
   }
+  // If these are another tensor's bytes, its owner does not count this one.
+  setCounter(bytes, nullptr);
   Tensor tensor;
   tensor.type = type;
   tensor.shape.assign(shape.begin(), shape.end());
@@ -172,7 +218,11 @@ void Tensor::setFromInteger(int64_t index, int64_t value) {
 }
 
 Tensor Tensor::reshape(ArrayRef<int64_t> newShape) const {
-  return fromBytes(type, newShape, getBytes(), owner);
+  assert(getCheckedByteSize(type, newShape) == std::ssize(getBytes()) &&
+         "the shape has another number of elements");
+  Tensor result = *this;
+  result.shape.assign(newShape.begin(), newShape.end());
+  return result;
 }
 
 bool Tensor::isSplat() const {

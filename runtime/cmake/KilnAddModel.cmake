@@ -3,7 +3,8 @@
 #
 # Makes the static library NAME from a model. What links it can include NAME.h,
 # and gets the runtime. Relative paths, in OPTIONS too, start at the current
-# source folder. CPU defaults to the variable KILN_CPU.
+# source folder. CPU defaults to the variable KILN_CPU. The target's property
+# KILN_WEIGHTS_FILE is where the weights are if the object does not hold them.
 function(kiln_add_model name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "MODEL;WEIGHTS;CPU"
     "OPTIONS;DEPENDS")
@@ -73,6 +74,8 @@ function(kiln_add_model name)
     COMMAND_EXPAND_LISTS VERBATIM)
 
   add_library(${name} STATIC "${stem}.o" "${stem}.h")
+  set_target_properties(${name} PROPERTIES KILN_WEIGHTS_FILE "${stem}.o.weights"
+    ADDITIONAL_CLEAN_FILES "${stem}.o.weights")
   if(CMAKE_C_COMPILER_LOADED)
     set_target_properties(${name} PROPERTIES LINKER_LANGUAGE C)
   else()

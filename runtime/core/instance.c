@@ -58,6 +58,16 @@ static kiln_instance *allocate(const kiln_model *model) {
   return instance;
 }
 
+static int init_weights(kiln_instance *instance, const kiln_options *options) {
+  int status = kiln_weights_acquire(
+      instance->model, kiln_get_weights_path(options), &instance->weights);
+  if (instance->weights) {
+    instance->model = &instance->weights->model;
+    instance->context.weights = instance->weights->data;
+  }
+  return status;
+}
+
 static int init_gpus(kiln_instance *instance, const kiln_options *options) {
   kiln_gpu_options chosen = kiln_get_gpu_options(options);
   const kiln_model *model = instance->model;
@@ -97,7 +107,9 @@ int kiln_create(const kiln_model *model, const kiln_options *options,
   if (!made)
     return kiln_fail(KILN_OUT_OF_MEMORY, "out of memory for an instance");
   made->public_model = model;
-  status = kiln_variables_init(&made->variables, variant);
+  status = init_weights(made, options);
+  if (status == KILN_OK)
+    status = kiln_variables_init(&made->variables, made->model);
   if (status == KILN_OK)
     status = init_gpus(made, options);
   if (status != KILN_OK) {
@@ -127,6 +139,7 @@ void kiln_destroy(kiln_instance *instance) {
   kiln_buffer_free(&instance->workspace);
   kiln_buffer_free(&instance->variables.block);
   free_store(&instance->store);
+  kiln_weights_release(instance->weights);
   free(instance);
 }
 

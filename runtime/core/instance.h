@@ -5,6 +5,7 @@
 
 #include "../cpu/pool.h"
 #include "../cuda/gpus.h"
+#include "../weights/weights.h"
 #include "buffer.h"
 #include "kiln/abi.h"
 #include "kiln/runtime.h"
@@ -49,6 +50,8 @@ struct kiln_instance {
   struct kiln_group *group;
   kiln_buffer workspace;
   kiln_variables variables;
+  /// Null unless the model has a weights file. Then `model` is in here.
+  kiln_weights *weights;
   /// Null for a model that runs on the CPU alone.
   kiln_gpus *gpus;
   /// For the kept outputs whose sizes are known before the call.

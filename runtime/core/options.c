@@ -7,11 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_THREADS = 4096, MAX_CPU_NAME = 63 };
+enum { MAX_THREADS = 4096, MAX_CPU_NAME = 63, MAX_PATH = 4095 };
 
 struct kiln_options {
   int threads;
   char cpu_variant[MAX_CPU_NAME + 1];
+  char weights_path[MAX_PATH + 1];
   kiln_gpu_options gpu;
 };
 
@@ -52,6 +53,18 @@ int kiln_options_set_cpu_variant(kiln_options *options, const char *cpu) {
   return KILN_OK;
 }
 
+int kiln_options_set_weights_path(kiln_options *options, const char *path) {
+  if (!options)
+    return refuse_null();
+  path = path ? path : "";
+  if (strlen(path) > MAX_PATH)
+    return kiln_fail(KILN_INVALID_ARGUMENT,
+                     "the path of the weights is longer than %d bytes",
+                     MAX_PATH);
+  memcpy(options->weights_path, path, strlen(path) + 1);
+  return KILN_OK;
+}
+
 int kiln_options_set_gpu(kiln_options *options, int gpu) {
   if (!options)
     return refuse_null();
@@ -86,6 +99,10 @@ const char *kiln_get_cpu_variant(const kiln_options *options) {
     return options->cpu_variant;
   const char *text = getenv("KILN_CPU_VARIANT");
   return text ? text : "";
+}
+
+const char *kiln_get_weights_path(const kiln_options *options) {
+  return options && *options->weights_path ? options->weights_path : NULL;
 }
 
 int kiln_choose_threads(const kiln_options *options, int *threads) {

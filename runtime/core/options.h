@@ -16,6 +16,9 @@ typedef struct kiln_gpu_options {
 /// `options` may be null.
 kiln_gpu_options kiln_get_gpu_options(const kiln_options *options);
 
+/// Where the options, which may be null, say that the weights file is, or null.
+const char *kiln_get_weights_path(const kiln_options *options);
+
 /// The thread count that `options`, which may be null, or else the environment
 /// asks for, or 0. Returns a status.
 int kiln_choose_threads(const kiln_options *options, int *threads);

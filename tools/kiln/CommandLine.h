@@ -32,6 +32,7 @@ enum class Flag : uint8_t {
   OutputFile,
   Emit,
   Depfile,
+  ExternalWeights,
   Name,
   Input,
   Inputs,

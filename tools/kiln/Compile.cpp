@@ -5,6 +5,7 @@
 #include "Options.h"
 #include "kiln/Driver/Model.h"
 #include "kiln/Emit/Interface.h"
+#include "kiln/Emit/WeightsFile.h"
 #include "kiln/Import/TF/Import.h"
 #include "kiln/Support/ReadLog.h"
 #include "kiln/Support/Text.h"
@@ -117,7 +118,9 @@ static Expected<std::unique_ptr<Model>> loadModel(const CommandLine &line) {
 }
 
 static Error writeProduct(Model &model, Product product, const Target &target,
-                          StringRef name, OutputFile &file) {
+                          StringRef name, OutputFile &file,
+                          WeightsFile &weights) {
+  WeightsFile unwritten;
   switch (product) {
   case Product::Graph:
     return model.writeIR(target, Stage::Graph, /*kernels=*/true, file);
@@ -130,13 +133,13 @@ static Error writeProduct(Model &model, Product product, const Target &target,
   case Product::PTX:
     return model.writePTX(target, file);
   case Product::LLVM:
-    return model.writeCode(target, name, CodeFormat::LLVM, file);
+    return model.writeCode(target, name, CodeFormat::LLVM, file, unwritten);
   case Product::Assembly:
-    return model.writeCode(target, name, CodeFormat::Assembly, file);
+    return model.writeCode(target, name, CodeFormat::Assembly, file, unwritten);
   case Product::Object:
-    return model.writeCode(target, name, CodeFormat::Object, file);
+    return model.writeCode(target, name, CodeFormat::Object, file, weights);
   case Product::Library:
-    return model.writeLibrary(target, name, file.getDraftPath());
+    return model.writeLibrary(target, name, file.getDraftPath(), weights);
   }
   llvm_unreachable("unknown product");
 }
@@ -196,7 +199,9 @@ Error kiln::compileCommand(const CommandLine &line) {
                           : (*model)->writeHeader(*target, name, *companion))
       return error;
   }
-  if (Error error = writeProduct(**model, *product, *target, name, *file))
+  WeightsFile weights(files, *file, path);
+  if (Error error =
+          writeProduct(**model, *product, *target, name, *file, weights))
     return error;
   if (depfile)
     if (Error error = writeDepfile(log, line, *depfile))

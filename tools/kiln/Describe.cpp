@@ -143,6 +143,11 @@ Expected<Report> kiln::describeLibrary(const CommandLine &line,
     report.notes.emplace_back(
         "GPU needs", countOf(gpu->gpu_count, "GPU") + ", sm_" +
                          std::to_string(gpu->compute_capability) + " or later");
+  if (const kiln_abi_weights *weights =
+          descriptor.abi_version >= 4 ? descriptor.weights : nullptr)
+    report.notes.emplace_back(
+        "Weights", std::to_string(weights->header->bytes) +
+                       " bytes in a file, written as " + quote(weights->path));
   report.figures = Figures::extract(report.path, descriptor.name);
   report.variables = library->getVariables(/*areWeights=*/true);
   report.internalVariables = library->getVariables(/*areWeights=*/false);

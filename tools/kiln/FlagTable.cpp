@@ -193,6 +193,11 @@ static constexpr FlagInfo kFlags[] = {
      "Fix the value of an input, which stops being one.", true},
     {Flag::Weights, kModels, "--weights", "F.safetensors",
      "Replace weights, under the model's own names and layouts."},
+    {Flag::ExternalWeights, kCompile | kTFCompile, "--external-weights", "",
+     "Put the weights beside the code, in a file with .weights added to its "
+     "name. Those beyond 2000 MiB go there anyway."},
+    {Flag::ExternalWeights, kCalls | kTrain, "--external-weights", "",
+     "Map the weights from a temporary file, as those beyond 2000 MiB are."},
     {Flag::Ops, kModels, "--ops", "F.mlir",
      "Define ops that kiln does not have, in kiln IR or as C functions.", true},
     {Flag::Link, kModels, "--link", "FILE",

@@ -86,6 +86,9 @@ The commands are:
 .B KILN_THREADS
 How many threads work on a call, in kiln and in programs that link its runtime.
 .TP
+.B KILN_WEIGHTS_PATH
+Folders, separated by colons, in which to look first for a model's weights file.
+.TP
 .B TMPDIR
 Where kiln keeps temporary files. It must allow code to be loaded from them.
 .SH "EXIT STATUS"

@@ -11,17 +11,36 @@
 using namespace kiln;
 
 /// From `kFirstStepFlag` on, they mean nothing without `--loss`.
-static constexpr Flag kModelFlags[] = {
-    Flag::Ops,          Flag::Link,        Flag::CheckNumerics,
-    Flag::Signature,    Flag::Run,         Flag::Init,
-    Flag::Restore,      Flag::NoAsserts,   Flag::StrictPlacement,
-    Flag::Grad,         Flag::Wrt,         Flag::Recompute,
-    Flag::Mutable,      Flag::Seed,        Flag::Inference,
-    Flag::Calibrate,    Flag::KeepF32,     Flag::QuantizeWeights,
-    Flag::Loss,         Flag::LossOn,      Flag::Optimizer,
-    Flag::LearningRate, Flag::WeightDecay, Flag::ClipNorm,
-    Flag::Betas,        Flag::Epsilon,     Flag::Momentum,
-    Flag::Trainable,    Flag::Freeze};
+static constexpr Flag kModelFlags[] = {Flag::Ops,
+                                       Flag::Link,
+                                       Flag::CheckNumerics,
+                                       Flag::Signature,
+                                       Flag::Run,
+                                       Flag::Init,
+                                       Flag::Restore,
+                                       Flag::NoAsserts,
+                                       Flag::StrictPlacement,
+                                       Flag::Grad,
+                                       Flag::Wrt,
+                                       Flag::Recompute,
+                                       Flag::Mutable,
+                                       Flag::Seed,
+                                       Flag::Inference,
+                                       Flag::Calibrate,
+                                       Flag::KeepF32,
+                                       Flag::QuantizeWeights,
+                                       Flag::ExternalWeights,
+                                       Flag::Loss,
+                                       Flag::LossOn,
+                                       Flag::Optimizer,
+                                       Flag::LearningRate,
+                                       Flag::WeightDecay,
+                                       Flag::ClipNorm,
+                                       Flag::Betas,
+                                       Flag::Epsilon,
+                                       Flag::Momentum,
+                                       Flag::Trainable,
+                                       Flag::Freeze};
 static constexpr Flag kFirstStepFlag = Flag::LossOn;
 
 ArrayRef<Flag> kiln::getModelFlags() { return kModelFlags; }
@@ -175,6 +194,7 @@ static Expected<ModelOptions> getSharedOptions(const CommandLine &line) {
   if (options.checkNumerics && line.get(Flag::Emit) == "graph")
     return makeError("--emit graph writes the graph as imported; give "
                      "--check-numerics when you compile that");
+  options.externalWeights = line.has(Flag::ExternalWeights);
   options.recompute = line.has(Flag::Recompute);
   options.profile = line.has(Flag::Profile) || line.has(Flag::Trace);
   if (options.profile && line.get(Flag::Target) == "cuda")

@@ -6,6 +6,7 @@
 #include "kiln/Driver/Model.h"
 #include "kiln/Emit/ClassHeader.h"
 #include "kiln/Emit/Interface.h"
+#include "kiln/Emit/WeightsFile.h"
 #include "kiln/Import/TF/CompileConfig.h"
 #include "kiln/Support/Text.h"
 
@@ -119,12 +120,14 @@ static Error writeFiles(const CommandLine &line, const ClassSpec &spec,
   if (Error error =
           header->write([&](raw_ostream &os) { writeClassHeader(spec, os); }))
     return error;
-  Expected<OutputFile &> object =
-      addOutput(files, line, Flag::OutObject, "out_model.o");
+  StringRef path =
+      line.has(Flag::OutObject) ? line.get(Flag::OutObject) : "out_model.o";
+  Expected<OutputFile &> object = addOutput(files, line, Flag::OutObject, path);
   if (!object)
     return object.takeError();
-  if (Error error =
-          model.writeCode(target, spec.modelName, CodeFormat::Object, *object))
+  WeightsFile weights(files, *object, path);
+  if (Error error = model.writeCode(target, spec.modelName, CodeFormat::Object,
+                                    *object, weights))
     return error;
   if (!line.has(Flag::OutMetadata))
     return Error::success();
@@ -167,6 +170,7 @@ Error kiln::tfcompileCommand(const CommandLine &line) {
   if (!options)
     return options.takeError();
   options->noAsserts = line.has(Flag::NoAsserts);
+  options->externalWeights = line.has(Flag::ExternalWeights);
   Expected<std::unique_ptr<Model>> model =
       Model::load(line.get(Flag::Graph), *options);
   if (!model)

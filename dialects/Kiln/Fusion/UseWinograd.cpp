@@ -23,6 +23,28 @@ static constexpr double kLeastGain = 1.15;
 /// What open sizes are taken to be. A larger batch only favours larger tiles.
 static constexpr int64_t kTypicalBatch = 1, kTypicalImageSide = 256;
 
+/// Transformed filters are up to four times as large. They may bring a model's
+/// weights to this size, or add this part to those of a larger one.
+static constexpr int64_t kFreeBytes = int64_t(2000) << 20, kGrowthDivisor = 8;
+
+/// The bytes that transformed filters may add to the weights of `module`.
+static int64_t getGrowthAllowed(Operation *module) {
+  llvm::DenseSet<mlir::StringAttr> keys;
+  int64_t bytes = 0;
+  module->walk([&](WeightOp op) {
+    if (std::optional<Tensor> value = getConstantValue(op);
+        value && keys.insert(op.getKeyAttr()).second)
+      bytes += std::ssize(value->getBytes());
+  });
+  return std::max(kFreeBytes - bytes, bytes / kGrowthDivisor);
+}
+
+static int64_t getGrowth(ConvOp op, int64_t tile) {
+  std::optional<Tensor> filter = getConstantValue(op.getFilter());
+  int64_t bytesPerTap = filter ? std::ssize(filter->getBytes()) / 9 : 0;
+  return bytesPerTap * ((tile + 2) * (tile + 2) - 9);
+}
+
 static bool isCandidate(ConvOp op) {
   auto filter = asConstants(getShape(op.getFilter()));
   auto isOne = [](int64_t step) { return step == 1; };
@@ -122,12 +144,16 @@ struct UseWinograd : impl::UseWinogradBase<UseWinograd> {
 
   void runOnOperation() override {
     DenseMap<std::pair<Value, int64_t>, Value> filters;
+    int64_t room = getGrowthAllowed(getOperation());
     getOperation().walk([&](ConvOp op) {
       int64_t tile = isCandidate(op) ? chooseTile(op) : 1;
       if (tile == 1)
         return;
       Value &filter = filters[{op.getFilter(), tile}];
       if (!filter) {
+        if (getGrowth(op, tile) > room)
+          return;
+        room -= getGrowth(op, tile);
         OpBuilder builder(op);
         builder.setInsertionPointAfterValue(op.getFilter());
         filter = transformFilter(builder, op, tile);

@@ -4,6 +4,7 @@
 #include "Kiln/IR/Contractions.h"
 #include "Kiln/IR/Quantization.h"
 #include "Kiln/IR/Winograd.h"
+#include "Kiln/Transforms/FoldLarge.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Kiln/Transforms/Rewriting.h"
 #include "kiln/Interpreter/Interpreter.h"
@@ -137,7 +138,7 @@ static Value foldSplats(OpBuilder &builder, Operation *op) {
   return createSplat(builder, op->getLoc(), getShape(op->getResult(0)), scalar);
 }
 
-static Value fold(Operation *op) {
+static Value fold(Operation *op, function_ref<bool(WeightOp)> isOnlyNamer) {
   if (isa<ConstantOp>(op) || isPartOfLoad(op))
     return {};
   OpBuilder builder(op);
@@ -160,7 +161,11 @@ static Value fold(Operation *op) {
     return createSplat(builder, op->getLoc(), getShape(result), *scalar);
   if (Value splat = isElementwise(op) ? foldSplats(builder, op) : Value())
     return splat;
-  return isWorthFolding(op) ? store() : Value();
+  if (!isWorthFolding(op))
+    return {};
+  std::optional<Tensor> large = foldLarge(op, isOnlyNamer);
+  return large ? createConstant(builder, op->getLoc(), std::move(*large))
+               : store();
 }
 
 void kiln::foldConstants(mlir::ModuleOp module) {
@@ -177,7 +182,9 @@ void kiln::foldConstants(mlir::ModuleOp module) {
   };
   for (auto function : module.getOps<mlir::func::FuncOp>())
     forEachComputation(function.getBody(), [&](Operation *op) {
-      Value constant = fold(op);
+      Value constant = fold(op, [&](WeightOp weight) {
+        return namers[weight.getKeyAttr()] == 1;
+      });
       if (!constant)
         return;
       if (auto weight = constant.getDefiningOp<WeightOp>())

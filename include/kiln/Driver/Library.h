@@ -20,13 +20,16 @@ class Library {
 public:
   /// Loads the model `name`, or the only one if that is empty. Zero `threads`
   /// leaves their number to the runtime. Calls go to `entry`, by default `run`.
-  static Expected<std::unique_ptr<Library>>
-  open(StringRef path, StringRef name, int threads, StringRef entry = "");
+  /// The runtime looks for a weights file itself, unless `weights` names it.
+  static Expected<std::unique_ptr<Library>> open(StringRef path, StringRef name,
+                                                 int threads,
+                                                 StringRef entry = "",
+                                                 StringRef weights = "");
   /// The same with no instance and no entry, which is enough to describe a
   /// model that this machine cannot run.
   static Expected<std::unique_ptr<Library>> load(StringRef path,
                                                  StringRef name);
-  Error createInstance(int threads);
+  Error createInstance(int threads, StringRef weights = "");
   Library(const Library &) = delete;
   Library &operator=(const Library &) = delete;
   ~Library();

@@ -17,6 +17,7 @@
 namespace kiln {
 
 class CalibrationData;
+class WeightsFile;
 struct Outline;
 namespace inspect {
 struct Figures;
@@ -51,6 +52,9 @@ public:
   /// Makes libraries include the archive with these bytes, which must outlive
   /// the model, and not the runtime beside this program.
   void setRuntime(StringRef archive) { runtime = archive; }
+
+  /// Makes the weights go into a file, however few they are.
+  void useWeightsFile() { externalWeights = true; }
 
   /// Where the C functions of custom ops are.
   ExternalCode &getExternalCode() { return externalCode; }
@@ -102,15 +106,17 @@ public:
   Error writeIR(const Target &target, Stage stage, bool kernels,
                 OutputFile &file);
 
-  /// Writes code whose C symbols start with `name`.
+  /// Writes code whose C symbols start with `name`. It opens and fills
+  /// `weights` only if they do not go into the code.
   Error writeCode(const Target &target, StringRef name, CodeFormat format,
-                  OutputFile &file);
+                  OutputFile &file, WeightsFile &weights);
 
   /// Writes the kernels of a target that has a GPU.
   Error writePTX(const Target &target, OutputFile &file);
 
   /// Writes a shared library that includes the runtime, straight to `path`.
-  Error writeLibrary(const Target &target, StringRef name, StringRef path);
+  Error writeLibrary(const Target &target, StringRef name, StringRef path,
+                     WeightsFile &weights);
 
   /// Compiles by way of a temporary library, and loads that for calls of the
   /// first entry. `threads` is as for `Library::open`.
@@ -129,8 +135,10 @@ private:
   /// each in a list.
   using Code = std::unique_ptr<llvm::Module>;
   Expected<Code> translate(const Target &target, StringRef name,
+                           WeightsFile &weights,
                            llvm::LLVMContext &codeContext);
   Expected<Code> translateEach(const Target &target, StringRef name,
+                               WeightsFile &weights,
                                llvm::LLVMContext &codeContext);
 
   /// The steps of `--calibrate`.
@@ -148,7 +156,7 @@ private:
   MLIRContext context;
   mlir::OwningOpRef<mlir::ModuleOp> module;
   Signature signature;
-  bool recompute = false, profile = false;
+  bool recompute = false, profile = false, externalWeights = false;
   StringRef runtime;
   ExternalCode externalCode;
   /// Who binds the calls of C functions: the user's linker, kiln's, or this

@@ -60,6 +60,9 @@ struct ModelOptions : ImportOptions {
 
   /// `--profile`: the code can time each of its kernels.
   bool profile = false;
+
+  /// `--external-weights`: the weights go into a file, however few they are.
+  bool externalWeights = false;
 };
 
 } // namespace kiln

@@ -19,6 +19,8 @@
 
 namespace kiln {
 
+class WeightsFile;
+
 inline constexpr llvm::StringLiteral kDescriptorSuffix = "_model";
 
 /// The default NAME for the output file `path`: its stem, as a C identifier.
@@ -38,12 +40,14 @@ struct GPUProgram {
 
 /// Adds the descriptor and typed functions to the result of `translateToLLVM`,
 /// and gives everything else internal linkage. The first values of `variables`,
-/// and the constants of `gpu`, are let go of as they are copied.
+/// and the constants of `gpu`, are let go of as they are copied: into `weights`
+/// if there is one, which must be open, and else into the module.
 void addInterface(llvm::Module &module, StringRef name,
                   ArrayRef<Signature> entries, const Target &target,
                   SmallVector<VariableSpec, 0> variables = {},
                   GPUProgram *gpu = nullptr,
-                  const std::optional<ProfileRows> &profile = std::nullopt);
+                  const std::optional<ProfileRows> &profile = std::nullopt,
+                  WeightsFile *weights = nullptr);
 
 /// The C type of an element: "float", "uint8_t".
 StringRef getCType(DType type);

@@ -15,6 +15,9 @@ struct VariantCode {
   std::unique_ptr<llvm::Module> module;
 };
 
+/// The bytes of constant data that joining `variants` would keep.
+int64_t countSharedBytes(ArrayRef<VariantCode> variants);
+
 /// Joins the variants of the model `name`, which share an LLVM context and go
 /// from the least capable to the most. The first keeps the public symbols, and
 /// its descriptor leads to the others. Equal constants are kept once.

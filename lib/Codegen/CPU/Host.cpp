@@ -4,6 +4,7 @@
 
 #include "HostEmitter.h"
 
+#include "Sched/IR/FileOffset.h"
 #include "Sched/IR/Profile.h"
 #include "kiln/Codegen/CPU/MovableBuffers.h"
 #include "kiln/abi.h"
@@ -144,6 +145,12 @@ Value RunEmitter::offerToMove(Value buffer, Value pointer) {
 }
 
 Value RunEmitter::locate(sched::ConstantOp op) {
+  if (auto offset =
+          op->getAttrOfType<mlir::IntegerAttr>(sched::kFileOffsetAttr)) {
+    Value file = loadField(getPointerType(), getArgument(0),
+                           offsetof(kiln_abi_context, weights) / 8);
+    return advance(file, getI8Type(), offset.getInt());
+  }
   if (op.getDevice() == kHost)
     return offerToMove(
         op, LLVM::AddressOfOp::create(*this, module.getWeight(op.getKey())));

@@ -2,6 +2,7 @@
 
 #include "Model.h"
 
+#include "kiln/Support/MappedPages.h"
 #include "kiln/Support/ReadLog.h"
 
 #include "llvm/Support/Path.h"
@@ -234,7 +235,7 @@ Tensor Model::readExternal(const proto::Tensor &tensor, DType type,
     if (!buffer)
       fail("cannot read ", name, ", which holds ", describe(tensor), ": ",
            buffer.getError().message(), "; keep it beside the model");
-    mapped = std::move(*buffer);
+    mapped = trackPages(std::move(*buffer));
   }
   StringRef contents = mapped->getBuffer();
   if (isLFSPointer(contents))

@@ -61,6 +61,11 @@ typedef struct kiln_abi_context {
 
   /* The address, on its GPU, of each constant of the model's kiln_abi_gpu. */
   void *const *gpu_constants;
+
+  /* Since version 4. */
+
+  /* The first byte of the model's weights file, if it has one. */
+  const char *weights;
 } kiln_abi_context;
 
 /* Does the items [begin, end) of a kernel. Items are independent. */
@@ -266,6 +271,34 @@ typedef struct kiln_abi_profile {
   const kiln_abi_profile_row *const *rows;
 } kiln_abi_profile;
 
+#define KILN_ABI_WEIGHTS_MAGIC INT64_C(0x535447574e4c494b) /* "KILNWGTS" */
+#define KILN_ABI_WEIGHTS_VERSION 1
+#define KILN_ABI_WEIGHTS_BLOCK (1 << 20)
+
+/* The start of a weights file. Tensors follow, each aligned as the workspace
+   is, at offsets that only the object knows. */
+typedef struct kiln_abi_weights_header {
+  int64_t magic;
+  int64_t version;
+  /* Of the whole file. */
+  int64_t bytes;
+  /* What follows the header is cut into blocks of KILN_ABI_WEIGHTS_BLOCK bytes,
+     and the rest. This starts at 0, and for each block becomes the XXH64 of 16
+     bytes: itself, and the XXH64 of the block. */
+  uint64_t checksum;
+} kiln_abi_weights_header;
+
+typedef struct kiln_abi_weights {
+  /* Where the compiler wrote the file. */
+  const char *path;
+  /* What the file must start with. */
+  const kiln_abi_weights_header *header;
+  /* Where the file has the `initial` of each variable and the `data` of each
+     kiln_abi_gpu_constant, which are null in the object. */
+  const int64_t *variable_offsets;
+  const int64_t *gpu_constant_offsets;
+} kiln_abi_weights;
+
 struct kiln_model {
   int64_t magic;
   int64_t abi_version;
@@ -292,6 +325,11 @@ struct kiln_model {
      null. All have the same name, signatures and variables. */
   const char *cpu_variant;
   const struct kiln_model *next_variant;
+
+  /* Since version 4. */
+
+  /* Null if the weights are in the object. */
+  const kiln_abi_weights *weights;
 };
 
 #ifdef __cplusplus

@@ -95,6 +95,14 @@ KILN_API int kiln_options_set_threads(kiln_options *options, int threads);
 KILN_API int kiln_options_set_cpu_variant(kiln_options *options,
                                           const char *cpu);
 
+/// For a model whose weights are in a file beside its code: names that file, or
+/// its folder, and no other place is tried. The default, NULL or "", tries
+/// KILN_WEIGHTS_PATH, beside the library or program, where the compiler wrote
+/// it, and the current folder. While the model has an instance, later ones
+/// share that one's file. Any other model ignores this.
+KILN_API int kiln_options_set_weights_path(kiln_options *options,
+                                           const char *path);
+
 /// Sets which of the machine's GPUs, as CUDA counts them, is the model's GPU 0.
 /// Its others follow. The default is 0. A model for the CPU ignores this.
 KILN_API int kiln_options_set_gpu(kiln_options *options, int gpu);

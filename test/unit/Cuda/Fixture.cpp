@@ -160,8 +160,8 @@ Cuda::Cuda()
     : kernel{"step", kWidth, 0},
       gpu{KILN_EMULATOR, &kImage, 11000,        80, 2, 0, 1,
           kernels,       2,       kConstantList},
-      model{KILN_ABI_MAGIC, 2,    "sample", "",      1,      kEntries, 4,
-            kVariableList,  &gpu, nullptr,  nullptr, nullptr} {
+      model{KILN_ABI_MAGIC, 2,    "sample", "",      1,       kEntries, 4,
+            kVariableList,  &gpu, nullptr,  nullptr, nullptr, nullptr} {
   unsetenv("KILN_CUDA_DRIVER");
   kilnEmulatorReset();
 }

@@ -44,8 +44,8 @@ static const kiln_abi_entry kEntry = {
     "run", 1, kSizes, 1, kTensors, 1, kTensors + 1, plan, run, 0};
 static const kiln_abi_entry *const kEntries[] = {&kEntry};
 static const kiln_model kRepeat = {
-    KILN_ABI_MAGIC, KILN_ABI_VERSION, "repeat", "",      1,      kEntries, 0,
-    nullptr,        nullptr,          nullptr,  nullptr, nullptr};
+    KILN_ABI_MAGIC, KILN_ABI_VERSION, "repeat", "",      1,       kEntries, 0,
+    nullptr,        nullptr,          nullptr,  nullptr, nullptr, nullptr};
 
 namespace {
 struct DataSize : testing::Test {

@@ -82,8 +82,8 @@ static const kiln_abi_entry *const kEntryList[] = {kEntries, kEntries + 1,
                                                    kEntries + 2};
 
 const kiln_model kiln::test::kModel = {
-    KILN_ABI_MAGIC, KILN_ABI_VERSION, "sample", "",      3,      kEntryList, 0,
-    nullptr,        nullptr,          nullptr,  nullptr, nullptr};
+    KILN_ABI_MAGIC, KILN_ABI_VERSION, "sample", "",      3,       kEntryList, 0,
+    nullptr,        nullptr,          nullptr,  nullptr, nullptr, nullptr};
 
 Instance kiln::test::create(const kiln_model &model, int threads) {
   kiln_options *options = nullptr;

@@ -45,7 +45,8 @@ static const kiln_abi_variable *const kList[] = {
 /// A model with `count` of those variables.
 static constexpr kiln_model makeModel(int first, int count) {
   return {KILN_ABI_MAGIC, KILN_ABI_VERSION, "state", "",      0,       nullptr,
-          count,          kList + first,    nullptr, nullptr, nullptr, nullptr};
+          count,          kList + first,    nullptr, nullptr, nullptr, nullptr,
+          nullptr};
 }
 static const kiln_model kSmall = makeModel(0, 3),
                         kNoOptimizer = makeModel(0, 2), kBig = makeModel(3, 2);

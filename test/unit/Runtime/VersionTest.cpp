@@ -35,9 +35,9 @@ TEST(Version1, IsNotReadPastItsEnd) {
   kiln_abi_variable variable = {tensors[2], &first, sizeof(first), 0};
   const kiln_abi_entry *entries[] = {&entry};
   const kiln_abi_variable *variables[] = {&variable};
-  kiln_model model = {KILN_ABI_MAGIC, 1,      "old",     "",      1,
-                      entries,        1,      variables, nullptr, nullptr,
-                      nullptr,        nullptr};
+  kiln_model model = {KILN_ABI_MAGIC, 1,       "old",     "",      1,
+                      entries,        1,       variables, nullptr, nullptr,
+                      nullptr,        nullptr, nullptr};
   Instance instance = create(*cutShort(model, modelBytes));
 
   float x[] = {1, 2}, y[2] = {};
