@@ -32,17 +32,19 @@ def numpy_type(dtype):
 
 @dataclass(frozen=True)
 class Size:
-    """A size as the IR spells it, and its value in this run."""
+    """A size as the IR spells it, and its largest and least value in any call."""
 
     text: str
     value: int
+    least: int
 
     def _join(self, template, other, function):
         other = size_of(other)
         value = function(self.value, other.value)
         if self.is_constant and other.is_constant:
             return size_of(value)
-        return Size(template.format(self, other), value)
+        least = function(self.least, other.least)
+        return Size(template.format(self, other), value, least)
 
     @property
     def is_constant(self):
@@ -60,12 +62,18 @@ class Size:
     def __floordiv__(self, other):
         return self._join("floordiv({}, {})", other, int.__floordiv__)
 
+    def at_least(self, other):
+        return self._join("max({}, {})", other, max)
+
+    def at_most(self, other):
+        return self._join("min({}, {})", other, min)
+
     def __str__(self):
         return self.text
 
 
 def size_of(size):
-    return size if isinstance(size, Size) else Size(str(size), int(size))
+    return size if isinstance(size, Size) else Size(str(size), int(size), int(size))
 
 
 def count(shape):
@@ -104,20 +112,21 @@ class Model:
     def __init__(self, seed):
         self.random = np.random.default_rng(seed)
         self.lines, self.arguments, self.outputs = [], [], []
-        self.inputs, self.weights = {}, {}
+        self.inputs, self.weights, self.variables = {}, {}, {}
 
-    def emit(self, text, dtype, shape, bound=0.0, error=0.0):
-        """Adds the op `text`, which lacks only its result's type."""
+    def emit(self, text, dtype, shape, bound=0.0, error=0.0, is_whole=False):
+        """Adds the op `text`. Unless it `is_whole`, it lacks its result's type."""
         shape = tuple(map(size_of, shape))
         if dtype not in FLOATS:
             bound = error = 0.0
         value = Value(f"v{len(self.lines)}", dtype, shape, bound, error)
-        self.lines.append(f'{value} = kiln.{text}{value.type} loc("{value.name}")')
+        text += "" if is_whole else value.type
+        self.lines.append(f'{value} = kiln.{text} loc("{value.name}")')
         return value
 
     def symbol(self, value):
         """A new open dimension."""
-        size = Size(f"n{len(self.arguments)}", int(value))
+        size = Size(f"n{len(self.arguments)}", int(value), int(value))
         self.input("i8", [size])
         return size
 
@@ -174,13 +183,22 @@ class Model:
         results = ",\n    ".join(declare(y, "") for y in self.outputs)
         names = ", ".join(map(str, self.outputs))
         types = ", ".join(y.type for y in self.outputs)
-        body = "\n  ".join([*self.lines, f"return {names} : {types}"])
-        return f"func.func @main({arguments}) -> ({results}) {{\n  {body}\n}}\n"
+        text = "".join(line + "\n" for line in self.variables.values())
+        text += f"func.func @main({arguments}) -> ({results}) {{\n"
+        depth = 1
+        for line in [*self.lines, f"return {names} : {types}" if names else "return"]:
+            depth -= line.startswith("}")
+            text += "  " * (depth - line.startswith("^")) + line + "\n"
+            depth += line.endswith("{")
+        return text + "}\n"
 
     def save(self, folder):
         self.outputs = list(dict.fromkeys(self.outputs))
         (folder / "model.mlir").write_text(self.text())
         np.savez(folder / "inputs.npz", **self.inputs)
+        self.save_weights(folder / "model.safetensors")
+
+    def save_weights(self, path):
         header, data = {}, b""
         for key, (dtype, array) in self.weights.items():
             raw = array.tobytes()
@@ -193,8 +211,7 @@ class Model:
             }
             data += raw
         text = json.dumps(header).encode()
-        contents = struct.pack("<Q", len(text)) + text + data
-        (folder / "model.safetensors").write_bytes(contents)
+        path.write_bytes(struct.pack("<Q", len(text)) + text + data)
 
     def run(self, folder, flags):
         """The outputs of the saved model."""

@@ -66,7 +66,7 @@ class Ops(Model):
 
     def shrink(self, x, bound=1.0):
         """Scales floats by a power of two, to magnitudes of at most `bound`."""
-        if x.dtype not in FLOATS or x.bound <= bound:
+        if x.dtype not in FLOATS or not bound < x.bound < math.inf:
             return x
         return self.with_number("mul", x, 2.0 ** -math.ceil(math.log2(x.bound / bound)))
 
@@ -87,9 +87,8 @@ class Ops(Model):
         return self.elementwise("div", [a, positive], a.bound, error)
 
     def compare(self, predicate, a, b):
-        value = self.emit("", "i1", a.shape)
-        self.lines[-1] = f"{value} = kiln.compare {predicate} {a}, {b} : {a.type}"
-        return value
+        text = f"compare {predicate} {a}, {b} : {a.type}"
+        return self.emit(text, "i1", a.shape, is_whole=True)
 
     def select(self, condition, a, b):
         bound, error = max(a.bound, b.bound), max(a.error, b.error)
@@ -193,12 +192,9 @@ class Ops(Model):
         operands = ", ".join(map(str, [x, *statistics]))
         bound = x.bound + 2
         error = x.error + bound * statistics[-1].error + rounding(x.dtype, bound, 16)
-        value = self.emit("", x.dtype, x.shape, bound, error)
-        self.lines[-1] = (
-            f"{value} = kiln.batch_norm {operands} along {axis} epsilon 0.001 : "
-            f"{x.type}, {statistics[0].type}"
-        )
-        return value
+        text = f"batch_norm {operands} along {axis} epsilon 0.001 : "
+        text += f"{x.type}, {statistics[0].type}"
+        return self.emit(text, x.dtype, x.shape, bound, error, is_whole=True)
 
     def attention(self, query, key, value, bias=None, zero_nan=False):
         """All operands have magnitudes of at most 1."""

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from harness import call_kiln
 from ir_ops import Ops, Window
-from test_random_graphs import sweep
+from test_sweeps import sweep
 
 # What docs/numerics.md promises, as a share of the largest output.
 WINOGRAD_ERROR = 1e-5

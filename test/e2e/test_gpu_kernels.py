@@ -146,10 +146,11 @@ def test_ptxas_assembles(name):
 
 
 @needs_toolkit
-@pytest.mark.parametrize("seed", range(30 if RUN_ALL else 1))
+@pytest.mark.parametrize("seed", range(100 if RUN_ALL else 3))
 def test_ptxas_assembles_random_graphs(seed):
     """The emulator takes kernels before LLVM's back end has seen them."""
-    assert assemble(compile_to_ptx(RandomGraph(seed)), CHIPS[0]).kernels
+    ptx = compile_to_ptx(RandomGraph(seed))
+    assert len(assemble(ptx, CHIPS[0]).kernels) == ptx.count(".entry ")
 
 
 def test_a_norm_reads_its_row_once():

@@ -1,7 +1,5 @@
 """Graphs that are split over the CPU and emulated GPUs."""
 
-import os
-import random
 import re
 
 import pytest
@@ -14,15 +12,8 @@ from harness import (
     integers,
     refuse,
 )
-from ir_model import RUN_ALL
-from random_graphs import RandomGraph
-from test_random_control_flow import VARIABLES, Program, check_program
 
-SEEDS = os.environ.get("KILN_TEST_SEEDS", "0:60" if RUN_ALL else "0:4")
 EMULATE = ["--target", "cuda", "--emulate"]
-DEVICES = ["cpu", "gpu:0", "gpu:1"]
-
-each_seed = pytest.mark.parametrize("seed", range(*map(int, SEEDS.split(":"))))
 
 
 def place(**devices):
@@ -168,36 +159,3 @@ def test_constraints_are_stored_with_a_graph(tmp_path):
     call_kiln("compile", stored, "--emit=schedule")
     with pytest.raises(KilnError, match=r"asks for a GPU for 'left'.*--target cuda"):
         call_kiln("compile", stored, "--strict-placement", "--emit=schedule")
-
-
-def place_at_random(text, seed):
-    """Constrains most of the nodes and variables of a function in kiln IR."""
-    generator = random.Random(seed)
-    devices = ", ".join(
-        f'{name} = "{generator.choice(DEVICES)}"'
-        for name in [*re.findall(r'loc\("(v\d+)"\)', text), *VARIABLES]
-        if generator.random() < 0.6
-    )
-    body = text.index(") {\n", text.index("func.func")) + 1
-    return f"{text[:body]} attributes {{kiln.devices = {{{devices}}}}}{text[body:]}"
-
-
-@each_seed
-def test_random_graph_on_random_devices(seed, tmp_path, monkeypatch):
-    model = RandomGraph(seed)
-    unplaced = model.text
-    model.text = lambda: place_at_random(unplaced(), seed)
-    monkeypatch.setenv("KILN_TEST_FLAGS", " ".join(EMULATE))
-    model.check(tmp_path)
-
-
-@each_seed
-def test_random_program_on_random_devices(seed, tmp_path):
-    path = tmp_path / "model.mlir"
-    text = Program(seed).text()
-    text = re.sub(r"(?m)^%(v\d+) = kiln\.[^{\n]*$", r'\g<0> loc("\1")', text)
-    path.write_text(place_at_random(text, seed))
-    assert "sched.send" in call_kiln(
-        "compile", path, "--target=cuda", "--emit=schedule"
-    )
-    check_program(path, seed, EMULATE)

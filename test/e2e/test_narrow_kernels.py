@@ -7,7 +7,7 @@ import pytest
 from harness import also_on_the_emulator, call_kiln
 from ir_model import signature
 from ir_ops import Ops, Window
-from test_random_graphs import GROUPINGS, IMAGES, WINDOWS, sweep
+from test_sweeps import GROUPINGS, IMAGES, WINDOWS, sweep
 
 on_both_targets = also_on_the_emulator(every=1)
 

@@ -1,259 +1,183 @@
-"""Compiled code against the interpreter, on random graphs and sweeps of sizes.
+"""A slice of the random graphs, and proof that their checks can fail.
 
-A failure names the folder that holds the model and its inputs. KILN_TEST_SEEDS,
-such as "100:200", chooses other random graphs.
+KILN_TEST_SEEDS, such as "100:200", chooses other graphs.
 """
 
-import itertools
 import os
+import re
+import shlex
+import subprocess
+from collections import Counter
 
-import numpy as np
 import pytest
-from harness import also_on_the_emulator
-from ir_model import FLOATS, INTEGERS, RUN_ALL, TYPES, count, numpy_type
-from ir_ops import Ops, Window
-from random_graphs import RandomGraph
+from harness import ROOT
+from ir_model import RUN_ALL, TYPES, Size
+from random_checker import Checker
+from random_flow import FlowRules
+from random_graphs import LEFT_OUT, RandomGraph, check_seeds
 
-pytestmark = also_on_the_emulator(every=8)
+BOUNDS = os.environ.get("KILN_TEST_SEEDS", "0:2000" if RUN_ALL else "0:120")
+SEEDS = range(*map(int, BOUNDS.split(":")))
+PARTS = 4
 
-SEEDS = os.environ.get("KILN_TEST_SEEDS", "0:200" if RUN_ALL else "0:8")
-PARTS = 12
-
-
-def sweep(*choices, size):
-    """Runs a test on each part of all combinations, as a model of `size` ops."""
-    cases = list(itertools.product(*choices))
-    order = np.random.default_rng(0).permutation(len(cases))
-    parts = [
-        [cases[i] for i in order[first : first + size]]
-        for first in range(0, min(len(cases), size * (PARTS if RUN_ALL else 1)), size)
-    ]
-    each_part = pytest.mark.parametrize("cases", parts, ids=range(len(parts)))
-    return lambda test: pytest.mark.usefixtures("vectors")(each_part(test))
+ON_GPU = ["--target=cuda", "--emulate", "--place=*=gpu"]
+on_each_target = pytest.mark.parametrize("words", [[], ON_GPU], ids=["cpu", "gpu"])
 
 
-def some_types(default, every):
-    return pytest.mark.parametrize("dtype", every if RUN_ALL else default)
+@pytest.fixture(scope="module")
+def checker():
+    with Checker() as checker:
+        yield checker
 
 
-@pytest.mark.parametrize("seed", range(*map(int, SEEDS.split(":"))))
-def test_random_graph(seed, tmp_path):
-    RandomGraph(seed).check(tmp_path)
+def make_case(words=(), n=5):
+    """A case of two calls, and its open size."""
+    case, size = FlowRules(seed=0, call_count=2), Size("n0", n, n)
+    case.calls, case.words = [{"n0": n}] * 2, list(words)
+    case.input("i8", [size])
+    return case, size
 
 
-@sweep(
-    [(), (), (3,)],
-    [1, 2, 5, 6, 7, 13, 50],
-    [1, 3, 16, 67, 300],
-    [1, 3, 8, 16, 17, 47, 64, 65, 130],
-    ["weight", "input", "symbolic", "transposed"],
-    size=20,
+@pytest.mark.parametrize("part", range(PARTS))
+def test_random_graphs(part, tmp_path):
+    totals = check_seeds(SEEDS[part::PARTS], tmp_path)
+    assert not totals.failures, "\n".join(totals.failures.values())
+    # The oracle must not get by on excuses.
+    counts = totals.counts
+    assert counts["elements not compared"] <= 0.05 * counts["elements equal"]
+    assert counts["calls not compared"] <= 0.05 * counts["calls compared"]
+
+
+def test_every_op_and_type_is_made():
+    ops, types = Counter(), Counter()
+    for seed in range(600):
+        for total, counts in zip(
+            (ops, types), RandomGraph(seed).count_ops(), strict=True
+        ):
+            total.update(counts)
+    documented = re.findall(r"(?m)^### (\w+)$", (ROOT / "docs/ops.md").read_text())
+    assert set(documented) - set(ops) == set(LEFT_OUT)
+    assert set(types) == set(TYPES)
+
+
+# Each builds a case, and gives a small change to it that must be found.
+
+
+def integer_off_by_one(case, n):
+    x = case.input("i64", [n])
+    case.outputs = [case.with_number("add", x, 2**60)]
+    return str(2**60), str(2**60 + 1)
+
+
+def last_bit_where_nothing_is_free(case, n):
+    case.outputs = [case.with_number("mul", case.input("f32", [n]), 1.5)]
+    return r"1\.50+e", "1.5000001e"
+
+
+def small_error_in_a_gradient(case, n):
+    x, w = case.input("f32", [n, 33]), case.weight("f32", [33, 17])
+    y = case.elementwise("tanh", [case.with_number("mul", case.dot(x, w), 0.25)])
+    seed = case.input("f32", y.shape)
+    text = f"gradient of({y}) seeds({seed}) wrt({x})"
+    case.outputs = case.end_op(None, text, [y, seed, x], [x])
+    return r"2\.50+e", "2.5002e"
+
+
+def last_term_of_a_sum(case, n):
+    x = case.input("f32", [n, 1001])
+    case.outputs = [case.reduce("add", case.cut(x, [n, 1000]), [1])]
+    return r"1000\]", "999]"
+
+
+def variable_that_no_output_shows(case, n):
+    x = case.input("i32", [3])
+    case.write(case.variable(x), case.with_number("add", x, 77))
+    case.outputs = [case.elementwise("neg", [x])]
+    return "77", "78"
+
+
+def check_that_is_lost(case, n):
+    case.lines.append('kiln.require lt n0, 5 else "fails on purpose" []')
+    case.outputs = [case.elementwise("neg", [case.input("i32", [n])])]
+    return "require lt", "require le"
+
+
+@on_each_target
+@pytest.mark.parametrize(
+    "plant",
+    [
+        integer_off_by_one,
+        last_bit_where_nothing_is_free,
+        small_error_in_a_gradient,
+        last_term_of_a_sum,
+        variable_that_no_output_shows,
+        check_that_is_lost,
+    ],
 )
-def test_dot_sizes(cases, tmp_path):
-    model = Ops(seed=1)
-    for batch, m, k, n, kind in cases:
-        if kind == "symbolic":
-            k, n = model.symbol(k), model.symbol(n)
-        a = model.input("f32", [*batch, model.symbol(m), k])
-        if kind == "transposed":
-            order = [*range(len(batch)), len(batch) + 1, len(batch)]
-            b = model.transpose(model.input("f32", [*batch, n, k]), order)
-        else:
-            b = (model.weight if kind == "weight" else model.input)(
-                "f32", [*batch, k, n]
-            )
-        y = model.dot(a, b)
-        model.outputs.append(model.arithmetic("add", y, model.input("f32", y.shape)))
-    model.check(tmp_path)
+def test_planted_fault_is_found(checker, plant, words):
+    case, n = make_case(words)
+    change = plant(case, n)
+    assert checker.check(case)[0] is None
+    case.planted = change
+    assert checker.check(case)[0].stage == "comparing"
 
 
-@sweep([7, 8, 16, 33, 70], [1, 16, 17, 64], [(2, 1, 0), (0, 2, 1), (1, 2, 0)], size=16)
-def test_transpose_sizes(cases, tmp_path):
-    model = Ops(seed=5)
-    for rows, columns, order in cases:
-        x = model.input("f32", [model.symbol(rows), 9, model.symbol(columns)])
-        y = model.transpose(x, order)
-        model.outputs.append(model.arithmetic("add", y, model.input("f32", y.shape)))
-    model.check(tmp_path)
+def test_near_ties_are_counted_and_not_blamed(checker):
+    case, n = make_case(n=40)
+    x = case.input("f32", [n, 301], lambda shape: case.random.normal(size=shape))
+    # The same sum in two orders, which the interpreter rounds alike.
+    sums = [case.reduce("add", y, [1]) for y in (x, case.grow_reverse(x))]
+    case.outputs = [sums[0], case.compare("lt", sums[0], case.grow_reverse(sums[1]))]
+    fault, counts = checker.check(case)
+    assert fault is None
+    assert 0 < counts["elements not compared"] <= 80
+    assert counts["elements within rounding"] > 0
 
 
-def test_scatter_of_few_rows(tmp_path):
-    model = Ops(seed=6)
-    # Repeats, both ends, and indices out of range next to both ends.
-    ids = np.array([[7, 0, 7, -1], [4999, 5000, 7, 0]])
-    indices = model.input("i64", [model.symbol(2), 4], ids)
-    updates = model.input("i32", [*indices.shape, 17])
-    for combiner in "with add", "with max", "":
-        start = model.splat("i32", [5000, 17], 3)
-        text = f"scatter {start}[{indices}], {updates} {combiner} along 0 batch 0"
-        table = model.move(text, [start, indices, updates], start.shape)
-        other = model.input("i32", table.shape)
-        model.outputs += [model.elementwise(n, [table, other]) for n in ("xor", "and")]
-    model.check(tmp_path)
+def make_temporary(case, size):
+    x = case.input("i32", [size])
+    return case.emit(f"cumulate add {x} along 0 : ", "i32", x.shape)
 
 
-IMAGES = [(19,), (1, 1), (7, 7), (5, 14), (15, 9), (3, 4, 7)]
-# Taps, stride, dilation, and padding before and after.
-WINDOWS = [
-    (1, 1, 1, 0, 0),
-    (1, 2, 1, 0, 0),
-    (2, 2, 1, 0, 1),
-    (3, 1, 1, 1, 1),
-    (3, 2, 1, 1, 1),
-    (3, 1, 2, 2, 2),
-    (3, 3, 1, 0, 4),
-    (5, 2, 1, 2, 2),
-]
+BUFFERS = {
+    "input": lambda case: case.input("i32", [5]),
+    "constant": lambda case: case.weight("i32", [5]),
+    "variable": lambda case: case.read(case.variable(case.input("i32", [5]))),
+    "temporary": lambda case: make_temporary(case, 5),
+    "sized by data": lambda case: make_temporary(
+        case, case.bind(case.input("i64", [], lambda shape: [5, 5]), 5)
+    ),
+}
 
 
-def make_image(model, batch, sizes, channels, window):
-    shape = [*map(model.symbol, [batch, *sizes]), channels]
-    return model.input("f32", shape), Window(*([n] * len(sizes) for n in window))
+@on_each_target
+@pytest.mark.parametrize("start", ["n0 - 4", "n0 - 6"], ids=["after", "before"])
+@pytest.mark.parametrize("buffer", BUFFERS)
+def test_read_beside_a_buffer_is_caught(checker, buffer, start, words):
+    """The verifier cannot know that a slice of open size is out of range."""
+    case, n = make_case(words)
+    x = case.cut(BUFFERS[buffer](case), [n])
+    case.outputs = [case.arithmetic("add", x, case.input("i32", [n]))]
+    case.planted = rf"(?m)(^ *{x} = .*from )\[0\]", rf"\1[{start}]"
+    fault, _ = checker.check(case)
+    assert fault.stage == "running"
+    assert ("out of bounds" if words else "SIGSEGV") in fault.message
 
 
-# Groups, and the channels and filters in each.
-GROUPINGS = [(1, 3, 16), (1, 16, 70), (1, 33, 5), (2, 4, 17), (4, 8, 8)]
-GROUPINGS += [(3, 1, 1), (19, 1, 1), (80, 1, 1), (5, 1, 2)]
-
-
-@sweep([1, 2], IMAGES, WINDOWS, GROUPINGS, [True, True, False], size=12)
-def test_conv_sizes(cases, tmp_path):
-    model = Ops(seed=2)
-    for batch, sizes, window, (groups, c, f), is_constant in cases:
-        x, window = make_image(model, batch, sizes, groups * c, window)
-        make = model.weight if is_constant else model.input
-        w = make("f32", [groups, *window.taps, c, f])
-        model.outputs.append(model.conv(x, w, window))
-    model.check(tmp_path)
-
-
-@sweep([1, 2], IMAGES, WINDOWS, [1, 3, 16, 21, 70], ["max", "add", "min"], size=12)
-def test_pool_sizes(cases, tmp_path):
-    model = Ops(seed=3)
-    for batch, sizes, window, channels, combiner in cases:
-        x, window = make_image(model, batch, sizes, channels, window)
-        model.outputs.append(model.pool(combiner, x, window))
-    model.check(tmp_path)
-
-
-@sweep(
-    [1, 5],
-    [0, 1, 7, 33],
-    [1, 3, 16, 17, 63, 130],
-    [[0], [1], [2], [0, 1], [0, 2], [1, 2], [0, 1, 2]],
-    ["add", "max", "softmax", "layer_norm"],
-    size=20,
-)
-def test_reduction_sizes(cases, tmp_path):
-    model = Ops(seed=4)
-    for *sizes, axes, name in cases:
-        x = model.input("f32", list(map(model.symbol, sizes)))
-        apply = model.reduce if name in ("add", "max") else model.normalize
-        model.outputs.append(apply(name, x, axes))
-    model.check(tmp_path)
-
-
-def test_long_reductions_lose_no_element(tmp_path):
-    model = Ops(seed=5)
-    for sizes, axes in [
-        ([100_003], [0]),
-        ([65_536], [0]),
-        ([40_009, 3], [0]),
-        ([40_009, 3], [0, 1]),
-        ([3, 2, 50_021], [0, 2]),
-    ]:
-        # Integers, so that a sum in any order is exact.
-        x = model.input("i64", [model.symbol(sizes[0]), *sizes[1:]])
-        model.outputs += [model.reduce(name, x, axes) for name in ("add", "min")]
-    model.check(tmp_path)
-
-
-def edge_values(dtype):
-    kind = numpy_type(dtype)
-    if dtype == "i1":
-        return np.array([False, True])
-    if dtype in INTEGERS:
-        limits = np.iinfo(kind)
-        values = [
-            0,
-            1,
-            2,
-            3,
-            7,
-            limits.bits - 1,
-            limits.bits,
-            limits.max - 1,
-            limits.max,
-        ]
-        return np.array(values + [~value for value in values if limits.min], kind)
-    # All are exact in bf16.
-    values = [0, 2.0**-20, 0.5, 1, 1.5, 2.5, 3, 128, 256, 2.0**15, np.inf, np.nan]
-    if dtype != "f16":
-        values += [2.0**-130, 2.0**31, 2.0**32, 2.0**63, 2.0**64, 2.0**127]
-    return np.array(values + [-float(value) for value in values], kind)
-
-
-def all_pairs(model, dtype):
-    grids = np.meshgrid(edge_values(dtype), edge_values(dtype))
-    return [model.input(dtype, [grid.size], grid.ravel()) for grid in grids]
-
-
-@some_types(["i8", "ui32", "i64", "f16", "f32"], TYPES)
-def test_exact_ops_on_edge_values(dtype, tmp_path):
-    model = Ops(seed=6)
-    a, b = all_pairs(model, dtype)
-    unary, binary = ["neg", "abs"] * (dtype != "i1"), []
-    if dtype != "i1":
-        binary += ["add", "sub", "mul", "div", "rem"]
-    if dtype in FLOATS:
-        unary += ["floor", "ceil", "round", "sqrt"]
-    else:
-        unary += ["not"]
-        binary += ["and", "or", "xor", "max", "min"]
-        binary += ["shl", "shr", "pow"] * (dtype != "i1")
-    model.outputs += [model.elementwise(name, [a]) for name in unary]
-    model.outputs += [model.elementwise(name, [a, b]) for name in binary]
-    model.outputs += [
-        model.compare(p, a, b) for p in ["eq", "ne", "lt", "le", "gt", "ge"]
-    ]
-    model.outputs += [model.convert(a, other) for other in TYPES]
-    model.check(tmp_path, signed_zeros=True)
-
-
-@some_types(["f32"], FLOATS)
-def test_rewrites_on_edge_values(dtype, tmp_path):
-    model = Ops(seed=7)
-    values = edge_values(dtype)
-    x = model.input(dtype, values.shape, values)
-    for name, number in itertools.product(
-        ["add", "sub", "mul", "div"], [0.0, -0.0, 1.0, -4.0]
-    ):
-        splat = model.splat(dtype, x.shape, number)
-        model.outputs += [
-            model.elementwise(name, pair) for pair in ([x, splat], [splat, x])
-        ]
-    for number in [1.0, 2.0, -1.0, 0.5]:
-        splat = model.splat(dtype, x.shape, number)
-        model.outputs.append(model.elementwise("pow", [x, splat]))
-    model.check(tmp_path, signed_zeros=True)
-
-
-@some_types(["f32"], FLOATS)
-def test_extremes_of_nan_and_infinity(dtype, tmp_path):
-    model = Ops(seed=8)
-    a, b = all_pairs(model, dtype)
-    side = len(edge_values(dtype))
-    rows = model.reshape(a, [side, side])
-    image = model.reshape(b, [1, side, side])
-    for name in ("max", "min"):
-        model.outputs += [
-            model.elementwise(name, [a, b]),
-            model.reduce(name, rows, [0]),
-            model.reduce(name, rows, [1]),
-            model.pool(name, image, Window([2], [1], [1], [1], [0])),
-            model.emit(f"cumulate {name} {rows} along 1 : ", dtype, rows.shape),
-        ]
-    for order in ("", "descending"):
-        text = f"argsort {a} {order} : {a.type} -> "
-        model.outputs.append(model.emit(text, "i64", [count(a.shape)]))
-    model.check(tmp_path)
+def test_failure_is_shrunk_and_can_be_repeated(checker, tmp_path):
+    graphs = map(RandomGraph, range(1000))
+    graph = next(
+        x
+        for x in graphs
+        if {"sub", "while"} <= set(x.count_ops()[0])
+        and len(x.lines) < 40
+        and not x.is_for_gpu
+    )
+    graph.planted = r"kiln\.sub", "kiln.add"
+    fault, _ = checker.check(graph)
+    report = checker.report(graph, fault, tmp_path)
+    ops = re.findall(r"= kiln\.(\w+)", (tmp_path / "model.mlir").read_text())
+    assert "sub" in ops and len(ops) <= len(graph.lines) // 2
+    command = shlex.split(report.partition("To repeat it: ")[2])
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, '"stage":"comparing"' in done.stdout) == (1, True)
