@@ -33,8 +33,9 @@ private:
   using Body = function_ref<void(Value index)>;
   using Less = function_ref<Value(Value, Value)>;
 
-  /// Moves the builder into a new forall, and returns its index.
-  Value enterParallelLoop(Dim count);
+  /// Moves the builder into a new forall, and returns its index. It has no
+  /// trips if each would visit no `elements`.
+  Value enterParallelLoop(Dim count, Dim elements);
   void forEach(Value begin, Value end, Body body);
   void forEach(Dim count, Body body) {
     forEach(kernel.getSize(0), kernel.getSize(count), body);
@@ -73,7 +74,9 @@ private:
 
 } // namespace
 
-Value LoopEmitter::enterParallelLoop(Dim count) {
+Value LoopEmitter::enterParallelLoop(Dim count, Dim elements) {
+  if (!count.isConstant())
+    count = count * minimum(elements, 1);
   auto loop = scf::ForallOp::create(b, kernel.getFoldedSize(count),
                                     ValueRange(), std::nullopt);
   b.setInsertionPointToStart(loop.getBody());
@@ -102,7 +105,8 @@ void LoopEmitter::emit(ScatterOp op) {
   Dim inner = product(shape.drop_front(axis + 1));
   DType type = getDType(op);
 
-  Value outer = enterParallelLoop(product(shape.take_front(axis)));
+  Value outer =
+      enterParallelLoop(product(shape.take_front(axis)), count * inner);
   Value batch = arith::DivUIOp::create(b, outer, kernel.getSize(perBatch));
   forEach(count, [&](Value i) {
     Value index = arith::IndexCastOp::create(
@@ -125,7 +129,8 @@ void LoopEmitter::emit(CumulateOp op) {
   Dim count = shape[op.getAxis()];
   Dim inner = product(shape.drop_front(op.getAxis() + 1));
 
-  Value outer = enterParallelLoop(product(shape.take_front(op.getAxis())));
+  Value outer =
+      enterParallelLoop(product(shape.take_front(op.getAxis())), count * inner);
   forEach(count, [&](Value i) {
     forEach(inner, [&](Value q) {
       Value at = linearize(linearize(outer, count, i), inner, q);
@@ -171,8 +176,8 @@ void LoopEmitter::emit(ArgSortOp op) {
   DType type = getDType(op.getInput());
   Value zero = kernel.getSize(0), size = kernel.getSize(count);
   Value last = kernel.getSize(count - 1);
-  Value base = linearize(enterParallelLoop(product(getShape(op).drop_back())),
-                         count, zero);
+  Value base = linearize(
+      enterParallelLoop(product(getShape(op).drop_back()), count), count, zero);
 
   auto isSmaller = [&](Value x, Value y) -> Value {
     Value onlySecondIsNaN =

@@ -89,6 +89,7 @@ LogicalResult kiln::runPipeline(mlir::ModuleOp module, const Target &target,
       passes.addPass(createPlace());
   }
   if (stage >= Stage::Schedule) {
+    passes.addNestedPass<FuncOp>(createLimitSizes());
     passes.addPass(createKilnToSched({profile}));
     passes.addNestedPass<FuncOp>(sched::createInsertTransfers());
     passes.addNestedPass<FuncOp>(sched::createElideCopies());

@@ -5,6 +5,17 @@
 
 include "mlir/Pass/PassBase.td"
 
+def LimitSizes : Pass<"kiln-limit-sizes", "::mlir::func::FuncOp"> {
+  let summary = "Makes a call refuse sizes that could overflow";
+  let description = [{
+    Adds a `require` that each tensor, stored or not, is within the limit on
+    elements, with an empty axis counted as 1, and that no term of a size
+    overflows. So no stride, offset or count that a kernel derives from them
+    does. The conditions only divide, and cannot overflow themselves. Tensors
+    with the same open sizes share one, and bounded sizes need none.
+  }];
+}
+
 def KilnToSched : Pass<"kiln-to-sched", "::mlir::ModuleOp"> {
   let summary = "Turns fusions into kernels, and entries into host programs";
   let description = [{

@@ -2,7 +2,9 @@
 
 #include "HostEmitter.h"
 
+#include "Sched/IR/Limit.h"
 #include "kiln/abi.h"
+#include "kiln/runtime.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -232,10 +234,13 @@ void HostEmitter::check(Value condition, Operation *op, StringRef message,
     auto getText = [&](StringRef text) -> Value {
       return LLVM::AddressOfOp::create(*this, module.getString(text));
     };
-    return callService(offsetof(kiln_abi_services, fail), getI32Type(),
-                       {getArgument(0), getText(getNodeName(op->getLoc())),
-                        getText(message), fields,
-                        getValue(std::ssize(details))});
+    Value status =
+        callService(offsetof(kiln_abi_services, fail), getI32Type(),
+                    {getArgument(0), getText(getNodeName(op->getLoc())),
+                     getText(message), fields, getValue(std::ssize(details))});
+    return op->hasAttr(sched::kLimitAttr)
+               ? getConstant(getI32IntegerAttr(KILN_OUT_OF_MEMORY))
+               : status;
   });
 }
 

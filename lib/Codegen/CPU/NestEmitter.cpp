@@ -15,6 +15,15 @@ NestEmitter::NestEmitter(KernelEmitter &e, const LoopNest &nest)
     return stage.identity.getType().getIntOrFloatBitWidth() == 64;
   });
   width = e.target.vectorBytes / (isWide ? 8 : 4);
+
+  // Around an empty reduction, no loop need count to a size that may be huge.
+  for (int64_t loop = nest.storesEveryPoint ? 0 : nest.parallelCount;
+       loop + 1 < std::ssize(sizes); ++loop) {
+    Int inner = product(
+        ArrayRef(sizes).drop_front(std::max(loop + 1, nest.parallelCount)));
+    if (!sizes[loop].asConstant() && !inner.asConstant())
+      sizes[loop] = e.select(e.isLess(0, inner), sizes[loop], 0);
+  }
 }
 
 ArrayRef<WindowAxis> getWindowAxes(const LoopNest &nest) {
