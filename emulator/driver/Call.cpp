@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <fstream>
 #include <mutex>
+#include <pthread.h>
 
 namespace kiln::emulator {
 
@@ -99,6 +100,13 @@ void State::writeReport() const {
     std::fprintf(stderr,
                  "kiln emulator: cannot write KILN_EMULATOR_REPORT to %s\n",
                  settings.reportPath.c_str());
+}
+
+/// Otherwise a child would wait for a thread that it does not have, at its exit
+/// if not before.
+[[gnu::constructor]] static void holdStateDuringForks() {
+  auto release = [] { stateMutex.unlock(); };
+  pthread_atfork([] { stateMutex.lock(); }, release, release);
 }
 
 [[gnu::destructor]] static void writeReportAtExit() {

@@ -8,6 +8,7 @@
 #include "instance.h"
 
 #include <string.h>
+#include <unistd.h>
 
 static kiln_instance *get_instance(kiln_abi_context *context) {
   return (kiln_instance *)context;
@@ -82,6 +83,11 @@ void kiln_group_run(kiln_instance *instance, kiln_abi_task task,
   }
 }
 
+void kiln_leave_inherited_group(kiln_instance *instance) {
+  if (instance->group && instance->group_process != getpid())
+    instance->group = NULL;
+}
+
 int kiln_group_finish(kiln_instance *instance, int64_t entry, int status) {
   const kiln_model *model = instance->model;
   if (!instance->group || entry < 0 || entry >= model->entry_count ||
@@ -115,6 +121,7 @@ static void set_group(kiln_abi_context *context, kiln_group *group) {
   if (last)
     last->release(last);
   get_instance(context)->group = group;
+  get_instance(context)->group_process = getpid();
 }
 
 static void share_cpus(kiln_abi_context *context, int sharers) {

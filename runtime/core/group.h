@@ -23,4 +23,7 @@ void kiln_group_run(kiln_instance *instance, kiln_abi_task task,
 /// that the ranks share.
 int kiln_group_finish(kiln_instance *instance, int64_t entry, int status);
 
+/// A forked child is no rank, and must not touch its parent's links to them.
+void kiln_leave_inherited_group(kiln_instance *instance);
+
 #endif // KILN_RUNTIME_CORE_GROUP_H

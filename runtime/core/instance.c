@@ -124,8 +124,10 @@ int kiln_create(const kiln_model *model, const kiln_options *options,
 }
 
 void kiln_destroy(kiln_instance *instance) {
-  if (!instance)
+  // One that a fork caught in a call is half changed, and cannot be freed.
+  if (!instance || instance->is_busy)
     return;
+  kiln_leave_inherited_group(instance);
   if (instance->group)
     instance->group->release(instance->group);
   kiln_gpus_destroy(instance->gpus);
@@ -148,8 +150,12 @@ int kiln_enter(kiln_instance *instance) {
     return kiln_fail(KILN_INVALID_ARGUMENT,
                      "the instance is NULL; make one with kiln_create");
   if (atomic_exchange_explicit(&instance->is_busy, true, memory_order_acquire))
-    return kiln_fail(KILN_BUSY, "the instance is already in a call; give each "
-                                "thread an instance of its own");
+    return kiln_fail(KILN_BUSY,
+                     "the instance is already in a call, or was when this "
+                     "process was forked; give each thread an instance of its "
+                     "own");
+  if (instance->group)
+    kiln_leave_inherited_group(instance);
   return KILN_OK;
 }
 

@@ -48,6 +48,8 @@ struct kiln_instance {
   bool has_default_threads;
   /// Null unless a transport has made the instance one of several ranks.
   struct kiln_group *group;
+  /// The process that joined the group.
+  int64_t group_process;
   kiln_buffer workspace;
   kiln_variables variables;
   /// Null unless the model has a weights file. Then `model` is in here.

@@ -23,6 +23,7 @@ typedef struct kiln_worker {
   alignas(KILN_CACHE_LINE) atomic_bool is_hired;
   _Atomic(struct kiln_worker *) next;
   pthread_t thread;
+  bool is_ending;
 } kiln_worker;
 
 /// A team's job and its list of hired workers. A late worker may look at the
@@ -43,8 +44,12 @@ typedef struct kiln_pool {
   kiln_desk *desks;
   _Atomic(kiln_worker *) workers; ///< Only ever appended to.
   atomic_int worker_count;
-  atomic_bool cannot_grow;
+  /// How many more requests for a worker go unanswered, after a failure.
+  atomic_int refusals;
 } kiln_pool;
+
+/// Failing to start a thread is too slow to repeat for every loop.
+enum { REFUSALS_AFTER_FAILURE = 256 };
 
 //===----------------------------------------------------------------------===//
 // The pool
@@ -56,8 +61,12 @@ static kiln_pool *shared_pool;
 /// that a child can take over a lock that was held at the moment of the fork.
 static _Atomic pid_t lock_owner;
 
+static bool try_lock(pid_t process) {
+  return atomic_exchange(&lock_owner, process) != process;
+}
+
 static void lock(pid_t process) {
-  while (atomic_exchange(&lock_owner, process) == process)
+  while (!try_lock(process))
     sched_yield();
 }
 
@@ -106,35 +115,42 @@ static kiln_worker *start_worker(void) {
   return worker;
 }
 
-static bool may_grow(kiln_pool *pool, int max_workers) {
-  return pool->worker_count < max_workers && !pool->cannot_grow;
-}
-
 /// Adds a worker that is already hired, or returns null.
 static kiln_worker *grow(kiln_pool *pool, int max_workers) {
-  if (!may_grow(pool, max_workers))
+  if (pool->worker_count >= max_workers ||
+      (pool->refusals > 0 && pool->refusals-- > 0))
     return NULL;
   kiln_worker *worker = NULL;
   lock(pool->process);
-  if (may_grow(pool, max_workers)) {
+  if (pool->worker_count < max_workers) {
     worker = start_worker();
     _Atomic(kiln_worker *) *last = &pool->workers;
     while (*last)
       last = &(*last)->next;
     *last = worker;
     pool->worker_count += worker != NULL;
-    pool->cannot_grow = !worker;
+    pool->refusals = worker ? 0 : REFUSALS_AFTER_FAILURE;
   }
   unlock();
   return worker;
 }
 
-static void destroy_pool(kiln_pool *pool) {
+/// Ends the workers that no call is using. They stay hired for ever.
+static void end_idle_workers(kiln_pool *pool) {
+  for (kiln_worker *worker = pool->workers; worker; worker = worker->next) {
+    worker->is_ending = !atomic_exchange(&worker->is_hired, true);
+    if (worker->is_ending)
+      ring(worker, NULL);
+  }
   for (kiln_worker *worker = pool->workers; worker; worker = worker->next)
-    ring(worker, NULL);
+    if (worker->is_ending)
+      pthread_join(worker->thread, NULL);
+}
+
+static void destroy_pool(kiln_pool *pool) {
+  end_idle_workers(pool);
   for (kiln_worker *worker = pool->workers, *next; worker; worker = next) {
     next = worker->next;
-    pthread_join(worker->thread, NULL);
     free(worker);
   }
   for (kiln_desk *desk = pool->desks, *next; desk; desk = next) {
@@ -143,6 +159,18 @@ static void destroy_pool(kiln_pool *pool) {
     free(desk);
   }
   free(pool);
+}
+
+/// No worker may outlive its code, even if an instance does. This also runs
+/// when the program exits, perhaps with calls in progress or still to come, so
+/// it frees nothing and does not wait for the lock.
+__attribute__((destructor)) static void end_workers_at_unload(void) {
+  pid_t process = getpid();
+  if (!try_lock(process))
+    return;
+  if (shared_pool && shared_pool->process == process)
+    end_idle_workers(shared_pool);
+  unlock();
 }
 
 /// Finds or makes a free desk, or returns null. The lock is held.
@@ -171,11 +199,11 @@ void kiln_team_init(kiln_team *team, int threads, int cpus) {
                       .max_workers = (threads > cpus ? threads : cpus) - 1};
 }
 
-/// Makes the team a member of this process's pool. Without memory for that, it
-/// is left with no desk.
+/// Gives the team a desk in this process's pool, if there is memory for one.
 static void join_pool(kiln_team *team) {
   pid_t process = getpid();
-  if (team->pool && team->pool->process == process)
+  bool is_member = team->pool && team->pool->process == process;
+  if (is_member && team->desk)
     return;
   lock(process);
   if (!shared_pool || shared_pool->process != process) {
@@ -186,7 +214,7 @@ static void join_pool(kiln_team *team) {
   team->pool = shared_pool;
   team->desk = NULL;
   if (team->pool) {
-    ++team->pool->teams;
+    team->pool->teams += !is_member;
     team->desk = find_desk(team->pool, team->threads);
   }
   if (team->desk)

@@ -195,22 +195,41 @@ void kiln_commands_flush(kiln_session *session, kiln_commands *commands) {
   list->word_count = list->command_count = 0;
 }
 
+void kiln_commands_init(kiln_session *session, kiln_commands *commands) {
+  commands->pending.words =
+      kiln_session_extend(session, NULL, &commands->capacity,
+                          ARGUMENTS + MAX_ARGUMENTS, sizeof(int64_t));
+}
+
+/// Makes room for one more command. Without memory for that, the list starts
+/// again: a launch must not fail, since earlier ones may have changed
+/// variables.
+static void lengthen(kiln_session *session, kiln_commands *commands) {
+  int64_t *words =
+      realloc(commands->pending.words, 2 * commands->capacity * sizeof *words);
+  if (!words) {
+    kiln_commands_flush(session, commands);
+    return;
+  }
+  commands->pending.words = words;
+  commands->capacity *= 2;
+}
+
 static void append(kiln_session *session, kiln_commands *commands,
                    int64_t kernel, int64_t size, const int64_t *arguments,
                    int64_t count) {
   kiln_list *list = &commands->pending;
-  int64_t end = list->word_count + ARGUMENTS + count;
-  list->words = kiln_session_extend(session, list->words, &commands->capacity,
-                                    end - 1, sizeof(int64_t));
   if (!kiln_session_ok(session) || size <= 0)
     return;
+  if (list->word_count + ARGUMENTS + count > commands->capacity)
+    lengthen(session, commands);
   int64_t *command = list->words + list->word_count;
   command[KERNEL] = kernel;
   command[SIZE] = size;
   command[COUNT] = count;
   for (int64_t i = 0; i < count; ++i)
     command[ARGUMENTS + i] = arguments[i];
-  list->word_count = end;
+  list->word_count += ARGUMENTS + count;
   if (++list->command_count == MAX_COMMANDS)
     kiln_commands_flush(session, commands);
 }

@@ -47,6 +47,9 @@ typedef struct kiln_commands {
   uint64_t seen[KILN_MAX_SEEN];
 } kiln_commands;
 
+/// Gives the pending list room for any one command.
+void kiln_commands_init(kiln_session *session, kiln_commands *commands);
+
 void kiln_commands_launch(kiln_session *session, kiln_commands *commands,
                           int64_t kernel, int64_t blocks,
                           const int64_t *arguments, int64_t count);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 void kiln_gpus_destroy(kiln_gpus *gpus) {
-  if (!gpus)
+  if (!gpus || (gpus->program && kiln_driver_is_inherited()))
     return;
   // A session that has failed leaves the thread's error alone.
   kiln_session *session = &gpus->session;

@@ -148,6 +148,8 @@ static kiln_cu_stream begin_access(kiln_gpus *gpus, int64_t gpu) {
 
 int kiln_gpus_read(kiln_gpus *gpus, int64_t gpu, void *target,
                    const void *source, int64_t bytes) {
+  if (kiln_driver_is_inherited())
+    return kiln_refuse_inherited_driver();
   kiln_session *session = &gpus->session;
   kiln_cu_stream stream = begin_access(gpus, gpu);
   if (KILN_CU(session, download, target, kiln_device_pointer(source), bytes,
@@ -158,6 +160,8 @@ int kiln_gpus_read(kiln_gpus *gpus, int64_t gpu, void *target,
 
 int kiln_gpus_write(kiln_gpus *gpus, int64_t gpu, void *target,
                     const void *source, int64_t bytes) {
+  if (kiln_driver_is_inherited())
+    return kiln_refuse_inherited_driver();
   kiln_session *session = &gpus->session;
   kiln_cu_stream stream = begin_access(gpus, gpu);
   if (KILN_CU(session, upload, kiln_device_pointer(target), source, bytes,

@@ -44,6 +44,7 @@ void kiln_queue_init(kiln_session *session, kiln_queue *queue,
                                   .segment_bytes = KILN_SMALL_TRANSFER};
   queue->large_ring = (kiln_ring){.stream = queue->upload,
                                   .segment_bytes = LARGE_SEGMENT_BYTES};
+  kiln_commands_init(session, &queue->commands);
   queue->commands.gpu = gpu;
   queue->commands.device = device;
   queue->commands.stream = queue->compute;

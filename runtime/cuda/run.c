@@ -90,6 +90,8 @@ static void end_call(kiln_gpus *gpus) {
 int kiln_gpus_run(kiln_gpus *gpus, kiln_abi_context *context,
                   const kiln_plan *plan, const void *const *inputs,
                   void *const *outputs, void *workspace) {
+  if (kiln_driver_is_inherited())
+    return kiln_refuse_inherited_driver();
   kiln_session *session = &gpus->session;
   kiln_queue_begin(session, gpus->queues);
   if (!kiln_session_ok(session))

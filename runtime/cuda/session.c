@@ -10,9 +10,11 @@
 #include <dlfcn.h>
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <unistd.h>
 
 /// In the order of the table's fields.
 #define SYMBOL(name, symbol, parameters) #symbol,
@@ -22,6 +24,20 @@ _Static_assert(sizeof(kiln_cu_driver) == SYMBOL_COUNT * sizeof(void *),
                "the table is an array of addresses");
 
 #define OR_USE_CPU ", or compile it with --target cpu"
+
+/// The process that opened a driver, if any has.
+static _Atomic pid_t driver_process;
+
+bool kiln_driver_is_inherited(void) {
+  return driver_process && driver_process != getpid();
+}
+
+int kiln_refuse_inherited_driver(void) {
+  return kiln_fail(KILN_UNSUPPORTED,
+                   "CUDA does not work in a process that was forked after its "
+                   "parent had used it; fork before kiln_create, or start a "
+                   "new program");
+}
 
 bool kiln_session_fail(kiln_session *session, int status, const char *format,
                        ...) {
@@ -95,6 +111,8 @@ static int check_version(const kiln_session *session, const kiln_model *model,
 }
 
 int kiln_session_open(kiln_session *session, const kiln_model *model) {
+  if (kiln_driver_is_inherited())
+    return kiln_refuse_inherited_driver();
   // As secure_getenv, which Bionic lacks.
   const char *path = getauxval(AT_SECURE) ? NULL : getenv("KILN_CUDA_DRIVER");
   if (!path || !*path)
@@ -106,6 +124,7 @@ int kiln_session_open(kiln_session *session, const kiln_model *model) {
                      "(%s); install NVIDIA's driver, name its library in "
                      "KILN_CUDA_DRIVER, or compile the model with --target cpu",
                      model->name, dlerror());
+  driver_process = getpid();
   const char *missing = find_functions(session);
   int status = check_version(session, model, path);
   if (status != KILN_OK)

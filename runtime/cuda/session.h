@@ -24,6 +24,14 @@ typedef struct kiln_session {
 /// has threads of its own, so it is never closed.
 int kiln_session_open(kiln_session *session, const kiln_model *model);
 
+/// Whether a driver was opened before this process was forked. It then has none
+/// of its threads, and its locks and the runtime's may be held for ever, so
+/// nothing may touch it.
+bool kiln_driver_is_inherited(void);
+
+/// Sets the error for that, and returns its status.
+int kiln_refuse_inherited_driver(void);
+
 /// Makes `context` current, even after a failure.
 void kiln_session_use(kiln_session *session, kiln_cu_context context);
 

@@ -81,35 +81,40 @@ const char *kiln_flagged_weight(const char *name) {
                                                                  : NULL;
 }
 
-/// The index of the flag of variable `index`, or -1.
-static int64_t find_flag(const kiln_model *model, int64_t index) {
-  for (int64_t i = 0; i < model->variable_count; ++i) {
-    const kiln_abi_variable *flag = model->variables[i];
-    const char *weight =
-        flag->is_internal ? kiln_flagged_weight(flag->tensor->name) : NULL;
-    if (weight && strcmp(weight, model->variables[index]->tensor->name) == 0 &&
-        kiln_variable_bytes(flag) == 1)
-      return i;
-  }
-  return -1;
+const char *kiln_flag_of(const kiln_abi_variable *variable) {
+  const char *weight = variable->is_internal
+                           ? kiln_flagged_weight(variable->tensor->name)
+                           : NULL;
+  return weight && kiln_variable_bytes(variable) == 1 ? weight : NULL;
 }
 
-int kiln_note_initialized(kiln_instance *instance, int64_t index) {
+int kiln_set_flag(kiln_instance *instance, int64_t index) {
   const uint8_t yes = 1;
-  int64_t flag = find_flag(instance->model, index);
-  return flag < 0 ? KILN_OK : kiln_set_variable(instance, flag, &yes);
+  return kiln_flag_of(instance->model->variables[index])
+             ? kiln_set_variable(instance, index, &yes)
+             : KILN_OK;
 }
 
-int kiln_check_initialized(kiln_instance *instance, int64_t index) {
+int kiln_check_flag(kiln_instance *instance, int64_t index) {
   uint8_t is_set = 1;
-  int64_t flag = find_flag(instance->model, index);
-  int status = flag < 0 ? KILN_OK : kiln_get_variable(instance, flag, &is_set);
+  const char *weight = kiln_flag_of(instance->model->variables[index]);
+  int status = weight ? kiln_get_variable(instance, index, &is_set) : KILN_OK;
   if (status != KILN_OK || is_set)
     return status;
   return kiln_fail(KILN_CHECK_FAILED,
                    "the variable '%s' has no value yet; first call the entry "
                    "that initializes it",
-                   instance->model->variables[index]->tensor->name);
+                   weight);
+}
+
+/// The index of the flag of the variable `name`, or -1.
+static int64_t find_flag(const kiln_model *model, const char *name) {
+  for (int64_t i = 0; i < model->variable_count; ++i) {
+    const char *weight = kiln_flag_of(model->variables[i]);
+    if (weight && strcmp(weight, name) == 0)
+      return i;
+  }
+  return -1;
 }
 
 /// Copies the variable `name` to `to`, or else from `from`.
@@ -132,13 +137,15 @@ static int copy(kiln_instance *instance, const char *name, kiln_type type,
   if (bytes && !to && !from)
     return kiln_fail(KILN_INVALID_ARGUMENT,
                      "the data for variable '%s' is NULL", name);
+  int64_t flag = find_flag(instance->model, name);
   if (to) {
-    int status = kiln_check_initialized(instance, index);
+    int status = flag < 0 ? KILN_OK : kiln_check_flag(instance, flag);
     return status == KILN_OK ? kiln_get_variable(instance, index, to) : status;
   }
   // Without data the variable is empty, and so has all the value that it can.
   int status = from ? kiln_set_variable(instance, index, from) : KILN_OK;
-  return status == KILN_OK ? kiln_note_initialized(instance, index) : status;
+  return status == KILN_OK && flag >= 0 ? kiln_set_flag(instance, flag)
+                                        : status;
 }
 
 int kiln_read_variable(kiln_instance *instance, const char *name,

@@ -18,9 +18,11 @@ int kiln_set_variable(kiln_instance *instance, int64_t index, const void *data);
 /// KILN_ABI_INITIALIZED_PREFIX.
 const char *kiln_flagged_weight(const char *name);
 
-/// Set and test the flag of variable `index`, if it has one. They return a
-/// status.
-int kiln_note_initialized(kiln_instance *instance, int64_t index);
-int kiln_check_initialized(kiln_instance *instance, int64_t index);
+/// The same for a variable, which is null unless that is a flag.
+const char *kiln_flag_of(const kiln_abi_variable *variable);
+
+/// Set and test variable `index`, if it is a flag. They return a status.
+int kiln_set_flag(kiln_instance *instance, int64_t index);
+int kiln_check_flag(kiln_instance *instance, int64_t index);
 
 #endif // KILN_RUNTIME_STATE_ACCESS_H

@@ -18,17 +18,6 @@ const char *kiln_format_type_name(kiln_type type) {
   return names[type];
 }
 
-void kiln_put_json_string(const char *text, FILE *out) {
-  fputc('"', out);
-  for (; *text; ++text) {
-    if ((unsigned char)*text < ' ')
-      fprintf(out, "\\u%04x", *text);
-    else
-      fprintf(out, *text == '"' || *text == '\\' ? "\\%c" : "%c", *text);
-  }
-  fputc('"', out);
-}
-
 void kiln_crc_init(kiln_crc *crc) {
   // Table k holds the remainder of a byte that k zero bytes follow.
   for (uint32_t byte = 0; byte < 256; ++byte) {
@@ -62,4 +51,8 @@ int kiln_fail_file(const char *action, const char *path, int code) {
   char reason[128] = "";
   strerror_r(code, reason, sizeof reason);
   return kiln_fail(KILN_IO_ERROR, "cannot %s '%s': %s", action, path, reason);
+}
+
+int kiln_fail_file_memory(const char *path) {
+  return kiln_fail(KILN_OUT_OF_MEMORY, "out of memory for '%s'", path);
 }

@@ -10,8 +10,6 @@
 
 #include "kiln/runtime.h"
 
-#include <stdio.h>
-
 #define KILN_CHECKPOINT_VERSION 1
 
 #define KILN_METADATA_KEY "__metadata__"
@@ -24,8 +22,6 @@ enum { KILN_LENGTH_BYTES = 8, KILN_CHECKSUM_DIGITS = 8 };
 /// The format's name for `type`: "F32".
 const char *kiln_format_type_name(kiln_type type);
 
-void kiln_put_json_string(const char *text, FILE *out);
-
 /// The CRC-32 of zlib, taken eight bytes at a time.
 typedef struct kiln_crc {
   uint32_t tables[8][256];
@@ -37,5 +33,8 @@ void kiln_crc_add(kiln_crc *crc, const void *data, int64_t bytes);
 
 /// Fails with "cannot ACTION 'PATH': " and the text of the errno `code`.
 int kiln_fail_file(const char *action, const char *path, int code);
+
+/// Fails for lack of memory to read or write `path`.
+int kiln_fail_file_memory(const char *path);
 
 #endif // KILN_RUNTIME_STATE_FORMAT_H

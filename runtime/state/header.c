@@ -159,16 +159,28 @@ static bool take_entry(parser *in, const char *key) {
   return tensor->type && tensor->shape && tensor->begin <= tensor->end;
 }
 
+/// Of equal keys, the first in the text comes first.
+static int compare_pairs(const void *first, const void *second) {
+  const char *a = ((const kiln_header_pair *)first)->key;
+  const char *b = ((const kiln_header_pair *)second)->key;
+  int order = strcmp(a, b);
+  return order ? order : (a > b) - (a < b);
+}
+
 int kiln_header_parse(kiln_header *header, const char *json, int64_t bytes) {
-  // A colon comes before each tensor and pair, and a bracket or comma before
-  // each number, which bounds how many there are.
-  size_t marks = 1;
-  for (int64_t i = 0; i < bytes; ++i)
-    marks += json[i] == ':' || json[i] == '[' || json[i] == ',';
-  *header = (kiln_header){.text = calloc(bytes + 1, 1),
-                          .numbers = calloc(marks, sizeof(int64_t)),
-                          .tensors = calloc(marks, sizeof(kiln_header_tensor)),
-                          .metadata = calloc(marks, sizeof(kiln_header_pair))};
+  // A brace comes before each tensor's name, a colon after each pair's key, and
+  // a bracket or comma before each number, which bounds how many there are.
+  size_t tensors = 1, pairs = 1, numbers = 1;
+  for (int64_t i = 0; i < bytes; ++i) {
+    tensors += json[i] == '{';
+    pairs += json[i] == ':';
+    numbers += json[i] == '[' || json[i] == ',';
+  }
+  *header =
+      (kiln_header){.text = calloc(bytes + 1, 1),
+                    .numbers = calloc(numbers, sizeof(int64_t)),
+                    .tensors = calloc(tensors, sizeof(kiln_header_tensor)),
+                    .metadata = calloc(pairs, sizeof(kiln_header_pair))};
   if (!header->text || !header->numbers || !header->tensors ||
       !header->metadata)
     return KILN_OUT_OF_MEMORY;
@@ -176,6 +188,8 @@ int kiln_header_parse(kiln_header *header, const char *json, int64_t bytes) {
   parser in = {header, header->text, header->numbers};
   if (!take_object(&in, take_entry))
     return KILN_BAD_FILE;
+  qsort(header->metadata, header->metadata_count, sizeof(kiln_header_pair),
+        compare_pairs);
   skip_space(&in);
   return in.next == header->text + bytes ? KILN_OK : KILN_BAD_FILE;
 }
@@ -187,13 +201,25 @@ void kiln_header_free(kiln_header *header) {
   free(header->metadata);
 }
 
+/// As strcmp, with the text that is `prefix` and then `name`.
+static int compare_key(const char *key, const char *prefix, const char *name) {
+  size_t length = strlen(prefix);
+  int order = strncmp(key, prefix, length);
+  return order ? order : strcmp(key + length, name);
+}
+
 const char *kiln_header_find(const kiln_header *header, const char *prefix,
                              const char *name) {
-  size_t length = strlen(prefix);
-  for (int64_t i = 0; i < header->metadata_count; ++i) {
-    const char *key = header->metadata[i].key;
-    if (strncmp(key, prefix, length) == 0 && strcmp(key + length, name) == 0)
-      return header->metadata[i].value;
+  const char *value = NULL;
+  for (int64_t low = 0, high = header->metadata_count; low < high;) {
+    int64_t middle = (low + high) / 2;
+    int order = compare_key(header->metadata[middle].key, prefix, name);
+    if (order == 0)
+      value = header->metadata[middle].value;
+    if (order < 0)
+      low = middle + 1;
+    else
+      high = middle;
   }
-  return NULL;
+  return value;
 }

@@ -25,6 +25,7 @@ typedef struct kiln_header {
   int64_t *numbers;
   kiln_header_tensor *tensors;
   int64_t tensor_count;
+  /// Sorted by key.
   kiln_header_pair *metadata;
   int64_t metadata_count;
 } kiln_header;

@@ -73,7 +73,7 @@ static int read_header(source *file) {
   file->data = json + length;
   int status = kiln_header_parse(&file->header, json, (int64_t)length);
   if (status == KILN_OUT_OF_MEMORY)
-    return kiln_fail_allocation(file->path, (int64_t)length);
+    return kiln_fail_file_memory(file->path);
   return status == KILN_OK ? KILN_OK : refuse(file, "has a damaged header");
 }
 
@@ -106,11 +106,18 @@ static int check_integrity(source *file) {
                      "'%s' is a checkpoint of version %ld, but this runtime "
                      "reads up to version %d; use a newer kiln",
                      file->path, number, KILN_CHECKPOINT_VERSION);
-  int64_t data_bytes = file->content.data + file->bytes - file->data;
+  int64_t data_bytes = file->content.data + file->bytes - file->data, end = 0;
   for (int64_t i = 0; i < file->header.tensor_count; ++i)
-    if (file->header.tensors[i].end > data_bytes)
-      return refuse(file, "is cut short");
-  return file->is_checkpoint ? check_checksum(file, sum) : KILN_OK;
+    if (file->header.tensors[i].end > end)
+      end = file->header.tensors[i].end;
+  if (end > data_bytes)
+    return refuse(file, "is cut short");
+  if (file->is_checkpoint)
+    return check_checksum(file, sum);
+  // A header's length that is too small by some padding would shift the data.
+  return end == data_bytes
+             ? KILN_OK
+             : refuse(file, "is damaged: it goes on after its last tensor");
 }
 
 /// Returns a status. `close_source` must follow in any case.
@@ -119,7 +126,7 @@ static int open_source(source *file, const char *path) {
   if (!path)
     return kiln_fail(KILN_INVALID_ARGUMENT, "the path is NULL");
   // Opening a pipe would otherwise wait for a writer.
-  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
   if (descriptor < 0)
     return kiln_fail_file("read", path, errno);
   int status = read_content(file, descriptor);
@@ -187,11 +194,13 @@ static int check_tensor(const source *file, const kiln_header_tensor *given,
   }
   if (given->end - given->begin != kiln_variable_bytes(variable))
     return refuse(file, "has a damaged header");
+  for (int64_t i = given->begin; wanted->type == KILN_BOOL && i < given->end;
+       ++i)
+    if (file->data[i] != 0 && file->data[i] != 1)
+      return kiln_fail(KILN_BAD_FILE,
+                       "'%s' is damaged: a bool of '%s' is neither 0 nor 1",
+                       file->path, given->name);
   return KILN_OK;
-}
-
-static bool is_flag(const kiln_abi_variable *variable) {
-  return variable->is_internal && kiln_flagged_weight(variable->tensor->name);
 }
 
 /// Only a step in f16 scales its loss, and a run may change its precision.
@@ -200,60 +209,82 @@ static bool is_loss_scale(const char *name) {
          strcmp(name, "kiln.loss_scale.age") == 0;
 }
 
-/// Sets `values` to where the file holds each variable, or leaves it null.
-static int match(const source *file, const kiln_model *model,
-                 const char **values) {
+/// A variable of the model, and where the file holds its value, if it does.
+typedef struct target {
+  const char *name, *value;
+  int64_t index;
+} target;
+
+static int compare_targets(const void *first, const void *second) {
+  return strcmp(((const target *)first)->name, ((const target *)second)->name);
+}
+
+/// Checks a tensor that is no variable of the model.
+static int check_extra(const source *file, const kiln_header_tensor *given) {
+  if (kiln_header_find(&file->header, KILN_ABI_FROZEN_PREFIX, given->name) ||
+      is_loss_scale(given->name))
+    return KILN_OK;
+  // Whether a weight has a flag depends on how the model was compiled.
+  const char *flagged = kiln_flagged_weight(given->name);
+  if (!flagged || given->end - given->begin != 1)
+    return kiln_fail(KILN_BAD_FILE,
+                     OTHER_MODEL "it holds '%s', which is not a variable of "
+                                 "this one",
+                     file->path, given->name);
+  if (!file->data[given->begin])
+    return kiln_fail(KILN_BAD_FILE, "'%s' was saved before '%s' had a value",
+                     file->path, flagged);
+  return KILN_OK;
+}
+
+/// Gives `targets`, which are sorted by name, their values.
+static int match(const source *file, const kiln_model *model, target *targets) {
   for (int64_t i = 0; i < file->header.tensor_count; ++i) {
     const kiln_header_tensor *given = &file->header.tensors[i];
-    int64_t index = kiln_look_up_variable(model, given->name);
-    if (index < 0 &&
-        kiln_header_find(&file->header, KILN_ABI_FROZEN_PREFIX, given->name))
-      continue;
-    if (index < 0 && is_loss_scale(given->name))
-      continue;
-    // Whether a weight has a flag depends on how the model was compiled.
-    const char *flagged = index < 0 ? kiln_flagged_weight(given->name) : NULL;
-    if (flagged && given->end - given->begin == 1) {
-      if (file->data[given->begin])
-        continue;
-      return kiln_fail(KILN_BAD_FILE, "'%s' was saved before '%s' had a value",
-                       file->path, flagged);
-    }
-    if (index < 0)
-      return kiln_fail(KILN_BAD_FILE,
-                       OTHER_MODEL "it holds '%s', which is not a variable of "
-                                   "this one",
-                       file->path, given->name);
-    int status = check_tensor(file, given, model->variables[index]);
+    target *found =
+        bsearch(&(target){.name = given->name}, targets, model->variable_count,
+                sizeof(target), compare_targets);
+    int status = found
+                     ? check_tensor(file, given, model->variables[found->index])
+                     : check_extra(file, given);
     if (status != KILN_OK)
       return status;
-    if (values[index])
+    if (found && found->value)
       return refuse(file, "has a damaged header");
-    values[index] = file->data + given->begin;
+    if (found)
+      found->value = file->data + given->begin;
   }
-  for (int64_t i = 0; i < model->variable_count; ++i)
-    if (!values[i] && !is_flag(model->variables[i]) &&
-        !is_loss_scale(model->variables[i]->tensor->name) &&
-        (file->is_checkpoint || !model->variables[i]->is_internal))
-      return kiln_fail(KILN_BAD_FILE, OTHER_MODEL "it lacks the variable '%s'",
-                       file->path, model->variables[i]->tensor->name);
+  const target *lacking = NULL;
+  for (const target *next = targets; next < targets + model->variable_count;
+       ++next) {
+    const kiln_abi_variable *variable = model->variables[next->index];
+    if (!next->value && !kiln_flag_of(variable) && !is_loss_scale(next->name) &&
+        (file->is_checkpoint || !variable->is_internal) &&
+        (!lacking || next->index < lacking->index))
+      lacking = next;
+  }
+  if (lacking)
+    return kiln_fail(KILN_BAD_FILE, OTHER_MODEL "it lacks the variable '%s'",
+                     file->path, lacking->name);
   return KILN_OK;
 }
 
 static int assign(kiln_instance *instance, const source *file) {
   const kiln_model *model = instance->model;
-  const char **values =
-      (const char **)calloc(model->variable_count + 1, sizeof *values);
-  if (!values)
-    return kiln_fail(KILN_OUT_OF_MEMORY, "out of memory for '%s'", file->path);
-  int status = match(file, model, values);
-  // The file has every weight. Flags of its own, if any, overrule these.
+  target *targets = calloc(model->variable_count + 1, sizeof *targets);
+  if (!targets)
+    return kiln_fail_file_memory(file->path);
+  for (int64_t i = 0; i < model->variable_count; ++i)
+    targets[i] =
+        (target){.name = model->variables[i]->tensor->name, .index = i};
+  qsort(targets, model->variable_count, sizeof *targets, compare_targets);
+  int status = match(file, model, targets);
+  // The file has every weight, so a flag that it lacks is set.
   for (int64_t i = 0; status == KILN_OK && i < model->variable_count; ++i)
-    status = kiln_note_initialized(instance, i);
-  for (int64_t i = 0; status == KILN_OK && i < model->variable_count; ++i)
-    if (values[i])
-      status = kiln_set_variable(instance, i, values[i]);
-  free((void *)values);
+    status = targets[i].value ? kiln_set_variable(instance, targets[i].index,
+                                                  targets[i].value)
+                              : kiln_set_flag(instance, targets[i].index);
+  free(targets);
   return status;
 }
 

@@ -1,12 +1,11 @@
 //===- profile.c - Starting, reading and saving a profile -----------------===//
 
-#define _POSIX_C_SOURCE 200809L
-
 #include "../core/error.h"
 #include "../core/instance.h"
 #include "../cpu/event.h"
 #include "format.h"
 #include "replace.h"
+#include "text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -87,57 +86,51 @@ int kiln_profile_kernel(kiln_instance *instance, int64_t index,
   return kiln_leave(instance, KILN_OK);
 }
 
-static void put_text(const char *key, const char *text, FILE *out) {
-  fprintf(out, "\"%s\":", key);
-  kiln_put_json_string(text, out);
-  fputc(',', out);
+static void put_text(const char *key, const char *text, kiln_text *out) {
+  kiln_text_add(out, "\"%s\":", key);
+  kiln_text_add_string(out, text);
+  kiln_text_add(out, ",");
 }
 
 /// Not with "%f", whose decimal point is the locale's.
-static void put_microseconds(const char *key, int64_t nanoseconds, FILE *out) {
-  fprintf(out, "\"%s\":%" PRId64 ".%03d,", key, nanoseconds / 1000,
-          (int)(nanoseconds % 1000));
+static void put_microseconds(const char *key, int64_t nanoseconds,
+                             kiln_text *out) {
+  kiln_text_add(out, "\"%s\":%" PRId64 ".%03d,", key, nanoseconds / 1000,
+                (int)(nanoseconds % 1000));
 }
 
 /// Writes the Trace Event Format, with a complete event for each run.
-static void put_trace(const kiln_instance *instance, FILE *out) {
+static void put_trace(const kiln_instance *instance, kiln_text *out) {
   const kiln_profiler *profiler = instance->profiler;
-  fputs("{\"traceEvents\":[\n{\"ph\":\"M\",\"pid\":1,\"tid\":1,"
-        "\"name\":\"thread_name\",\"args\":{\"name\":",
-        out);
-  kiln_put_json_string(instance->model->name, out);
-  fputs("}}", out);
+  kiln_text_add(out, "{\"traceEvents\":[\n{\"ph\":\"M\",\"pid\":1,\"tid\":1,"
+                     "\"name\":\"thread_name\",\"args\":{\"name\":");
+  kiln_text_add_string(out, instance->model->name);
+  kiln_text_add(out, "}}");
   for (int64_t i = 0; i < profiler->event_count; ++i) {
     const kiln_trace_event *event = &profiler->events[i];
     const kiln_kernel_profile *row = &profiler->rows[event->row];
-    fputs(",\n{\"ph\":\"X\",\"pid\":1,\"tid\":1,", out);
+    kiln_text_add(out, ",\n{\"ph\":\"X\",\"pid\":1,\"tid\":1,");
     put_text("name", row->kernel, out);
     put_text("cat", row->entry, out);
     put_microseconds("ts", event->start, out);
     put_microseconds("dur", event->duration, out);
-    fputs("\"args\":{", out);
+    kiln_text_add(out, "\"args\":{");
     put_text("nodes", row->nodes, out);
     put_text("shape", row->shape, out);
-    fprintf(out, "\"flops\":%" PRId64 ",\"bytes\":%" PRId64 "}}", event->flops,
-            event->bytes);
+    kiln_text_add(out, "\"flops\":%" PRId64 ",\"bytes\":%" PRId64 "}}",
+                  event->flops, event->bytes);
   }
-  fputs("\n]}\n", out);
+  kiln_text_add(out, "\n]}\n");
 }
 
 static int save_trace(const kiln_instance *instance, const char *path) {
-  char *text = NULL;
-  size_t bytes = 0;
-  FILE *out = open_memstream(&text, &bytes);
-  bool failed = !out;
-  if (out) {
-    put_trace(instance, out);
-    failed = ferror(out);
-    failed = fclose(out) != 0 || failed || !text;
-  }
+  kiln_text text = {0};
+  put_trace(instance, &text);
   int status =
-      failed ? kiln_fail(KILN_OUT_OF_MEMORY, "out of memory for '%s'", path)
-             : kiln_replace_file(path, &(kiln_span){text, (int64_t)bytes}, 1);
-  free(text);
+      text.has_failed
+          ? kiln_fail_file_memory(path)
+          : kiln_replace_file(path, &(kiln_span){text.data, text.bytes}, 1);
+  free(text.data);
   return status;
 }
 

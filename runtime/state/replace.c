@@ -27,6 +27,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/// Closing alone would leave the lock to a child that was forked meanwhile.
+static void close_draft(int file) {
+  flock(file, LOCK_UN);
+  close(file);
+}
+
 static int open_draft(const char *draft, int *file) {
   while (true) {
     *file = open(draft, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
@@ -40,7 +46,7 @@ static int open_draft(const char *draft, int *file) {
     int code = fstat(*file, &opened) || lstat(draft, &named) ? errno : 0;
     if (!code && opened.st_ino == named.st_ino)
       return 0;
-    close(*file);
+    close_draft(*file);
     if (code && code != ENOENT)
       return code;
   }
@@ -129,7 +135,7 @@ int kiln_replace_file(const char *path, const kiln_span *parts, int64_t count) {
     code = errno;
   if (code)
     unlink(draft);
-  close(file);
+  close_draft(file);
   if (code)
     return kiln_fail_file("write", path, code);
   sync_folder(target);

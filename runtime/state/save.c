@@ -1,12 +1,11 @@
 //===- save.c - Writing variables to a file -------------------------------===//
 
-#define _POSIX_C_SOURCE 200809L
-
 #include "../core/error.h"
 #include "../core/instance.h"
 #include "access.h"
 #include "format.h"
 #include "replace.h"
+#include "text.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -18,10 +17,9 @@ typedef struct contents {
   bool is_checkpoint;
   kiln_span *parts;
   int64_t part_count;
-  char *header;
-  size_t header_bytes;
+  kiln_text header;
   /// Where the checksum's digits are in the header.
-  long checksum_offset;
+  int64_t checksum_offset;
   /// A table of where each variable is on the host, and then copies of those
   /// that live on GPUs.
   kiln_buffer values;
@@ -55,7 +53,7 @@ static int fetch_values(contents *file, kiln_instance *instance) {
     values[i] = instance->variables.data[i];
     // Only a checkpoint can say that a weight has no value.
     if (!file->is_checkpoint)
-      status = kiln_check_initialized(instance, i);
+      status = kiln_check_flag(instance, i);
     if (status == KILN_OK && must_fetch(file, model, i)) {
       values[i] = file->values.data + next;
       next += kiln_variable_bytes(model->variables[i]);
@@ -65,29 +63,30 @@ static int fetch_values(contents *file, kiln_instance *instance) {
   return status;
 }
 
-static void put_metadata(contents *file, const char *note, FILE *out) {
-  fprintf(out,
-          "\"" KILN_METADATA_KEY "\":{\"" KILN_VERSION_KEY
-          "\":\"%d\",\"" KILN_CHECKSUM_KEY "\":\"",
-          KILN_CHECKPOINT_VERSION);
-  file->checksum_offset = ftell(out);
-  fprintf(out, "%0*d\",\"" KILN_NOTE_KEY "\":", KILN_CHECKSUM_DIGITS, 0);
-  kiln_put_json_string(note ? note : "", out);
-  fputc('}', out);
+static void put_metadata(contents *file, const char *note, kiln_text *out) {
+  kiln_text_add(out,
+                "\"" KILN_METADATA_KEY "\":{\"" KILN_VERSION_KEY
+                "\":\"%d\",\"" KILN_CHECKSUM_KEY "\":\"",
+                KILN_CHECKPOINT_VERSION);
+  file->checksum_offset = out->bytes;
+  kiln_text_add(out, "%0*d\",\"" KILN_NOTE_KEY "\":", KILN_CHECKSUM_DIGITS, 0);
+  kiln_text_add_string(out, note ? note : "");
+  kiln_text_add(out, "}");
 }
 
 static void put_tensor(const kiln_abi_tensor *tensor, int64_t begin,
-                       int64_t end, FILE *out) {
-  kiln_put_json_string(tensor->name, out);
-  fprintf(out, ":{\"dtype\":\"%s\",\"shape\":[",
-          kiln_format_type_name((kiln_type)tensor->type));
+                       int64_t end, kiln_text *out) {
+  kiln_text_add_string(out, tensor->name);
+  kiln_text_add(out, ":{\"dtype\":\"%s\",\"shape\":[",
+                kiln_format_type_name((kiln_type)tensor->type));
   for (int64_t axis = 0; axis < tensor->rank; ++axis)
-    fprintf(out, "%s%" PRId64, axis ? "," : "", tensor->shape[axis]);
-  fprintf(out, "],\"data_offsets\":[%" PRId64 ",%" PRId64 "]}", begin, end);
+    kiln_text_add(out, "%s%" PRId64, axis ? "," : "", tensor->shape[axis]);
+  kiln_text_add(out, "],\"data_offsets\":[%" PRId64 ",%" PRId64 "]}", begin,
+                end);
 }
 
 static void put_tensors(contents *file, const kiln_instance *instance,
-                        FILE *out) {
+                        kiln_text *out) {
   // The format allows no gaps, so wider types go first to stay aligned.
   int64_t offset = 0;
   for (int width = 8; width > 0; width /= 2) {
@@ -97,7 +96,7 @@ static void put_tensors(contents *file, const kiln_instance *instance,
           !holds(file, variable))
         continue;
       if (file->is_checkpoint || file->part_count > 1)
-        fputc(',', out);
+        kiln_text_add(out, ",");
       int64_t bytes = kiln_variable_bytes(variable);
       put_tensor(variable->tensor, offset, offset + bytes, out);
       offset += bytes;
@@ -111,23 +110,21 @@ static void put_tensors(contents *file, const kiln_instance *instance,
 static bool lay_out(contents *file, const kiln_instance *instance,
                     const char *note) {
   file->parts = calloc(instance->model->variable_count + 1, sizeof(kiln_span));
-  file->part_count = 1;
-  FILE *out =
-      file->parts ? open_memstream(&file->header, &file->header_bytes) : NULL;
-  if (!out)
+  if (!file->parts)
     return false;
-  fprintf(out, "%*s{", KILN_LENGTH_BYTES, "");
+  file->part_count = 1;
+  kiln_text *out = &file->header;
+  kiln_text_add(out, "%*s{", KILN_LENGTH_BYTES, "");
   if (file->is_checkpoint)
     put_metadata(file, note, out);
   put_tensors(file, instance, out);
-  fputc('}', out);
-  fprintf(out, "%*s", (int)(-ftell(out) & 7), "");
-  bool failed = ferror(out);
-  if (fclose(out) != 0 || failed || !file->header)
+  kiln_text_add(out, "}");
+  kiln_text_add(out, "%*s", (int)(-out->bytes & 7), "");
+  if (out->has_failed)
     return false;
-  uint64_t length = file->header_bytes - KILN_LENGTH_BYTES;
-  memcpy(file->header, &length, sizeof length);
-  file->parts[0] = (kiln_span){file->header, (int64_t)file->header_bytes};
+  uint64_t length = out->bytes - KILN_LENGTH_BYTES;
+  memcpy(out->data, &length, sizeof length);
+  file->parts[0] = (kiln_span){out->data, out->bytes};
   return true;
 }
 
@@ -138,7 +135,8 @@ static void set_checksum(contents *file) {
     kiln_crc_add(&crc, file->parts[i].data, file->parts[i].bytes);
   char digits[KILN_CHECKSUM_DIGITS + 1];
   snprintf(digits, sizeof digits, "%08" PRIx32, crc.value);
-  memcpy(file->header + file->checksum_offset, digits, KILN_CHECKSUM_DIGITS);
+  memcpy(file->header.data + file->checksum_offset, digits,
+         KILN_CHECKSUM_DIGITS);
 }
 
 static int write_file(contents *file, kiln_instance *instance, const char *path,
@@ -151,7 +149,7 @@ static int write_file(contents *file, kiln_instance *instance, const char *path,
   if (status != KILN_OK)
     return status;
   if (!lay_out(file, instance, note))
-    return kiln_fail(KILN_OUT_OF_MEMORY, "out of memory for '%s'", path);
+    return kiln_fail_file_memory(path);
   if (file->is_checkpoint)
     set_checksum(file);
   return kiln_replace_file(path, file->parts, file->part_count);
@@ -167,7 +165,7 @@ static int save(kiln_instance *instance, const char *path, bool is_checkpoint,
   contents file = {.is_checkpoint = is_checkpoint};
   status = write_file(&file, instance, path, note);
   kiln_buffer_free(&file.values);
-  free(file.header);
+  free(file.header.data);
   free(file.parts);
   return kiln_leave(instance, status);
 }

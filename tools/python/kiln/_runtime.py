@@ -3,6 +3,7 @@
 ctypes releases the GIL for the length of each call into the library.
 """
 
+import contextlib
 import ctypes
 import itertools
 import os
@@ -143,6 +144,36 @@ class Instance:
         _release_with(self, _destroy, library, self.handle)
 
 
+class _Turns:
+    """The locks of models with variables. A fork waits for each, so that the child
+    gets variables that no call has half changed, and no lock that is held."""
+
+    def __init__(self) -> None:
+        self._guard = threading.RLock()
+        self._all: weakref.WeakSet[threading.RLock] = weakref.WeakSet()
+        self._forking = threading.local()
+        os.register_at_fork(
+            before=self._take, after_in_parent=self._give, after_in_child=self._give
+        )
+
+    def add(self) -> "threading.RLock":
+        with self._guard:
+            self._all.add(turn := threading.RLock())
+        return turn
+
+    def _take(self) -> None:
+        held = self._forking.held = contextlib.ExitStack()
+        held.enter_context(self._guard)
+        for turn in list(self._all):
+            held.enter_context(turn)
+
+    def _give(self) -> None:
+        self._forking.held.close()
+
+
+_turns = _Turns()
+
+
 class Instances:
     """Lends each thread an instance of a model, which serves one call at a time.
 
@@ -155,7 +186,7 @@ class Instances:
         self._threads = threads
         self._idle = [Instance(library, threads)]
         has_variables = library.c.kiln_variable_count(library.model) > 0
-        self._turn = threading.RLock() if has_variables else None
+        self._turn = _turns.add() if has_variables else None
 
     def use(self, work: Callable[[Instance], Any]) -> Any:
         if self._turn is None:
