@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+include(KilnSanitizers)
 
 # One program for each folder of test/unit.
 file(GLOB suites CONFIGURE_DEPENDS unit/*/CMakeLists.txt)

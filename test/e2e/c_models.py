@@ -250,6 +250,31 @@ def compile_detector(folder, *flags):
     return output
 
 
+def compile_student(folder, *flags):
+    """The object of programs/lessons.h. It trains, and has sizes from data."""
+    source, output = folder / "student.onnx", folder / "student.o"
+    graph = """student (float[batch, 32] x, int64[batch] ids)
+        => (float[batch, 4] y, int64[2, n] found)
+        <float zero = {0}, int64[1] flat = {-1}> {
+        e = Gather(table, ids)
+        a = Add(x, e)
+        on = Greater(x, zero)
+        found = NonZero(on)
+        mask = Reshape(on, flat)
+        kept = Compress(a, mask)
+        total = ReduceSum<keepdims = 0>(kept)
+        gain = Sigmoid(total)
+        h = MatMul(a, w1)
+        r = Relu(h)
+        z = MatMul(r, w2)
+        y = Mul(z, gain)
+    }"""
+    onnx.save(make_model(graph, table=(10, 32), w1=(32, 8), w2=(8, 4)), source)
+    training = "--loss", "cross-entropy", "--loss-on", "y"
+    run(KILN, "compile", source, "-o", output, *training, *flags)
+    return output
+
+
 def compile_tuner(folder):
     """The object of examples/finetune."""
     flags = "--loss", "cross-entropy", "--output", "linear_1"
@@ -275,6 +300,7 @@ if __name__ == "__main__":
     run(KILN, "compile", FASHION, "-o", headers / "fashion.o")
     compile_detector(headers)
     compile_learner(headers)
+    compile_student(headers)
     compile_tuner(headers)
     example = ROOT / "examples/custom-op"
     subprocess.run([sys.executable, example / "make.py"], cwd=headers, check=True)

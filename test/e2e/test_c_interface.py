@@ -94,7 +94,8 @@ def test_four_threads_at_once_under_thread_sanitizer(encoder):
 def test_shared_object_can_be_unloaded(tmp_path):
     library = compile_model("mlp", tmp_path, suffix=".so")
     program = tmp_path / "unload"
-    run("cc", PROGRAMS / "unload.c", f"-I{ROOT}/runtime/include", "-ldl", "-o", program)
+    flags = f"-I{ROOT}/runtime/include", "-pthread", "-ldl"
+    run("cc", PROGRAMS / "unload.c", *flags, "-o", program)
     run(program, library, threads=3)
 
 

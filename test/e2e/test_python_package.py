@@ -1,6 +1,7 @@
 """The package in tools/python."""
 
 import gc
+import multiprocessing
 import os
 import pickle
 import sys
@@ -338,3 +339,28 @@ def test_errors_of_compiling(monkeypatch):
     monkeypatch.setenv("PATH", os.getcwd())
     with pytest.raises(kiln.CompilerNotFoundError, match="KILN_COMPILER"):
         kiln.compile("dense.onnx")
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+def test_a_fork_while_another_thread_trains():
+    save_dense()
+    model = kiln.compile("dense.onnx", loss="mse", output="y")
+    labels, done = dense(X), threading.Event()
+
+    def train():
+        while not done.is_set():
+            model.train_step(X, labels)
+
+    thread = threading.Thread(target=train)
+    thread.start()
+    try:
+        for _ in range(5):
+            child = multiprocessing.get_context("fork").Process(
+                target=model.train_step, args=(X, labels), daemon=True
+            )
+            child.start()
+            child.join(60)
+            assert child.exitcode == 0
+    finally:
+        done.set()
+        thread.join()

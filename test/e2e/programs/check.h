@@ -22,8 +22,8 @@ __attribute__((noreturn)) static inline void fail_at(const char *file, int line,
 }
 
 #ifndef __cplusplus
-static inline int count_threads(void) {
-  DIR *folder = opendir("/proc/self/task");
+static inline int count_files(const char *path) {
+  DIR *folder = opendir(path);
   CHECK(folder);
   int count = 0;
   for (struct dirent *entry; (entry = readdir(folder));)
@@ -31,6 +31,8 @@ static inline int count_threads(void) {
   closedir(folder);
   return count;
 }
+
+static inline int count_threads(void) { return count_files("/proc/self/task"); }
 #endif
 
 #endif // KILN_TEST_E2E_PROGRAMS_CHECK_H

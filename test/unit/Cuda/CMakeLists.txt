@@ -15,3 +15,5 @@ if(KILN_CUDA_HEADERS)
   target_compile_definitions(CudaTests PRIVATE
     KILN_CUDA_HEADER="${KILN_CUDA_HEADERS}/cuda.h")
 endif()
+
+kiln_add_sanitized_tests(CudaASanTests CudaTests kiln_emulator GTest::gmock_main)

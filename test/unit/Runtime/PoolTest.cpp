@@ -18,6 +18,10 @@
 
 using namespace kiln::test;
 
+/// ThreadSanitizer would otherwise end a forked child that starts a thread.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" const char *__tsan_default_options() { return "die_after_fork=0"; }
+
 static void expectEachItemOnce(const Instance &instance, int64_t count,
                                int64_t grain) {
   std::vector<int> visits(count);

@@ -231,6 +231,41 @@ TEST_F(Variables, LoadPlainSafetensorsThatFit) {
             KILN_OK);
 }
 
+TEST_F(Variables, RefuseAPlainFileWhoseDataWouldShift) {
+  ASSERT_EQ(kiln_save_weights(instance.get(), path.c_str()), KILN_OK);
+  std::string bytes = readBytes(path);
+  uint64_t length = 0;
+  bytes.copy(reinterpret_cast<char *>(&length), sizeof length);
+  EXPECT_EQ(loadBytes(bytes.insert(sizeof length + length, " ")),
+            KILN_BAD_FILE);
+  EXPECT_THAT(kiln_error(), HasSubstr("goes on after its last tensor"));
+}
+
+TEST_F(Variables, RefuseABoolThatIsNeither) {
+  kiln_abi_tensor tensor = kTensors[0];
+  tensor.type = KILN_BOOL;
+  const kiln_abi_variable variable = {&tensor, &kSeven, 1, 0},
+                          *list = &variable;
+  kiln_model model = makeModel(0, 1);
+  model.variables = &list;
+  Instance damaged = create(model);
+  ASSERT_EQ(kiln_save_weights(damaged.get(), path.c_str()), KILN_OK);
+  EXPECT_EQ(kiln_load(damaged.get(), path.c_str()), KILN_BAD_FILE);
+  EXPECT_THAT(kiln_error(), HasSubstr("neither 0 nor 1"));
+}
+
+TEST_F(Variables, FindEachFrozenWeightAmongMany) {
+  std::string w = R"("dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24])";
+  std::string tensors, metadata = R"(, "__metadata__": {"a": "")";
+  for (int i = 0; i < 20000; ++i) {
+    tensors += ", \"v" + std::to_string(i) + "\": {" + w + "}";
+    metadata += ", \"kiln.frozen.v" + std::to_string(i) + "\": \"\"";
+  }
+  EXPECT_EQ(loadPlain(w, tensors + metadata + "}"), KILN_OK) << kiln_error();
+  EXPECT_EQ(loadPlain(w, ", \"v\": {" + w + "}" + metadata + "}"),
+            KILN_BAD_FILE);
+}
+
 TEST_F(Variables, AFailedSaveKeepsTheLastFile) {
   ASSERT_EQ(save(), KILN_OK);
   std::string good = readBytes(path);
