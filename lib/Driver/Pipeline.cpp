@@ -63,7 +63,6 @@ LogicalResult kiln::runPipeline(mlir::ModuleOp module, const Target &target,
            << target.cpu;
   if (stage > Stage::Graph && failed(prepareGraph(module, recompute)))
     return failure();
-  // The pass manager verifies the module after each pass.
   mlir::PassManager passes(module.getContext());
   if (stage >= Stage::Optimized) {
     buildGraphRaisingPipeline(passes);

@@ -6,6 +6,7 @@
 #include "kiln/Support/Text.h"
 
 #include "mlir/IR/AsmState.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassInstrumentation.h"
 #include "llvm/ADT/StringExtras.h"
@@ -216,11 +217,26 @@ static bool isInternal(StringRef message) {
          message.starts_with("failed to legalize");
 }
 
+/// Verifying takes longer than most passes, so a large module is verified only
+/// at the end. Its reproducer still finds the pass at fault.
+static LogicalResult runAndVerify(mlir::PassManager &passes,
+                                  mlir::ModuleOp module) {
+  int64_t opsLeft = 4096;
+  mlir::WalkResult count = module.walk([&](mlir::Operation *) {
+    return --opsLeft < 0 ? mlir::WalkResult::interrupt()
+                         : mlir::WalkResult::advance();
+  });
+  passes.enableVerifier(!count.wasInterrupted());
+  if (failed(passes.run(module)))
+    return failure();
+  return count.wasInterrupted() ? mlir::verify(module) : success();
+}
+
 LogicalResult kiln::runPasses(mlir::PassManager &passes,
                               mlir::ModuleOp module) {
   State &state = getState();
   if (state.version.empty())
-    return passes.run(module);
+    return runAndVerify(passes, module);
   ReproducerScope scope;
   state.input = module.clone();
   state.pipeline = "builtin.module(";
@@ -247,7 +263,7 @@ LogicalResult kiln::runPasses(mlir::PassManager &passes,
           }
           return success(!isUsersError);
         });
-    if (succeeded(passes.run(module)))
+    if (succeeded(runAndVerify(passes, module)))
       return success();
   }
   if (!isUsersError)

@@ -2,6 +2,7 @@
 
 #include "Kiln/Fusion/Passes.h"
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Estimates.h"
 
 namespace kiln {
 #define GEN_PASS_DEF_COMPACTSCATTERS
@@ -14,14 +15,13 @@ using namespace kiln;
 static constexpr int64_t kMinRowsPerIndex = 4, kMinRowElements = 16;
 
 /// What an open dimension of the indices is taken to be, for that comparison.
-static constexpr int64_t kTypicalDimension = 32;
+static constexpr int64_t kTypicalIndices = 32;
 
 static bool isWorthCompacting(ScatterOp op) {
   std::optional<SmallVector<int64_t>> shape = asConstants(getShape(op));
-  int64_t count = op.getIndices().getType().getNumElements().evaluate(
-      [](StringRef) { return kTypicalDimension; });
+  double count = estimateCount(getShape(op.getIndices()), kTypicalIndices);
   return shape && op.getAxis() == 0 && getSplatValue(op.getInput()) &&
-         shape->front() / kMinRowsPerIndex > count &&
+         double(shape->front()) >= kMinRowsPerIndex * (count + 1) &&
          llvm::product_of(ArrayRef(*shape).drop_front()) >= kMinRowElements &&
          llvm::all_of(op->getUsers(), isElementwise);
 }

@@ -3,7 +3,6 @@
 #include "Kiln/Fusion/FusionPlan.h"
 #include "Kiln/Fusion/Passes.h"
 #include "Kiln/IR/Contractions.h"
-#include "Kiln/IR/Winograd.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -27,30 +26,29 @@ static FusionOp createFusion(OpBuilder &builder, Value root) {
   mlir::Block *body = builder.createBlock(&fusion.getRegion());
 
   mlir::IRMapping mapping;
-  SmallVector<Value> pending = {root};
+  SmallVector<Value> inputs;
+  // Each value comes up twice: before its operands, and when they are done.
+  SmallVector<std::pair<Value, bool>> pending = {{root, false}};
   while (!pending.empty()) {
-    Value value = pending.back();
-    if (mapping.contains(value)) {
-      pending.pop_back();
-    } else if (isInMemory(value)) {
-      fusion.getInputsMutable().append(value);
+    auto [value, hasOperands] = pending.pop_back_val();
+    Operation *op = value.getDefiningOp();
+    if (mapping.contains(value))
+      continue;
+    if (isInMemory(value)) {
+      inputs.push_back(value);
       mapping.map(value, body->addArgument(value.getType(), value.getLoc()));
+    } else if (!hasOperands) {
+      pending.emplace_back(value, true);
+      for (Value operand : llvm::reverse(op->getOperands()))
+        pending.emplace_back(operand, false);
     } else {
-      Operation *op = value.getDefiningOp();
-      auto operands = op->getOperands();
-      auto missing = llvm::find_if(
-          operands, [&](Value operand) { return !mapping.contains(operand); });
-      if (missing != operands.end()) {
-        pending.push_back(*missing);
-        continue;
-      }
       builder.clone(*op, mapping);
       // Profiles and errors should name the op that does most of the work.
-      if (isa<DotOp, ConvOp, PoolOp, ReduceOp, AttentionOp, WinogradOutputOp>(
-              op))
+      if (isAnchor(op))
         fusion->setLoc(op->getLoc());
     }
   }
+  fusion->setOperands(inputs);
   YieldOp::create(builder, root.getLoc(), mapping.lookup(root));
   return fusion;
 }
@@ -65,17 +63,19 @@ static bool isFree(Operation *op) {
 /// outer blocks. A splat of symbolic shape is copied in any case, as it may
 /// stand above the definition of its sizes.
 static void localizeFreeOps(mlir::Block &block) {
-  SmallVector<Operation *> pending(llvm::make_pointer_range(block));
+  SmallVector<std::pair<Operation *, int64_t>> pending;
+  for (Operation &op : block)
+    pending.emplace_back(&op, 0);
   while (!pending.empty()) {
-    Operation *user = pending.pop_back_val();
+    auto [user, depth] = pending.pop_back_val();
     for (mlir::OpOperand &operand : user->getOpOperands()) {
       Operation *op = operand.get().getDefiningOp();
-      if (!op || !isFree(op) ||
+      if (!op || !isFree(op) || (isView(op) && depth >= kMaxViewsPerRead) ||
           (op->getBlock() == &block &&
            (!isa<ConstantOp>(op) || asConstants(getShape(operand.get())))))
         continue;
-      pending.push_back(OpBuilder(user).clone(*op));
-      operand.set(pending.back()->getResult(0));
+      pending.emplace_back(OpBuilder(user).clone(*op), depth + 1);
+      operand.set(pending.back().first->getResult(0));
     }
   }
 }

@@ -84,6 +84,8 @@ struct Read {
   /// a Rows kernel 1 is the other one; a concat has one for each operand.
   int64_t space = 0;
   ViewPath path = {};
+  /// The views and widenings on the way, which `opCount` leaves out.
+  int64_t freeOpCount = 0;
 };
 
 using Need = Read::Need;
@@ -119,6 +121,10 @@ private:
 
 static bool isWindowOrDot(Operation *op) {
   return isa<DotOp, ConvOp, PoolOp, WinogradOutputOp>(op);
+}
+
+bool kiln::isAnchor(Operation *op) {
+  return isWindowOrDot(op) || isa<ReduceOp, AttentionOp>(op);
 }
 
 /// A dot can read its rows under any strides. But each step then takes a cache
@@ -223,6 +229,8 @@ void Planner::tryBeginRows(Operation *op, const Read &read) {
 bool Planner::tryInlineView(Operation *op, ArrayRef<Read> opReads) {
   SmallVector<Read> extended;
   for (Read read : opReads) {
+    if (++read.freeOpCount > kMaxViewsPerRead)
+      return false;
     read.path = read.path.after(op);
     auto view = read.path.applyToDense(getShape(op->getOperand(0)));
     if (!view || (read.need == Need::Dense && !isa<ReshapeOp>(op)) ||
@@ -301,10 +309,13 @@ bool Planner::tryInlineWidening(Operation *op, ArrayRef<Read> opReads) {
   Device device = getDevice(op->getLoc());
   for (const Read &read : opReads)
     if (read.need != Need::Value || read.kernel->device != device ||
+        read.freeOpCount >= kMaxViewsPerRead ||
         !read.path.acceptsAnyStrides(getShape(op->getResult(0))))
       return false;
-  for (const Read &read : opReads)
+  for (Read read : opReads) {
+    ++read.freeOpCount;
     readOperands(op, read);
+  }
   return true;
 }
 
@@ -321,8 +332,9 @@ void Planner::readOperands(Operation *op, const Read &result) {
     addRead(op->getOperand(0), read);
   } else if (auto gather = dyn_cast<GatherOp>(op)) {
     addRead(gather.getInput(), {Need::Memory, result.kernel});
-    addRead(gather.getIndices(), {Need::Value, result.kernel, result.space,
-                                  result.path.afterIndexing(gather)});
+    addRead(gather.getIndices(),
+            {Need::Value, result.kernel, result.space,
+             result.path.afterIndexing(gather), result.freeOpCount});
   } else if (isa<ReduceOp>(op)) {
     addRead(op->getOperand(0), {Need::Value, result.kernel, 1 - result.space});
   } else if (isa<ConcatOp, PadOp>(op)) {

@@ -9,6 +9,13 @@
 
 namespace kiln {
 
+/// The most views that a kernel reads one tensor through. A longer chain is
+/// stored on the way, or copying it into each reader would be quadratic.
+inline constexpr int64_t kMaxViewsPerRead = 64;
+
+/// Whether `op` gives a kernel its loops, and so does most of its work.
+bool isAnchor(Operation *op);
+
 /// Whether `op` is a constant that is data in the object, not a value in code.
 bool isStoredConstant(Operation *op);
 

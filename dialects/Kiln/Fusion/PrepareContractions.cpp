@@ -1,9 +1,11 @@
 //===- PrepareContractions.cpp - Lays out operands ------------------------===//
 
+#include "Kiln/Fusion/FusionPlan.h"
 #include "Kiln/Fusion/Operands.h"
 #include "Kiln/Fusion/Passes.h"
 #include "Kiln/Fusion/SplitContractions.h"
 #include "Kiln/IR/DeadOps.h"
+#include "Kiln/IR/Retype.h"
 #include "kiln/Support/Diagnose.h"
 
 namespace kiln {
@@ -27,20 +29,16 @@ static bool isNarrowFormOf(DType narrow, DType sum) {
 static Value findNarrow(OpBuilder &builder, Value operand) {
   SmallVector<Operation *> views;
   Value source = operand;
-  for (; isView(source.getDefiningOp()); source = views.back()->getOperand(0))
+  for (; isView(source.getDefiningOp()) && std::ssize(views) < kMaxViewsPerRead;
+       source = views.back()->getOperand(0))
     views.push_back(source.getDefiningOp());
   auto convert = source.getDefiningOp<ConvertOp>();
   if (!convert ||
       !isNarrowFormOf(getDType(convert.getInput()), getDType(operand)))
     return operand;
   Value narrow = convert.getInput();
-  for (Operation *view : llvm::reverse(views)) {
-    Operation *copy = builder.clone(*view);
-    copy->setOperand(0, narrow);
-    copy->getResult(0).setType(
-        getTensorType(view->getResult(0)).withDType(getDType(narrow)));
-    narrow = copy->getResult(0);
-  }
+  for (Operation *view : llvm::reverse(views))
+    narrow = cloneAs(builder, view, narrow, getDType(narrow));
   return narrow;
 }
 

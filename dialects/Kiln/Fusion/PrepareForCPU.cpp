@@ -1,8 +1,10 @@
 //===- PrepareForCPU.cpp - A contraction's operands on the CPU ------------===//
 
+#include "Kiln/Fusion/FusionPlan.h"
 #include "Kiln/Fusion/Operands.h"
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Padding.h"
+#include "Kiln/IR/Retype.h"
 #include "kiln/Target/Tiling.h"
 
 using namespace kiln;
@@ -17,20 +19,26 @@ static constexpr int64_t kMaxRowsUnpacked = 2;
 
 /// Converts `value` to the wider `type` in memory. Other ops that widen it read
 /// the result too, so that the narrow tensor need not be stored as well.
-static Value widenInMemory(Value value, DType type, Location location) {
+static Value widenInMemory(Value value, DType type, Location location,
+                           int64_t depth = 0) {
   if (getDType(value) == type)
     return value;
   OpBuilder builder(value.getContext());
   builder.setInsertionPointAfterValue(value);
   Operation *producer = value.getDefiningOp();
-  if (llvm::isa_and_nonnull<PadOp, ReshapeOp, SliceOp>(producer)) {
-    Operation *copy = builder.clone(*producer);
-    for (mlir::OpOperand &operand : copy->getOpOperands())
-      operand.set(widenInMemory(operand.get(), type, location));
-    copy->getResult(0).setType(getTensorType(value).withDType(type));
-    return copy->getResult(0);
+  if (llvm::isa_and_nonnull<PadOp, ReshapeOp, SliceOp>(producer) &&
+      depth < kMaxViewsPerRead) {
+    SmallVector<Value> operands;
+    for (Value operand : producer->getOperands())
+      operands.push_back(widenInMemory(operand, type, location, depth + 1));
+    return cloneAs(builder, producer, operands, type);
   }
 
+  // An earlier contraction may have done this already.
+  if (auto done = dyn_cast<ConvertOp>(*builder.getInsertionPoint());
+      done && done.getInput() == value && getDType(done) == type &&
+      !isConvertedOnLoad(done) && !isOnGPU(done))
+    return done;
   Value wide = ConvertOp::create(builder, location, value, type);
   for (Operation *user : llvm::make_early_inc_range(value.getUsers())) {
     if (user == wide.getDefiningOp() || !isa<ConvertOp>(user) ||

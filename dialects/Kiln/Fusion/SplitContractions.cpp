@@ -9,6 +9,7 @@
 #include "Kiln/Fusion/SplitContractions.h"
 
 #include "Kiln/IR/Contractions.h"
+#include "Kiln/IR/Estimates.h"
 
 using namespace kiln;
 
@@ -37,8 +38,7 @@ static std::optional<int64_t> chooseChunk(Dim size, Dim terms, Dim batch,
   int64_t tiles = blocks.getBounds().high;
   if (tiles <= 0 || tiles > kTilesWanted / 2)
     return std::nullopt;
-  int64_t depth = std::max<int64_t>(
-      terms.evaluate([](StringRef) { return kTypicalSize; }), 1);
+  auto depth = int64_t(std::max(estimateCount(terms, kTypicalSize), 1.0));
   int64_t shortest = tiles <= kFewTiles ? kShortPart : kLongPart;
   auto round = [](int64_t chunk) {
     return int64_t(chunk < kStepDepth ? llvm::PowerOf2Ceil(chunk)

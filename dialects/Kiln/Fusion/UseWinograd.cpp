@@ -3,6 +3,7 @@
 #include "Kiln/Fusion/Passes.h"
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Contractions.h"
+#include "Kiln/IR/Estimates.h"
 #include "Kiln/IR/Winograd.h"
 #include "kiln/Interpreter/Interpreter.h"
 
@@ -59,12 +60,9 @@ static bool isCandidate(ConvOp op) {
 /// The cycles that `op` takes with tiles of `tile`, or directly if that is 1.
 static double estimateCycles(ConvOp op, int64_t tile, int64_t lanes) {
   ArrayRef<Dim> shape = getShape(op);
-  auto estimate = [](Dim size, int64_t typical) {
-    return double(size.evaluate([&](StringRef) { return typical; }));
-  };
-  double tiles = estimate(shape[0], kTypicalBatch);
+  double tiles = estimateCount(shape[0], kTypicalBatch);
   for (Dim side : shape.slice(1, 2))
-    tiles *= estimate(ceilDiv(side, tile), kTypicalImageSide);
+    tiles *= estimateCount(ceilDiv(side, tile), kTypicalImageSide);
   // Vectors run along the channels.
   int64_t channels = getShape(op.getInput()).back().getConstantTerm();
   auto inputs = double(llvm::alignTo(channels, lanes));

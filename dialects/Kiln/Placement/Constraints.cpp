@@ -86,11 +86,15 @@ Error kiln::constrain(mlir::ModuleOp module, StringRef pattern,
   llvm::DenseSet<StringRef> chosen(llvm::from_range, *matches);
   mlir::Builder builder(module.getContext());
   for (FuncOp entry : module.getOps<FuncOp>()) {
-    mlir::NamedAttrList devices(
-        entry->getAttrOfType<mlir::DictionaryAttr>(kDevicesAttr));
+    // Appending and then sorting is not quadratic, as setting each would be.
+    mlir::NamedAttrList devices;
     for (StringRef name : listNames(entry))
       if (chosen.contains(name))
-        devices.set(name, builder.getStringAttr(constraint.str()));
+        devices.append(name, builder.getStringAttr(constraint.str()));
+    if (auto earlier = entry->getAttrOfType<mlir::DictionaryAttr>(kDevicesAttr))
+      for (mlir::NamedAttribute node : earlier)
+        if (!chosen.contains(node.getName()))
+          devices.push_back(node);
     if (!devices.empty())
       entry->setAttr(kDevicesAttr, devices.getDictionary(module.getContext()));
   }

@@ -2,6 +2,8 @@
 
 #include "Kiln/Placement/Costs.h"
 
+#include "Kiln/IR/Estimates.h"
+
 using namespace kiln;
 
 namespace {
@@ -19,33 +21,18 @@ struct Speed {
 static constexpr Speed kHostSpeed = {1, 2e4, 1e5}, kGPUSpeed = {0.1, 1e6, 1e7},
                        kBusSpeed = {5, 2e4, 1};
 
-static constexpr int64_t kTypicalDimension = 64;
 static constexpr double kTypicalTrips = 16;
 
 /// Keeps every sum of costs far below that of a forbidden device.
 static constexpr double kMaxCount = 1e10;
 
-static double estimateCount(ArrayRef<Dim> sizes) {
-  double count = 1;
-  for (Dim size : sizes)
-    count *= double(size.evaluate([](StringRef) { return kTypicalDimension; }));
-  return std::clamp(count, 0.0, kMaxCount);
+static double estimateWithinLimit(ArrayRef<Dim> sizes) {
+  return std::min(estimateCount(sizes), kMaxCount);
 }
 
 static double estimateBytes(Value tensor) {
-  return estimateCount(getShape(tensor)) *
+  return estimateWithinLimit(getShape(tensor)) *
          double(getByteSize(getDType(tensor)));
-}
-
-/// The terms of the sum that gives each element of a contraction.
-static double estimateDepth(Operation *op) {
-  if (auto dot = dyn_cast<DotOp>(op))
-    return estimateCount(getShape(dot.getLhs()).back());
-  if (auto conv = dyn_cast<ConvOp>(op))
-    return estimateCount(getShape(conv.getFilter()).drop_front().drop_back());
-  if (auto attention = dyn_cast<AttentionOp>(op))
-    return 2 * estimateCount(getShape(attention.getKey()).drop_back().back());
-  return 0;
 }
 
 /// Counters, sizes and conditions.
@@ -64,8 +51,11 @@ ComputeCost kiln::estimateCompute(Operation *op) {
   double bytes = estimateBytes(op->getResult(0));
   for (Value operand : op->getOperands())
     bytes += estimateBytes(operand);
-  double flops =
-      2 * estimateDepth(op) * estimateCount(getShape(op->getResult(0)));
+  Shape depth = getDepth(op);
+  double flops = depth.empty()
+                     ? 0
+                     : 2 * estimateWithinLimit(depth) *
+                           estimateWithinLimit(getShape(op->getResult(0)));
   flops = std::min(flops, 1e3 * kMaxCount);
   return {kHostSpeed.getTime(bytes, flops), kGPUSpeed.getTime(bytes, flops)};
 }
@@ -76,6 +66,6 @@ double kiln::estimateTransfer(Value tensor) {
 
 double kiln::estimateTrips(Operation *op) {
   if (auto scan = dyn_cast<ScanOp>(op))
-    return std::max(estimateCount(scan.getLength()), 1.0);
+    return std::max(estimateWithinLimit(scan.getLength()), 1.0);
   return isa<WhileOp>(op) ? kTypicalTrips : 1;
 }

@@ -340,14 +340,18 @@ static bool splitNormalizedAxis(LayerNormOp op) {
   return true;
 }
 
-template <typename Sinker>
+template <typename Sinker, typename View>
 static bool sweep(mlir::func::FuncOp function, ArrayRef<Reach> reaches) {
   bool changed = false;
-  for (Reach reach : reaches)
+  for (Reach reach : reaches) {
+    if (!function.walk([](View) { return mlir::WalkResult::interrupt(); })
+             .wasInterrupted())
+      break;
     if (Sinker(function, reach).run()) {
       simplify(function);
       changed = true;
     }
+  }
   return changed;
 }
 
@@ -366,11 +370,11 @@ struct ChooseLayoutsPass : impl::ChooseLayoutsPassBase<ChooseLayoutsPass> {
             changed |= splitNormalizedAxis(norm);
         });
         eraseDeadOps(function);
-        changed |= sweep<TransposeSinker>(
+        changed |= sweep<TransposeSinker, TransposeOp>(
             function, {Reach::Anywhere, Reach::FreeOperands, Reach::Elementwise,
                        Reach::SingleUse});
-        changed |= sweep<ReshapeSinker>(function,
-                                        {Reach::Elementwise, Reach::SingleUse});
+        changed |= sweep<ReshapeSinker, ReshapeOp>(
+            function, {Reach::Elementwise, Reach::SingleUse});
       }
     }
   }

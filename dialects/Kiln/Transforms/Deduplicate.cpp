@@ -1,11 +1,13 @@
 //===- Deduplicate.cpp - Common subexpressions ----------------------------===//
+//
+// Upstream's CSE leaves regions out of its hash, so it is quadratic in the
+// branches that test one condition.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Kiln/IR/Constants.h"
 #include "Kiln/Transforms/Passes.h"
 
-#include "mlir/IR/Dominance.h"
-#include "mlir/IR/PatternMatch.h"
-#include "mlir/Transforms/CSE.h"
 #include "llvm/ADT/DenseSet.h"
 
 namespace kiln {
@@ -32,35 +34,113 @@ static void mergeEqualWeights(mlir::ModuleOp module) {
   });
 }
 
-namespace {
-/// The conditions that have been tested on every path to some point.
-struct Tested {
-  llvm::DenseSet<Value> checks;
-  llvm::DenseSet<std::tuple<DimAttr, mlir::Attribute, DimAttr>> relations;
+using Equivalence = mlir::OperationEquivalence;
 
-  /// Notes what `op` tests, and says whether that had been tested before.
-  bool isRepeatedBy(Operation *op) {
-    if (auto check = dyn_cast<CheckOp>(op))
-      return !checks.insert(check.getCondition()).second;
-    auto require = dyn_cast<RequireOp>(op);
-    return require &&
-           !relations
-                .insert({require.getLhsAttr(), require.getPredicateAttr(),
-                         require.getRhsAttr()})
-                .second;
+static llvm::hash_code hashComputation(Operation *op) {
+  llvm::hash_code hash = Equivalence::computeHash(
+      op, Equivalence::directHashValue, Equivalence::ignoreHashValue,
+      Equivalence::IgnoreLocations);
+  auto hashCaptured = [&](Value value) {
+    return op->isAncestor(value.getParentBlock()->getParentOp())
+               ? llvm::hash_code(0)
+               : mlir::hash_value(value);
+  };
+  for (mlir::Region &region : op->getRegions())
+    region.walk([&](Operation *inner) {
+      hash = llvm::hash_combine(
+          hash, Equivalence::computeHash(inner, hashCaptured,
+                                         Equivalence::ignoreHashValue,
+                                         Equivalence::IgnoreLocations));
+    });
+  return hash;
+}
+
+/// Of two tests of one condition, only the first can fail, so their messages do
+/// not count.
+static llvm::hash_code hashMeaning(Operation *op) {
+  if (auto check = dyn_cast<CheckOp>(op))
+    return mlir::hash_value(Value(check.getCondition()));
+  if (auto require = dyn_cast<RequireOp>(op))
+    return llvm::hash_combine(require.getLhs(), require.getPredicate(),
+                              require.getRhs());
+  return hashComputation(op);
+}
+
+static bool meanTheSame(Operation *a, Operation *b) {
+  if (a->getName() != b->getName())
+    return false;
+  if (auto check = dyn_cast<CheckOp>(a))
+    return check.getCondition() == cast<CheckOp>(b).getCondition();
+  auto getRelation = [](Operation *op) {
+    auto require = cast<RequireOp>(op);
+    return std::tuple(require.getLhs(), require.getPredicate(),
+                      require.getRhs());
+  };
+  return isa<RequireOp>(a)
+             ? getRelation(a) == getRelation(b)
+             : Equivalence::isEquivalentTo(a, b, Equivalence::IgnoreLocations);
+}
+
+namespace {
+/// An op and its hash, which a growing table then need not compute again.
+using Entry = std::pair<Operation *, unsigned>;
+
+struct EntryInfo : llvm::DenseMapInfo<Entry> {
+  static unsigned getHashValue(Entry entry) { return entry.second; }
+  static bool isEqual(Entry a, Entry b) {
+    auto isOp = [](Entry entry) {
+      return entry != getEmptyKey() && entry != getTombstoneKey();
+    };
+    return a == b || (a.second == b.second && isOp(a) && isOp(b) &&
+                      meanTheSame(a.first, b.first));
   }
 };
+
+/// The ops that have run on every path to some point.
+using Known = llvm::DenseSet<Entry, EntryInfo>;
 } // namespace
 
-/// Of two tests of one condition, only the first can fail. A region may not
-/// run, so it gets a copy of `tested`.
-static void eraseRepeatedChecks(mlir::Region &region, Tested tested) {
+static void replace(Operation *op, Operation *earlier) {
+  if (isa<mlir::UnknownLoc>(earlier->getLoc()))
+    earlier->setLoc(op->getLoc());
+  op->replaceAllUsesWith(earlier);
+  op->erase();
+}
+
+static void deduplicate(mlir::Region &region, Known &known) {
+  SmallVector<Entry, 0> added;
+  llvm::SmallDenseMap<mlir::Attribute, Operation *> reads;
   for (Operation &op : llvm::make_early_inc_range(region.getOps())) {
-    for (mlir::Region &nested : op.getRegions())
-      eraseRepeatedChecks(nested, tested);
-    if (tested.isRepeatedBy(&op))
+    if (op.hasTrait<mlir::OpTrait::IsTerminator>())
+      continue;
+    if (mlir::isOpTriviallyDead(&op)) {
       op.erase();
+      continue;
+    }
+    for (mlir::Region &nested : op.getRegions()) {
+      Known nothing;
+      deduplicate(nested, op.hasTrait<mlir::OpTrait::IsIsolatedFromAbove>()
+                              ? nothing
+                              : known);
+    }
+    if (auto read = dyn_cast<ReadOp>(op)) {
+      if (auto [first, isNew] = reads.try_emplace(read.getVariableAttr(), &op);
+          !isNew)
+        replace(&op, first->second);
+    } else if (!isa<CheckOp, RequireOp>(op) && !mlir::isMemoryEffectFree(&op)) {
+      reads.clear();
+    } else if (auto [first, isNew] =
+                   known.insert({&op, unsigned(hashMeaning(&op))});
+               !isNew) {
+      replace(&op, first->first);
+    } else {
+      added.push_back(*first);
+    }
   }
+  // A region may not run.
+  if (!isa<mlir::func::FuncOp>(region.getParentOp()))
+    for (Entry entry : added)
+      known.erase(entry);
 }
 
 namespace {
@@ -68,11 +148,10 @@ struct DeduplicatePass : impl::DeduplicatePassBase<DeduplicatePass> {
   void runOnOperation() override {
     mlir::ModuleOp module = getOperation();
     mergeEqualWeights(module);
-    mlir::IRRewriter rewriter(&getContext());
-    mlir::DominanceInfo dominance;
-    mlir::eliminateCommonSubExpressions(rewriter, dominance, module);
-    for (auto function : module.getOps<mlir::func::FuncOp>())
-      eraseRepeatedChecks(function.getBody(), {});
+    for (auto function : module.getOps<mlir::func::FuncOp>()) {
+      Known known;
+      deduplicate(function.getBody(), known);
+    }
   }
 };
 } // namespace

@@ -95,11 +95,14 @@ static bool isInRange(const Affine &affine, double largestWeight) {
          (!affine.shift || std::ranges::all_of(*affine.shift, isFinite));
 }
 
+/// Each fold copies the weights, so those of an unrolled loop are left alone.
+static constexpr unsigned kManyUses = 64;
+
 static void foldChainAfter(Operation *op) {
   Value weights = op->getOperand(1), result = op->getResult(0);
   DType type = getDType(weights);
   if ((type != DType::F32 && type != DType::F64) || isEmpty(weights) ||
-      getSplatValue(weights))
+      getSplatValue(weights) || weights.hasNUsesOrMore(kManyUses))
     return;
   std::optional<Tensor> values = getConstantValue(weights);
   if (!values)

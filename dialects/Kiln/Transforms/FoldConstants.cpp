@@ -2,6 +2,7 @@
 
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Contractions.h"
+#include "Kiln/IR/Estimates.h"
 #include "Kiln/IR/Quantization.h"
 #include "Kiln/IR/Winograd.h"
 #include "Kiln/Transforms/FoldLarge.h"
@@ -20,14 +21,6 @@ using namespace kiln;
 static constexpr double kMaxGrownElements = 1 << 18;
 /// The most multiplications to fold in one op: a fraction of a second.
 static constexpr double kMaxProducts = 1 << 28;
-
-/// The elements in a static shape, as a double so that nothing overflows.
-static double countElements(ArrayRef<Dim> shape) {
-  double count = 1;
-  for (Dim size : shape)
-    count *= double(size.getConstantTerm());
-  return count;
-}
 
 static bool hasStaticShape(Value value) {
   return llvm::all_of(getShape(value), [](Dim size) {
@@ -49,7 +42,7 @@ static std::optional<double> countStoredElements(Value value) {
   if (isa<IotaOp>(op) || getSplatValue(source))
     return 1;
   if (isa<ConstantOp>(op) || (isa<WeightOp>(op) && getConstantValue(source)))
-    return countElements(getShape(source));
+    return estimateCount(getShape(source));
   return std::nullopt;
 }
 
@@ -60,19 +53,6 @@ static Tensor compute(Value value) {
   for (Value operand : op->getOperands())
     operands.push_back(compute(operand));
   return evaluate(op, operands, {});
-}
-
-/// The steps that go into each element of `op`'s result, roughly.
-static double getDepth(Operation *op) {
-  if (auto dot = dyn_cast<DotOp>(op))
-    return countElements(getShape(dot.getLhs()).take_back());
-  if (auto conv = dyn_cast<ConvOp>(op))
-    return countElements(getShape(conv.getFilter()).drop_front().drop_back());
-  if (auto pool = dyn_cast<PoolOp>(op))
-    return countElements(Shape(pool.getSizes()));
-  if (auto attention = dyn_cast<AttentionOp>(op))
-    return 2 * countElements(getShape(attention.getKey()).drop_back().back());
-  return 1;
 }
 
 /// Whether `op`'s result is repeated along an axis. Storing it would hide that,
@@ -108,18 +88,19 @@ static bool isWorthFolding(Operation *op) {
   // Panels may be mostly padding. They are stored all the same, or they would
   // be made on every call.
   bool isPack = isa<PackOp>(op);
-  double stored = 0, largest = isPack ? 0 : countElements(getShape(result));
+  double stored = 0, largest = isPack ? 0 : estimateCount(getShape(result));
   for (Value operand : op->getOperands()) {
     std::optional<double> count = countStoredElements(operand);
     if (!count)
       return false;
     stored += *count;
-    largest = std::max(largest, countElements(getShape(operand)));
+    largest = std::max(largest, estimateCount(getShape(operand)));
   }
+  double depth = estimateCount(getDepth(op));
   return !hasSymbolicAttribute(op) && !repeatsItsResult(op) &&
          largest <= std::max(2 * stored, kMaxGrownElements) &&
-         (getDepth(op) == 1 ||
-          countElements(getShape(result)) * getDepth(op) <= kMaxProducts);
+         (depth == 1 ||
+          estimateCount(getShape(result)) * depth <= kMaxProducts);
 }
 
 /// Folds an elementwise op on splats of any shape by way of its scalar twin.

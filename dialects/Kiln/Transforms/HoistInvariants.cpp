@@ -92,15 +92,23 @@ bool Hoister::canRunBeforeLoop(Operation *op) const {
 }
 
 Value Hoister::getOutside(Value value) {
-  if (value.getParentBlock() != &body)
-    return value;
-  if (!copies.contains(value)) {
-    Operation *op = value.getDefiningOp();
-    for (Value operand : op->getOperands())
-      getOutside(operand);
-    builder.clone(*op, copies);
+  auto isMissing = [&](Value part) {
+    return part.getParentBlock() == &body && !copies.contains(part);
+  };
+  SmallVector<Value> pending;
+  if (isMissing(value))
+    pending.push_back(value);
+  while (!pending.empty()) {
+    Operation *op = pending.back().getDefiningOp();
+    if (auto missing = llvm::find_if(op->getOperands(), isMissing);
+        missing != op->operand_end()) {
+      pending.push_back(*missing);
+    } else {
+      builder.clone(*op, copies);
+      pending.pop_back();
+    }
   }
-  return copies.lookup(value);
+  return copies.lookupOrDefault(value);
 }
 
 void Hoister::multiplyAllRows(ScanOp scan, DotOp dot) {

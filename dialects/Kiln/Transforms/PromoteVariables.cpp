@@ -23,21 +23,22 @@ static void promote(Operation *first, State &state);
 static void promoteWithin(Operation *op, State &state) {
   llvm::SetVector<StringRef> written;
   op->walk([&](WriteOp write) { written.insert(write.getVariable()); });
-  auto getValues = [&](const State &from) {
+  auto getValues = [&] {
     return llvm::map_to_vector(
-        written, [&](StringRef name) { return from.lookup(name); });
+        written, [&](StringRef name) { return state.lookup(name); });
   };
-  SmallVector<Value> before = getValues(state);
+  SmallVector<Value> before = getValues();
   unsigned position = isLoop(op) ? getInits(op).size() : op->getNumResults();
   for (mlir::Region &region : op->getRegions()) {
-    State inner = state;
-    if (isLoop(op))
-      for (auto [i, name] : llvm::enumerate(written))
-        inner[name] = region.insertArgument(position + i, before[i].getType(),
-                                            op->getLoc());
-    promote(&region.front().front(), inner);
+    // A region changes no other variable, so the rest of the state holds.
+    for (auto [i, name] : llvm::enumerate(written))
+      state[name] = isLoop(op)
+                        ? Value(region.insertArgument(
+                              position + i, before[i].getType(), op->getLoc()))
+                        : before[i];
+    promote(&region.front().front(), state);
     if (!written.empty())
-      getYielded(region).slice(position, 0).assign(getValues(inner));
+      getYielded(region).slice(position, 0).assign(getValues());
   }
   if (written.empty())
     return;

@@ -161,25 +161,51 @@ static LogicalResult reshapeOfFlattenedDot(ReshapeOp op,
 }
 
 /// A slice that lies within one input of a concat is a slice of that input.
+static LogicalResult sliceInputs(ConcatOp concat, ArrayRef<SliceOp> slices,
+                                 PatternRewriter &rewriter) {
+  int64_t axis = concat.getAxis();
+  Shape ends;
+  for (Value input : concat.getInputs())
+    ends.push_back((ends.empty() ? 0 : ends.back()) + getShape(input)[axis]);
+  bool changed = false;
+  for (SliceOp op : slices) {
+    Shape starts(op.getStarts());
+    int64_t step = op.getSteps()[axis];
+    Dim low = starts[axis], high = low + (op.getType().getDim(axis) - 1) * step;
+    if (step < 0)
+      std::swap(low, high);
+    const Dim *end = llvm::partition_point(
+        ends, [&](Dim other) { return (low - other).isNonNegative(); });
+    if (end == ends.end() || !(*end - 1 - high).isNonNegative())
+      continue;
+    if (end != ends.begin())
+      starts[axis] = starts[axis] - *std::prev(end);
+    rewriter.setInsertionPoint(op);
+    rewriter.replaceOpWithNewOp<SliceOp>(
+        op, concat.getInputs()[end - ends.begin()], starts,
+        op.getType().getShape(), op.getSteps());
+    changed = true;
+  }
+  return success(changed);
+}
+
+/// Adding up so many sizes again for each slice would be quadratic.
+static bool isWide(ConcatOp op) { return op.getNumOperands() > 64; }
+
 static LogicalResult sliceOfConcat(SliceOp op, PatternRewriter &rewriter) {
   auto concat = op.getInput().getDefiningOp<ConcatOp>();
-  if (!concat)
-    return failure();
-  int64_t axis = concat.getAxis(), step = op.getSteps()[axis];
-  Shape starts(op.getStarts());
-  Dim span = (op.getType().getDim(axis) - 1) * step;
-  for (Value input : concat.getInputs()) {
-    Dim first = starts[axis], last = first + span;
-    Dim size = getShape(input)[axis];
-    if ((step > 0 ? first : last).isNonNegative() &&
-        (size - 1 - (step > 0 ? last : first)).isNonNegative()) {
-      rewriter.replaceOpWithNewOp<SliceOp>(
-          op, input, starts, op.getType().getShape(), op.getSteps());
-      return success();
-    }
-    starts[axis] = first - size;
-  }
-  return failure();
+  return concat && !isWide(concat) ? sliceInputs(concat, op, rewriter)
+                                   : failure();
+}
+
+static LogicalResult slicesOfWideConcat(ConcatOp op,
+                                        PatternRewriter &rewriter) {
+  SmallVector<SliceOp> slices;
+  if (isWide(op))
+    for (Operation *user : op->getUsers())
+      if (auto slice = dyn_cast<SliceOp>(user))
+        slices.push_back(slice);
+  return slices.empty() ? failure() : sliceInputs(op, slices, rewriter);
 }
 
 /// The indices of `op` as a start and a step, if they are evenly spaced.
@@ -261,6 +287,7 @@ void kiln::populateViewPatterns(mlir::RewritePatternSet &patterns) {
   patterns.add(transposeOfBatchedDot);
   patterns.add(reshapeOfFlattenedDot);
   patterns.add(sliceOfConcat);
+  patterns.add(slicesOfWideConcat);
   patterns.add(gatherOfProgression);
   patterns.add<ElementwiseOfBroadcasts>(patterns.getContext());
 }

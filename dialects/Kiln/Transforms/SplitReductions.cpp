@@ -1,5 +1,6 @@
 //===- SplitReductions.cpp - Reducing in stages ---------------------------===//
 
+#include "Kiln/IR/Estimates.h"
 #include "Kiln/IR/Placement.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Kiln/Transforms/Rewriting.h"
@@ -45,21 +46,15 @@ static bool reducesColumns(ArrayRef<Dim> shape, ArrayRef<int64_t> axes) {
 static bool leavesGPUIdle(ArrayRef<Dim> shape, ArrayRef<int64_t> axes) {
   constexpr int64_t kColumnsPerBlock = 32, kFewBlocks = 64;
   constexpr int64_t kLongForBlock = 1 << 16;
-  // What an open dimension is taken to be, among the results and the rest.
-  constexpr int64_t kTypicalKept = 8, kTypicalReduced = 64;
-  auto estimate = [&](ArrayRef<int64_t> some, int64_t typical) {
-    double count = 1;
-    for (Dim size : takeAxes(shape, some))
-      count *= double(size.evaluate([&](StringRef) { return typical; }));
-    return count;
-  };
-  double results =
-      estimate(getOtherAxes(axes, std::ssize(shape)), kTypicalKept);
+  // An open dimension among the results is mostly a batch.
+  constexpr int64_t kTypicalKept = 8;
+  double results = estimateCount(
+      takeAxes(shape, getOtherAxes(axes, std::ssize(shape))), kTypicalKept);
   double perBlock = reducesColumns(shape, axes)
                         ? std::min<double>(results, kColumnsPerBlock)
                         : 1;
   return results < kFewBlocks * perBlock &&
-         estimate(axes, kTypicalReduced) * perBlock >= kLongForBlock;
+         estimateCount(takeAxes(shape, axes)) * perBlock >= kLongForBlock;
 }
 
 /// Whether a few cheap ops lead from `op` to a broadcast along the same axes.

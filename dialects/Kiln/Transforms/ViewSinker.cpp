@@ -3,17 +3,15 @@
 #include "Kiln/Transforms/ViewSinker.h"
 
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Estimates.h"
 #include "Kiln/Transforms/Rewriting.h"
 
 using namespace kiln;
 
 static double estimateElements(Value value) {
-  constexpr int64_t kTypicalSize = 256;
-  double count = 1;
-  for (Dim size : getShape(value))
-    count *= double(std::max<int64_t>(
-        size.evaluate([](StringRef) { return kTypicalSize; }), 1));
-  return count;
+  // Open sizes are mostly an image's sides, which outweigh its channels.
+  constexpr int64_t kTypicalSide = 256;
+  return std::max(estimateCount(getShape(value), kTypicalSide), 1.0);
 }
 
 double ViewSinker::getCost(Operation *view) const {
@@ -34,7 +32,7 @@ Operation *ViewSinker::findView(Value value) const {
 
 Value ViewSinker::takeSource(Value operand, Operation *view) {
   if (Operation *own = findView(operand); own && areAlike(own, view)) {
-    taken.push_back(operand);
+    ++taken[operand];
     return own->getOperand(0);
   }
   if (!constants.contains(operand) && !getSplatValue(operand) &&
@@ -53,6 +51,14 @@ Value ViewSinker::cloneOnSources(Operation *op, Operation *view,
   for (Value operand : op->getOperands())
     operands.push_back(takeSource(operand, view));
   return cloneWith(builder, op, operands, shape);
+}
+
+/// Whether a view that has been taken is needed for anything else too.
+bool ViewSinker::takesShared() const {
+  return llvm::any_of(taken, [&](auto entry) {
+    return entry.second != candidates.lookup(entry.first).outsideUses ||
+           !llvm::all_equal(entry.first.getUsers());
+  });
 }
 
 void ViewSinker::visit(Operation *op) {
@@ -78,19 +84,18 @@ void ViewSinker::visit(Operation *op) {
   operandCost = 0;
   if (lead)
     candidate.view = sink(op, lead);
-  auto isShared = [&](Value operand) {
-    return llvm::count(taken, operand) != candidates[operand].outsideUses ||
-           !llvm::all_equal(operand.getUsers());
-  };
   if ((operandCost > 0 && reach != Reach::Anywhere) ||
-      (reach == Reach::SingleUse && llvm::any_of(taken, isShared)))
+      (reach == Reach::SingleUse && takesShared()))
     candidate.view = nullptr;
 
+  unsigned position = candidates.size();
+  regions.grow(position + 1);
   if (candidate.view) {
     candidate.operandCost = operandCost;
-    for (Value operand : taken) {
-      --candidates[operand].outsideUses;
-      regions.unionSets(operand, result);
+    for (auto [operand, count] : taken) {
+      auto *source = candidates.find(operand);
+      source->second.outsideUses -= count;
+      regions.join(source - candidates.begin(), position);
     }
   } else if (isSinkable(op)) {
     Value source = op->getOperand(0);
@@ -99,7 +104,6 @@ void ViewSinker::visit(Operation *op) {
   } else {
     return;
   }
-  regions.insert(result);
   candidates[result] = candidate;
 }
 
@@ -108,9 +112,10 @@ bool ViewSinker::commit() {
     double gain = 0;
     bool helpsFusion = false;
   };
-  DenseMap<Value, Balance> balances;
-  for (auto &[value, candidate] : candidates) {
-    Balance &balance = balances[regions.getLeaderValue(value)];
+  regions.compress();
+  SmallVector<Balance> balances(regions.getNumClasses());
+  for (auto [position, candidate] : llvm::enumerate(candidates.values())) {
+    Balance &balance = balances[regions[position]];
     balance.gain += candidate.oldCost - candidate.operandCost;
     if (candidate.outsideUses > 0)
       balance.gain -= getCost(candidate.view);
@@ -118,8 +123,9 @@ bool ViewSinker::commit() {
         candidate.blocksFusion && reach >= Reach::Elementwise;
   }
   bool changed = false;
-  for (auto &[value, candidate] : candidates) {
-    Balance balance = balances[regions.getLeaderValue(value)];
+  for (auto [position, entry] : llvm::enumerate(candidates)) {
+    auto &[value, candidate] = entry;
+    Balance balance = balances[regions[position]];
     if (candidate.view == value.getDefiningOp() || balance.gain < 0 ||
         (balance.gain == 0 && !balance.helpsFusion))
       continue;

@@ -15,7 +15,7 @@
 #include "Kiln/IR/KilnOps.h"
 
 #include "llvm/ADT/DenseSet.h"
-#include "llvm/ADT/EquivalenceClasses.h"
+#include "llvm/ADT/IntEqClasses.h"
 #include "llvm/ADT/MapVector.h"
 
 namespace kiln {
@@ -79,16 +79,19 @@ private:
   };
 
   double getCost(Operation *view) const;
+  bool takesShared() const;
   void visit(Operation *op);
   bool commit();
 
   mlir::func::FuncOp function;
   llvm::MapVector<Value, Candidate> candidates;
-  llvm::EquivalenceClasses<Value> regions;
+  /// Of positions in `candidates`.
+  llvm::IntEqClasses regions;
   /// The values that will fold to constants, whose views cost nothing.
   llvm::DenseSet<Value> constants;
-  /// What `takeSource` has done for the op in hand.
-  SmallVector<Value> taken;
+  /// What `takeSource` has done for the op in hand: how often it has taken each
+  /// candidate, and what the other operands cost.
+  llvm::SmallMapVector<Value, unsigned, 4> taken;
   double operandCost = 0;
 };
 

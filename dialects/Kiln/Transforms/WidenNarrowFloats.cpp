@@ -1,6 +1,7 @@
 //===- WidenNarrowFloats.cpp - Computing on f16 and bf16 in f32 -----------===//
 
 #include "Kiln/IR/Contractions.h"
+#include "Kiln/IR/Retype.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Kiln/Transforms/Rewriting.h"
 
@@ -44,9 +45,8 @@ static Value widen(OpBuilder &builder, Operation *op) {
   for (Value operand : op->getOperands())
     operands.push_back(isNarrow(operand) ? convert(operand, DType::F32)
                                          : operand);
-  Value wide = cloneWith(builder, op, operands, getShape(result));
-  if (isNarrow(result))
-    wide.setType(getTensorType(result).withDType(DType::F32));
+  Value wide = cloneAs(builder, op, operands,
+                       isNarrow(result) ? DType::F32 : getDType(result));
   return convert(wide, getDType(result));
 }
 
