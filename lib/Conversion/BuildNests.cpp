@@ -4,7 +4,6 @@
 
 #include "Kiln/Fusion/FusionPlan.h"
 #include "Kiln/IR/Constants.h"
-#include "Kiln/IR/Winograd.h"
 
 using namespace kiln;
 
@@ -82,10 +81,9 @@ Nests kiln::buildNests(FusionOp fusion) {
     addPieces(nests, pack, whole);
   } else if (auto scatter = result.getDefiningOp<ScatterOp>()) {
     addPiece(nests, scatter.getInput(), {}, whole);
-  } else if (!llvm::isa_and_nonnull<ArgSortOp, CumulateOp>(root)) {
-    auto anchor = llvm::find_if(
-        *fusion.getBody(),
-        llvm::IsaPred<DotOp, ConvOp, PoolOp, ReduceOp, WinogradOutputOp>);
+  } else {
+    auto anchor = llvm::find_if(*fusion.getBody(),
+                                [](Operation &op) { return isAnchor(&op); });
     bool hasAnchor = anchor != fusion.getBody()->end();
     if (hasAnchor && storesTransposed(root)) {
       result = root->getOperand(0);

@@ -6,6 +6,7 @@
 #include "Kernel.h"
 
 #include "Kiln/IR/Backward.h"
+#include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Placement.h"
 #include "Sched/IR/Profile.h"
 #include "Sched/IR/SchedOps.h"
@@ -52,71 +53,102 @@ mlir::StringAttr KernelTable::insert(mlir::OwningOpRef<FuncOp> kernel,
   return symbols.insert(kernel.release());
 }
 
-LogicalResult KernelTable::emitLaunches(OpBuilder &builder, FusionOp fusion,
-                                        ValueRange inputs, Value output) {
-  if (fusion.getType().getNumElements() == 0)
-    return success();
-  auto launch = [&](Kernel &kernel, StringRef stem) {
-    SmallVector<Value> used;
-    for (Value argument : kernel.inputs)
-      used.push_back(
-          inputs[cast<mlir::BlockArgument>(argument).getArgNumber()]);
-    sched::LaunchOp::create(builder, fusion.getLoc(),
-                            insert(kernel.finish(), stem).getValue(), used,
-                            output, kernel.sizes, kernel.reusable);
-  };
+Value KernelTable::storeScalar(OpBuilder builder, ConstantOp splat) {
+  std::string &key = scalarKeys[splat.getValue()];
+  if (key.empty())
+    key = getWeights(splat.getContext())
+              .addDerived("constant", *getSplatValue(splat));
+  return sched::ConstantOp::create(
+      builder, splat.getLoc(),
+      sched::BufferType::get(splat.getType().withShape({})), key);
+}
 
-  if (auto ops = fusion.getBody()->getOps<AttentionOp>(); !ops.empty()) {
-    Kernel kernel(fusion.getLoc(), getDType(fusion));
-    emitAttention(kernel, *ops.begin());
-    launch(kernel, "attention");
-    return success();
-  }
+/// The op of `fusion` that is not written as a nest of loops, if it has one.
+static Operation *findSpecialOp(FusionOp fusion) {
+  auto found = llvm::find_if(
+      *fusion.getBody(), llvm::IsaPred<AttentionOp, WinogradInputOp, SuppressOp,
+                                       ScatterOp, ArgSortOp, CumulateOp>);
+  return found == fusion.getBody()->end() ? nullptr : &*found;
+}
 
-  if (auto ops = fusion.getBody()->getOps<WinogradInputOp>(); !ops.empty()) {
-    Kernel kernel(fusion.getLoc(), getDType(fusion));
-    emitWinogradInput(kernel, *ops.begin());
-    launch(kernel, "winograd_input");
-    return success();
-  }
+static void emitSpecialOp(Kernel &kernel, Operation *op, bool isForGPU) {
+  if (auto attention = dyn_cast<AttentionOp>(op))
+    emitAttention(kernel, attention);
+  else if (auto transform = dyn_cast<WinogradInputOp>(op))
+    emitWinogradInput(kernel, transform);
+  else if (auto suppress = dyn_cast<SuppressOp>(op))
+    emitSuppress(kernel, suppress);
+  else if (isForGPU)
+    emitSequentialOp(kernel, op);
+  else
+    emitLoops(kernel, op);
+}
 
-  if (auto ops = fusion.getBody()->getOps<SuppressOp>(); !ops.empty()) {
-    Kernel kernel(fusion.getLoc(), getDType(fusion));
-    emitSuppress(kernel, *ops.begin());
-    launch(kernel, "suppress");
-    return success();
-  }
-
-  // A kernel is named after its most telling op.
+/// A kernel is named after its most telling op.
+static StringRef chooseStem(FusionOp fusion) {
   StringRef stem = "copy";
-  Operation *sequential = nullptr;
-  for (Operation &op : fusion.getBody()->without_terminator()) {
+  for (Operation &op : fusion.getBody()->without_terminator())
+    if (isElementwise(&op) && stem == "copy")
+      stem = "map";
+    else if (!isElementwise(&op) && !isView(&op) && op.getNumOperands() > 0)
+      stem = op.getName().stripDialect();
+  return stem;
+}
+
+static LogicalResult verifyWidened(FusionOp fusion) {
+  for (Operation &op : *fusion.getBody()) {
     auto scatter = dyn_cast<ScatterOp>(op);
     if ((isa<DotOp, ConvOp, PoolOp, ReduceOp, CumulateOp, ArgSortOp>(op) ||
          (scatter && scatter.getCombiner())) &&
         isNarrowFloat(getDType(op.getOperand(0))))
       return op.emitOpError("must be widened to f32 before it is lowered");
-    if (isa<ScatterOp, ArgSortOp, CumulateOp>(op))
-      sequential = &op;
-    if (isElementwise(&op) && stem == "copy")
-      stem = "map";
-    else if (!isElementwise(&op) && !isView(&op) && op.getNumOperands() > 0)
-      stem = op.getName().stripDialect();
   }
+  return success();
+}
 
-  SmallVector<Nest, 1> nests = buildNests(fusion);
-  for (const Nest &nest : nests) {
+FailureOr<SmallVector<Operation *>>
+KernelTable::emitLaunches(OpBuilder &builder, FusionOp fusion,
+                          ValueRange inputs, Value output) {
+  SmallVector<Operation *> launches;
+  if (fusion.getType().getNumElements() == 0)
+    return launches;
+  if (failed(verifyWidened(fusion)))
+    return failure();
+  StringRef stem = chooseStem(fusion);
+  auto launch = [&](Kernel &kernel) {
+    SmallVector<Value> used;
+    for (Value input : kernel.inputs)
+      if (auto argument = dyn_cast<mlir::BlockArgument>(input))
+        used.push_back(inputs[argument.getArgNumber()]);
+      else
+        used.push_back(
+            storeScalar(launches.empty() ? builder : OpBuilder(launches[0]),
+                        input.getDefiningOp<ConstantOp>()));
+    launches.push_back(sched::LaunchOp::create(
+        builder, fusion.getLoc(), insert(kernel.finish(), stem).getValue(),
+        used, output, kernel.sizes, kernel.reusable));
+  };
+
+  // Before a scatter, nests copy its input.
+  Operation *special = findSpecialOp(fusion);
+  SmallVector<Nest, 1> nests;
+  if (!special || isa<ScatterOp>(special))
+    nests = buildNests(fusion);
+  for (Nest &nest : nests) {
+    OpenedOffsets opened = families.generalize(nest);
     Kernel kernel(fusion.getLoc(), getDType(fusion));
     emitLinalg(kernel, nest);
+    for (auto [symbol, offset] : opened)
+      llvm::replace(kernel.sizes, symbol, offset);
     // Later pieces may still need the input, and other parts of the output.
     if (nests.size() > 1)
       kernel.reusable.clear();
-    launch(kernel, stem);
+    launch(kernel);
   }
-  if (sequential) {
+  if (special) {
     Kernel kernel(fusion.getLoc(), getDType(fusion));
-    (isOnGPU(fusion) ? emitSequentialOp : emitLoops)(kernel, sequential);
-    launch(kernel, stem);
+    emitSpecialOp(kernel, special, isOnGPU(fusion));
+    launch(kernel);
   }
-  return success();
+  return launches;
 }

@@ -258,16 +258,11 @@ LogicalResult EntryConverter::convert(FusionOp op) {
     allocate(op->getResults(), op->getResults());
   Value output = getBuffer(op);
   makeRoom(output, sched::getBufferType(output).getContents().getShape());
-  mlir::Block *block = builder.getInsertionBlock();
-  Operation *before = block->empty() ? nullptr : &block->back();
-  if (failed(kernels.emitLaunches(builder, op, getBuffers(op.getInputs()),
-                                  output)))
-    return failure();
-  if (profile)
-    describeWork(op,
-                 {before ? std::next(before->getIterator()) : block->begin(),
-                  block->end()});
-  return success();
+  FailureOr<SmallVector<Operation *>> launches =
+      kernels.emitLaunches(builder, op, getBuffers(op.getInputs()), output);
+  if (succeeded(launches) && profile)
+    describeWork(op, *launches);
+  return launches;
 }
 
 LogicalResult EntryConverter::convert(ExternOp op) {
@@ -439,7 +434,7 @@ struct KilnToSched : impl::KilnToSchedBase<KilnToSched> {
            {std::ssize(variablePlaces), getDevice(variable.getLoc())}});
       variable.erase();
     }
-    KernelTable kernels(getOperation());
+    KernelTable kernels(getOperation(), maxVariants);
     for (FuncOp entry : llvm::to_vector(getOperation().getOps<FuncOp>()))
       if (failed(EntryConverter(entry, kernels, variablePlaces, profile).run()))
         return signalPassFailure();

@@ -4,6 +4,7 @@
 
 #include "Kiln/IR/Backward.h"
 #include "Kiln/IR/Contractions.h"
+#include "Kiln/IR/Estimates.h"
 #include "Sched/IR/Profile.h"
 
 #include "llvm/ADT/SetVector.h"
@@ -25,20 +26,13 @@ Dim kiln::countFlops(Operation *op) {
     return 0;
   Dim results = countElements(op->getResult(0));
   return llvm::TypeSwitch<Operation *, Dim>(op)
-      .Case([&](DotOp dot) {
-        return 2 * results * getShape(dot.getLhs()).back();
-      })
-      .Case([&](ConvOp conv) {
-        return 2 * results *
-               product(getShape(conv.getFilter()).drop_front().drop_back());
-      })
+      .Case<DotOp, ConvOp>(
+          [&](auto) { return 2 * results * product(getDepth(op)); })
       .Case([&](AttentionOp attention) {
         return 2 * (countElements(attention.getQuery()) + results) *
                getShape(attention.getKey()).drop_back().back();
       })
-      .Case([&](PoolOp pool) {
-        return results * product(Shape(pool.getSizes()));
-      })
+      .Case([&](PoolOp) { return results * product(getDepth(op)); })
       // These are the passes over all elements that their decompositions make.
       .Case<SoftmaxOp, LogSoftmaxOp, LayerNormOp>(
           [&](auto) { return 5 * results; })
@@ -66,8 +60,7 @@ static Dim countElementsRead(Value tensor) {
   return minimum(whole, read);
 }
 
-void kiln::describeWork(FusionOp fusion,
-                        llvm::iterator_range<mlir::Block::iterator> launches) {
+void kiln::describeWork(FusionOp fusion, ArrayRef<Operation *> launches) {
   // The fusion's own node is that of the op which does most of the work.
   mlir::Builder builder(fusion);
   llvm::SetVector<mlir::Attribute> nodes;
@@ -81,12 +74,12 @@ void kiln::describeWork(FusionOp fusion,
   for (Value input : fusion.getBody()->getArguments())
     bytes = bytes + countElementsRead(input) * getByteSize(getDType(input));
 
-  for (Operation &launch : launches) {
-    launch.setAttr(sched::kNodesAttr,
-                   builder.getArrayAttr(nodes.getArrayRef()));
-    launch.setAttr(sched::kFlopsAttr, builder.getAttr<DimAttr>(flops));
-    launch.setAttr(sched::kBytesAttr, builder.getAttr<DimAttr>(bytes));
-    if (launch.getIterator() != launches.begin())
-      launch.setAttr(sched::kContinuesAttr, builder.getUnitAttr());
+  mlir::ArrayAttr names = builder.getArrayAttr(nodes.getArrayRef());
+  for (Operation *launch : launches) {
+    launch->setAttr(sched::kNodesAttr, names);
+    launch->setAttr(sched::kFlopsAttr, builder.getAttr<DimAttr>(flops));
+    launch->setAttr(sched::kBytesAttr, builder.getAttr<DimAttr>(bytes));
+    if (launch != launches.front())
+      launch->setAttr(sched::kContinuesAttr, builder.getUnitAttr());
   }
 }

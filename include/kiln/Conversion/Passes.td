@@ -21,7 +21,8 @@ def KilnToSched : Pass<"kiln-to-sched", "::mlir::ModuleOp"> {
   let description = [{
     Each fusion becomes a kernel, or one for each piece of a `concat`, `pad` or
     `pack`. Equal kernels are emitted once. A kernel knows nothing of symbols:
-    each size that is not a constant is an argument.
+    each size that is not a constant is an argument. Past `max-variants`, so are
+    the offsets and scalars in which a kernel would differ from an earlier one.
 
     A kernel is a chain of `linalg.generic` ops over one set of loops, parallel
     ones first. Each op but the last reduces, and the last is written to the
@@ -31,7 +32,9 @@ def KilnToSched : Pass<"kiln-to-sched", "::mlir::ModuleOp"> {
   }];
   let options = [
     Option<"profile", "profile", "bool", "false",
-           "Note each fusion's nodes, FLOPs and bytes on its launches">
+           "Note each fusion's nodes, FLOPs and bytes on its launches">,
+    Option<"maxVariants", "max-variants", "int64_t", "128",
+           "The most kernels that differ from another only in numbers">
   ];
   let dependentDialects = [
     "::kiln::sched::SchedDialect", "::mlir::arith::ArithDialect",

@@ -13,8 +13,7 @@ namespace kiln {
 Dim countFlops(Operation *op);
 
 /// Gives `launches`, which together do `fusion`, the attributes for a profile.
-void describeWork(FusionOp fusion,
-                  llvm::iterator_range<mlir::Block::iterator> launches);
+void describeWork(FusionOp fusion, ArrayRef<Operation *> launches);
 
 } // namespace kiln
 
