@@ -62,7 +62,8 @@ static void addPieces(Nests &nests, PackOp op, const StridedView &whole) {
   copy(0, full, width);
   copy(full, partial, rest);
 
-  OpBuilder builder(op);
+  // Outside the fusion, which must stay equal to those like it.
+  OpBuilder builder(op->getParentOp());
   addFill(
       nests, createSplat(builder, op.getLoc(), op.getType().withShape({}), 0),
       whole.slice(panelAxis, full, partial).slice(last, rest, width - rest));

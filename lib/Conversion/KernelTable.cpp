@@ -15,6 +15,7 @@
 
 using namespace kiln;
 using mlir::func::FuncOp;
+using Equivalence = mlir::OperationEquivalence;
 
 /// What a kernel's name says of its node, in characters that every assembler
 /// takes. Of a long name, the end tells most.
@@ -28,16 +29,20 @@ static std::string describeNode(Location location) {
   return node.empty() ? "" : (sched::kNodeSeparator + node).str();
 }
 
-mlir::StringAttr KernelTable::insert(mlir::OwningOpRef<FuncOp> kernel,
-                                     StringRef stem) {
-  using Equivalence = mlir::OperationEquivalence;
+static llvm::hash_code hashOps(Operation *root) {
   llvm::hash_code hash = 0;
-  kernel->walk([&](Operation *op) {
+  root->walk([&](Operation *op) {
     hash = llvm::hash_combine(
         hash, Equivalence::computeHash(op, Equivalence::ignoreHashValue,
                                        Equivalence::ignoreHashValue,
                                        Equivalence::IgnoreLocations));
   });
+  return hash;
+}
+
+mlir::StringAttr KernelTable::insert(mlir::OwningOpRef<FuncOp> kernel,
+                                     StringRef stem) {
+  llvm::hash_code hash = hashOps(*kernel);
   bool isForGPU = isOnGPU(*kernel);
   if (isForGPU)
     (*kernel)->setAttr(sched::kGPUKernelAttr,
@@ -53,7 +58,7 @@ mlir::StringAttr KernelTable::insert(mlir::OwningOpRef<FuncOp> kernel,
   return symbols.insert(kernel.release());
 }
 
-Value KernelTable::storeScalar(OpBuilder builder, ConstantOp splat) {
+Value KernelTable::storeScalar(OpBuilder &builder, ConstantOp splat) {
   std::string &key = scalarKeys[splat.getValue()];
   if (key.empty())
     key = getWeights(splat.getContext())
@@ -106,27 +111,12 @@ static LogicalResult verifyWidened(FusionOp fusion) {
   return success();
 }
 
-FailureOr<SmallVector<Operation *>>
-KernelTable::emitLaunches(OpBuilder &builder, FusionOp fusion,
-                          ValueRange inputs, Value output) {
-  SmallVector<Operation *> launches;
-  if (fusion.getType().getNumElements() == 0)
-    return launches;
-  if (failed(verifyWidened(fusion)))
-    return failure();
+KernelTable::Lowered KernelTable::lower(FusionOp fusion) {
+  Lowered result = {fusion, {}};
   StringRef stem = chooseStem(fusion);
   auto launch = [&](Kernel &kernel) {
-    SmallVector<Value> used;
-    for (Value input : kernel.inputs)
-      if (auto argument = dyn_cast<mlir::BlockArgument>(input))
-        used.push_back(inputs[argument.getArgNumber()]);
-      else
-        used.push_back(
-            storeScalar(launches.empty() ? builder : OpBuilder(launches[0]),
-                        input.getDefiningOp<ConstantOp>()));
-    launches.push_back(sched::LaunchOp::create(
-        builder, fusion.getLoc(), insert(kernel.finish(), stem).getValue(),
-        used, output, kernel.sizes, kernel.reusable));
+    result.launches.push_back({insert(kernel.finish(), stem), kernel.inputs,
+                               kernel.sizes, kernel.reusable});
   };
 
   // Before a scatter, nests copy its input.
@@ -150,5 +140,43 @@ KernelTable::emitLaunches(OpBuilder &builder, FusionOp fusion,
     emitSpecialOp(kernel, special, isOnGPU(fusion));
     launch(kernel);
   }
+  return result;
+}
+
+/// Whether `a` and `b` would be lowered alike. Of its ops' locations, lowering
+/// reads only the devices.
+static bool areAlike(FusionOp a, FusionOp b) {
+  auto agree = [](Operation &x, Operation &y) {
+    return isOnGPU(&x) == isOnGPU(&y);
+  };
+  return agree(*a, *b) && llvm::equal(*a.getBody(), *b.getBody(), agree) &&
+         Equivalence::isRegionEquivalentTo(&a.getRegion(), &b.getRegion(),
+                                           Equivalence::IgnoreLocations);
+}
+
+FailureOr<SmallVector<Operation *>>
+KernelTable::emitLaunches(OpBuilder &builder, FusionOp fusion,
+                          ValueRange inputs, Value output) {
+  SmallVector<Operation *> launches;
+  if (fusion.getType().getNumElements() == 0)
+    return launches;
+  if (failed(verifyWidened(fusion)))
+    return failure();
+  Lowered &known = lowered[llvm::hash_combine(
+      hashOps(fusion), llvm::hash_combine_range(fusion.getOperandTypes()))];
+  if (!known.fusion || !areAlike(known.fusion, fusion))
+    known = lower(fusion);
+
+  SmallVector<SmallVector<Value>> buffers;
+  for (const Launch &launch : known.launches)
+    buffers.push_back(llvm::map_to_vector(launch.inputs, [&](Value input) {
+      auto argument = dyn_cast<mlir::BlockArgument>(input);
+      return argument ? inputs[argument.getArgNumber()]
+                      : storeScalar(builder, input.getDefiningOp<ConstantOp>());
+    }));
+  for (auto [launch, used] : llvm::zip_equal(known.launches, buffers))
+    launches.push_back(sched::LaunchOp::create(
+        builder, fusion.getLoc(), launch.kernel.getValue(), used, output,
+        launch.sizes, launch.reusable));
   return launches;
 }

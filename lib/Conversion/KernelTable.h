@@ -22,15 +22,33 @@ public:
                                                    ValueRange inputs,
                                                    Value output);
 
+  /// Must come before any fusion that this has seen is erased.
+  void forgetFusions() { lowered.clear(); }
+
 private:
+  struct Launch {
+    mlir::StringAttr kernel;
+    /// Arguments of the fusion's body, and splats.
+    SmallVector<Value> inputs;
+    Shape sizes;
+    SmallVector<int64_t> reusable;
+  };
+  struct Lowered {
+    FusionOp fusion;
+    SmallVector<Launch, 0> launches;
+  };
+
+  Lowered lower(FusionOp fusion);
   /// Adds `kernel` under a name made from `stem`, unless an equal one is there.
   mlir::StringAttr insert(mlir::OwningOpRef<mlir::func::FuncOp> kernel,
                           StringRef stem);
   /// A buffer with the one element of `splat`.
-  Value storeScalar(OpBuilder builder, ConstantOp splat);
+  Value storeScalar(OpBuilder &builder, ConstantOp splat);
 
   mlir::SymbolTable symbols;
   KernelFamilies families;
+  /// By their hashes, so that a repeated layer is lowered once.
+  DenseMap<llvm::hash_code, Lowered> lowered;
   DenseMap<llvm::hash_code, SmallVector<mlir::func::FuncOp, 1>> byHash;
   DenseMap<mlir::Attribute, std::string> scalarKeys;
   int64_t count = 0;

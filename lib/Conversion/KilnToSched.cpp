@@ -409,6 +409,7 @@ LogicalResult EntryConverter::run() {
          getVariable(write.getVariable(), write.getValue().getType()));
   declarationsEnd->moveBefore(program, program->end());
 
+  kernels.forgetFusions();
   graph.dropAllDefinedValueUses();
   graph.erase();
   entry.removeResAttrsAttr();

@@ -150,6 +150,10 @@ static Terms getAllTerms(Dim dim) {
 }
 
 Dim kiln::operator+(Dim a, Dim b) {
+  if (a.isConstant() && b.isConstant())
+    return wrappingAdd(a.getConstantTerm(), b.getConstantTerm());
+  if (a == 0 || b == 0)
+    return a == 0 ? b : a;
   Terms terms(a.getTerms());
   llvm::append_range(terms, b.getTerms());
   return Dim::fromTerms(std::move(terms),
@@ -157,6 +161,10 @@ Dim kiln::operator+(Dim a, Dim b) {
 }
 
 Dim kiln::operator*(Dim a, Dim b) {
+  if (a.isConstant() && b.isConstant())
+    return wrappingMul(a.getConstantTerm(), b.getConstantTerm());
+  if (a == 1 || b == 1)
+    return a == 1 ? b : a;
   Terms terms;
   for (const DimTerm &x : getAllTerms(a))
     for (const DimTerm &y : getAllTerms(b)) {

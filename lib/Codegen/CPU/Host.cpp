@@ -3,6 +3,7 @@
 #include "Host.h"
 
 #include "HostEmitter.h"
+#include "LaunchTable.h"
 
 #include "Sched/IR/FileOffset.h"
 #include "Sched/IR/Profile.h"
@@ -25,7 +26,8 @@ public:
   RunEmitter(ModuleEmitter &module, HostFunction &shared);
   explicit RunEmitter(RunEmitter *caller)
       : HostEmitter(caller), inputCount(caller->inputCount),
-        launchFieldCount(caller->launchFieldCount) {}
+        launchFieldCount(caller->launchFieldCount),
+        launchCount(caller->launchCount) {}
   void run();
 
 private:
@@ -33,6 +35,8 @@ private:
   Value reserve(Device device, int64_t slot, Int bytes, Value address);
   Value offerToMove(Value buffer, Value pointer);
   void emitBlock(mlir::Block &block);
+  size_t countRun(ArrayRef<Operation *> ops);
+  void emitRun(ArrayRef<Operation *> ops);
   void emitTimed(Operation *op);
   void emitOp(Operation *op);
   void emitLoop(mlir::Block &body, function_ref<Value()> goesOn,
@@ -75,15 +79,20 @@ private:
                                    load(getI8Type(), getPointer(buffer)));
   }
 
-  int64_t inputCount = 0, launchFieldCount = 0;
+  int64_t inputCount = 0, launchFieldCount = 0, launchCount = 0;
   /// The arguments of the kernel that is being launched.
   Value fields;
+  Value tableValues;
 };
 
 } // namespace
 
 /// A GPU's workspace takes the slot before those of its `sched.slot` ops.
 static constexpr int64_t kGPUWorkspaceSlot = -1;
+
+/// A program with fewer launches has code for each, which is a little faster.
+static constexpr int64_t kMinLaunchesForTables = 2048;
+static constexpr size_t kMinLaunchesInTable = 4;
 
 /// Whether `op` only names a buffer, and so has no code.
 static bool isDeclaration(Operation *op) { return op->getNumResults() > 0; }
@@ -93,6 +102,7 @@ RunEmitter::RunEmitter(ModuleEmitter &module, HostFunction &shared)
   for (unsigned index : llvm::seq(source.getNumArguments()))
     inputCount += !source.getArgAttr(index, sched::kOutputAttr);
   source.walk([&](sched::LaunchOp op) {
+    ++launchCount;
     launchFieldCount = std::max<int64_t>(
         launchFieldCount, op.getNumOperands() + std::ssize(op.getSizes()));
   });
@@ -349,18 +359,77 @@ void RunEmitter::emitTimed(Operation *op) {
                  getCount(sched::kFlopsAttr), getCount(sched::kBytesAttr)});
 }
 
+/// How many of the first of `ops` can share a table. No size or address changes
+/// from one launch to the next.
+size_t RunEmitter::countRun(ArrayRef<Operation *> ops) {
+  auto getDevice = [](Operation *op) {
+    return sched::getDevice(cast<sched::LaunchOp>(op).getOutput());
+  };
+  if (launchCount < kMinLaunchesForTables)
+    return 0;
+  return ops.take_front(kOpsPerPiece)
+      .take_while([&](Operation *op) {
+        auto launch = dyn_cast<sched::LaunchOp>(op);
+        return launch && !getProfileRow(op) &&
+               op->getNumOperands() + launch.getSizes().size() <
+                   LaunchTable::kMaxValues &&
+               getDevice(op) == getDevice(ops.front());
+      })
+      .size();
+}
+
+void RunEmitter::emitRun(ArrayRef<Operation *> ops) {
+  if (ops.size() < kMinLaunchesInTable) {
+    for (Operation *op : ops)
+      emitTimed(op);
+    return;
+  }
+  Device device = sched::getDevice(cast<sched::LaunchOp>(ops[0]).getOutput());
+  LLVM::LLVMFuncOp &player = shared.players[device != kHost];
+  if (!player)
+    player = LaunchTable::emitPlayer(module, getContext(), device != kHost);
+  if (!fields)
+    fields = allocateFields(launchFieldCount);
+  if (!tableValues)
+    tableValues = allocateFields(LaunchTable::kMaxValues);
+
+  LaunchTable table(*this, tableValues);
+  for (; !ops.empty(); ops.consume_front()) {
+    auto op = cast<sched::LaunchOp>(ops.front());
+    if (!table.tryBeginLaunch(op.getNumOperands() + op.getSizes().size()))
+      break;
+    table.add(op.getKernelAttr().getAsOpaquePointer(), [&] {
+      return LLVM::AddressOfOp::create(
+          *this, shared.links.launches.at(op.getKernel()));
+    });
+    for (Value buffer : op.getOperands())
+      table.add(
+          shared.layout.twins.lookup_or(buffer, buffer).getAsOpaquePointer(),
+          [&] { return getPointer(buffer); });
+    for (Dim size : op.getSizes())
+      table.add(getAttr<DimAttr>(size).getAsOpaquePointer(),
+                [&] { return getValue(evaluate(size)); });
+  }
+  table.play(player, getArgument(0), fields, device);
+  emitRun(ops);
+}
+
 void RunEmitter::emitBlock(mlir::Block &block) {
-  SmallVector<Operation *> ops;
+  auto ops = llvm::filter_to_vector(
+      llvm::make_pointer_range(block), [](Operation *op) {
+        return !isDeclaration(op) && !isa<mlir::func::ReturnOp>(op);
+      });
+  SmallVector<ArrayRef<Operation *>> runs;
   SmallVector<int64_t> weights;
-  for (Operation &op : block) {
-    if (isDeclaration(&op) || isa<mlir::func::ReturnOp>(op))
-      continue;
-    ops.push_back(&op);
+  for (ArrayRef<Operation *> rest = ops; !rest.empty();
+       rest = rest.drop_front(runs.back().size())) {
+    runs.push_back(rest.take_front(std::max<size_t>(countRun(rest), 1)));
     int64_t &weight = weights.emplace_back();
-    op.walk([&](Operation *inner) { weight += !isDeclaration(inner); });
+    for (Operation *op : runs.back())
+      op->walk([&](Operation *inner) { weight += !isDeclaration(inner); });
   }
   emitInPieces<RunEmitter>(
-      weights, [&](RunEmitter &e, size_t index) { e.emitTimed(ops[index]); });
+      weights, [&](RunEmitter &e, size_t index) { e.emitRun(runs[index]); });
 }
 
 void RunEmitter::run() {

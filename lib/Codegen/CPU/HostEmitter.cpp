@@ -26,9 +26,6 @@ namespace kiln::codegen::cpu {
 // Pieces and the frame
 //===----------------------------------------------------------------------===//
 
-/// Enough that the call of a piece costs nothing beside its work.
-static constexpr int64_t kOpsPerPiece = 128;
-
 /// A larger frame is kept in the instance: the caller's stack may be small.
 static constexpr int64_t kMaxFieldsOnStack = 2048;
 

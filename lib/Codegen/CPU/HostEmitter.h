@@ -17,6 +17,9 @@
 
 namespace kiln::codegen::cpu {
 
+/// Enough that the call of a piece costs nothing beside its work.
+inline constexpr int64_t kOpsPerPiece = 128;
+
 /// What the pieces of one of an entry's functions share.
 struct HostFunction {
   HostFunction(mlir::func::FuncOp source, const HostLayout &layout,
@@ -39,6 +42,8 @@ struct HostFunction {
   DenseMap<Device, int64_t> workspaceFields;
 
   int64_t pieceCount = 0;
+  /// What plays tables of launches on the host and on GPUs, once it is needed.
+  std::array<mlir::LLVM::LLVMFuncOp, 2> players;
   /// The stack space that any call of a C function needs, once it is known.
   int64_t callBytes = 0;
 };

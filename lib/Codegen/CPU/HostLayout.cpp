@@ -18,6 +18,7 @@ public:
 
 private:
   struct End {
+    Value buffer;
     HostLayout::Offset start;
     Dim bytes;
     /// Whether some buffer lies above it.
@@ -74,8 +75,9 @@ void Stacker::add(sched::PlaceOp place) {
   auto [end, isNewEnd] =
       endOfKind.try_emplace({&start, place.getType()}, ends.size());
   if (isNewEnd)
-    ends.push_back({start, place.getType().getByteSize()});
+    ends.push_back({place, start, place.getType().getByteSize()});
   endOfBuffer[place] = end->second;
+  layout.twins[place] = ends[end->second].buffer;
 }
 
 HostLayout::Offset Stacker::findTop() {

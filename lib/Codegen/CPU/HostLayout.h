@@ -33,6 +33,8 @@ struct HostLayout {
   SmallVector<Step, 0> steps;
   int64_t fieldCount = 0;
   DenseMap<Value, Offset> starts;
+  /// For each buffer, the first that has its type and place.
+  DenseMap<Value, Value> twins;
   /// The end of each device's workspace.
   std::map<Device, Offset> totals;
 };
