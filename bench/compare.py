@@ -17,6 +17,7 @@ import decoding
 import inference
 import keras_inference
 import precision
+import scale
 import training
 from engines import RESULTS
 from keras_models import KERAS_MODELS
@@ -38,6 +39,7 @@ PARTS = {
     "conditions": Part(conditions.main, conditions.CONDITIONS),
     "training": Part(training.main, TASKS),
     "tensorflow": Part(keras_inference.main, KERAS_MODELS),
+    "scale": Part(scale.main, scale.ROWS),
 }
 
 

@@ -75,3 +75,19 @@ func.func @loop(%x: !big, %y: !big {sched.output}) {
   }
   return
 }
+
+// A buffer follows only its neighbours below, which follow the rest.
+// CHECK-LABEL: func.func @stack
+// CHECK-NEXT:    %[[A:.+]] = sched.place at 0 :
+// CHECK-NEXT:    %[[B:.+]] = sched.place at 0 after(%[[A]] :
+// CHECK-NEXT:    sched.place at 0 after(%[[B]] :
+func.func @stack(%x: !open, %y: !open {sched.output}) {
+  %a = sched.alloc : !open
+  %b = sched.alloc : !open
+  %c = sched.alloc : !open
+  sched.launch @kernel(%x) into %a sizes [] reusable [] : (!open) -> !open
+  sched.launch @kernel(%a) into %b sizes [] reusable [] : (!open) -> !open
+  sched.launch @kernel(%b) into %c sizes [] reusable [] : (!open) -> !open
+  sched.launch @kernel(%a) into %y sizes [] reusable [] : (!open) -> !open
+  return
+}

@@ -48,3 +48,35 @@ func.func @checks(%x: !m, %flag: !flag) {
   kiln.require le n, 2 else "other" []
   return
 }
+
+// What a branch computes is not known after it, but two equal branches are one.
+// CHECK-LABEL: @branches(
+// CHECK-NEXT:    %[[A:.+]] = kiln.if
+// CHECK:         %[[B:.+]] = kiln.if
+// CHECK-NOT:     kiln.if
+// CHECK:         kiln.yield
+// CHECK:         kiln.yield
+// CHECK:         %[[C:.+]] = kiln.neg
+// CHECK-NEXT:    return %[[A]], %[[A]], %[[B]], %[[C]]
+func.func @branches(%x: !m, %y: !m, %flag: !flag) -> (!m, !m, !m, !m) {
+  %a = kiln.if %flag : (!flag) -> !m {
+    %n = kiln.neg %x : !m
+    kiln.yield %n : !m
+  } else {
+    kiln.yield %x : !m
+  }
+  %same = kiln.if %flag : (!flag) -> !m {
+    %n = kiln.neg %x : !m
+    kiln.yield %n : !m
+  } else {
+    kiln.yield %x : !m
+  }
+  %b = kiln.if %flag : (!flag) -> !m {
+    %n = kiln.neg %y : !m
+    kiln.yield %n : !m
+  } else {
+    kiln.yield %x : !m
+  }
+  %c = kiln.neg %x : !m
+  return %a, %same, %b, %c : !m, !m, !m, !m
+}

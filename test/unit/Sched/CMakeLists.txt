@@ -1,0 +1,1 @@
+kiln_add_executable(SchedTests SchedTransforms GTest::gtest_main)
