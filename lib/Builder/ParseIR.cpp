@@ -7,6 +7,7 @@
 #include "kiln/Support/Nesting.h"
 
 #include "mlir/Parser/Parser.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace kiln;
 using namespace kiln::build;
@@ -90,6 +91,25 @@ LogicalResult LimitChecker::check(Operation *op, int64_t nesting) {
   return success();
 }
 
+/// The parser makes room for all that "%x#1000" implies. A real result needs a
+/// type, so there are fewer of them than characters.
+static bool namesTooManyResults(StringRef syntax) {
+  llvm::StringMap<uint64_t> highest;
+  uint64_t total = 0;
+  for (StringRef use : llvm::split(syntax, '%')) {
+    StringRef name = use.take_while([](char c) {
+      return llvm::isAlnum(c) || StringRef("$._-").contains(c);
+    });
+    StringRef rest = use.drop_front(name.size()).ltrim({" \t\r\n\0", 5});
+    uint32_t number = 0;
+    if (!rest.consume_front("#") || rest.consumeInteger(10, number))
+      continue;
+    if (uint64_t &known = highest[name]; number > known)
+      total += number - std::exchange(known, number);
+  }
+  return total > syntax.size();
+}
+
 mlir::OwningOpRef<mlir::ModuleOp>
 build::parseIR(MLIRContext *context, StringRef text, StringRef origin) {
   auto refuse = [&](const Twine &message) {
@@ -98,8 +118,12 @@ build::parseIR(MLIRContext *context, StringRef text, StringRef origin) {
   };
   if (text.starts_with("ML\xEFR"))
     return refuse("this is MLIR's bytecode, and kiln reads only its text");
-  if (nestsTooDeep(text))
+  std::string syntax = getSyntax(text);
+  if (nestsTooDeep(syntax))
     return refuse("the file has " + limits::kSyntaxDepth.describe());
+  if (namesTooManyResults(syntax))
+    return refuse(
+        "a use such as %x#9 names more results than the file defines");
   // The parser reads up to a terminator, which a mapped file lacks.
   auto module = mlir::parseSourceString<mlir::ModuleOp>(
       text.str(), mlir::ParserConfig(context, /*verifyAfterParse=*/false),

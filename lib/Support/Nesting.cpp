@@ -8,19 +8,28 @@
 
 using namespace kiln;
 
-bool kiln::nestsTooDeep(StringRef text) {
-  constexpr StringRef kOpening = "([{<", kClosing = ")]}>";
-  std::string awaited;
+std::string kiln::getSyntax(StringRef text) {
+  std::string syntax;
   bool isInString = false;
   for (size_t i = 0; i < text.size(); ++i) {
-    char c = text[i];
-    if (c == '"')
+    if (text[i] == '"')
       isInString = !isInString;
     else if (isInString)
-      i += c == '\\';
+      i += text[i] == '\\';
     else if (text.substr(i).starts_with("//"))
       i = std::min(text.find_first_of("\r\n", i), text.size());
-    else if (text.substr(i).starts_with("->"))
+    else
+      syntax += text[i];
+  }
+  return syntax;
+}
+
+bool kiln::nestsTooDeep(StringRef syntax) {
+  constexpr StringRef kOpening = "([{<", kClosing = ")]}>";
+  std::string awaited;
+  for (size_t i = 0; i < syntax.size(); ++i) {
+    char c = syntax[i];
+    if (syntax.substr(i).starts_with("->"))
       ++i;
     else if (kOpening.contains(c))
       awaited += kClosing[kOpening.find(c)];
@@ -33,7 +42,7 @@ bool kiln::nestsTooDeep(StringRef text) {
 }
 
 Expected<llvm::json::Value> kiln::parseJSON(StringRef text) {
-  if (nestsTooDeep(text))
+  if (nestsTooDeep(getSyntax(text)))
     return makeError("it has " + limits::kSyntaxDepth.describe());
   return llvm::json::parse(text);
 }

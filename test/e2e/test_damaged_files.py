@@ -77,6 +77,7 @@ GRAPHS = {
     "branches": (nested_ifs(33), "limit of 32 nested"),
     "deep alias": (aliases(20000, 1), "limit of 256 levels"),
     "wide alias": (aliases(60, 2), "alias expands to"),
+    "result": (entry(tensor(2), body="%y = kiln.neg %x#2147483649 : {0}"), "%x#9"),
     "pad": (entry(tensor(5), tensor(3), PAD), "reaches over"),
     "slice": (entry(tensor(5), tensor(5), SLICE), "reaches over"),
     "window": (entry(tensor(1, 5, 1), tensor(1, 5, 1), POOL), "reaches over"),

@@ -11,9 +11,11 @@ class Value;
 
 namespace kiln {
 
-/// Whether the brackets of JSON or MLIR text nest past `limits::kSyntaxDepth`.
-/// Those in strings and comments do not count.
-bool nestsTooDeep(StringRef text);
+/// JSON or MLIR text, less its strings and comments.
+std::string getSyntax(StringRef text);
+
+/// Whether the brackets of that nest past `limits::kSyntaxDepth`.
+bool nestsTooDeep(StringRef syntax);
 
 /// As `json::parse`, which would run out of stack on such text.
 Expected<llvm::json::Value> parseJSON(StringRef text);
