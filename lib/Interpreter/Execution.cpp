@@ -59,6 +59,9 @@ Error Execution::perform(const Plan &plan, Operation *after) {
 }
 
 Expected<Tensors> Execution::getOperands(Operation *op) {
+  if (meter)
+    if (Error error = meter(op, symbols))
+      return error;
   Tensors operands;
   for (Value operand : op->getOperands()) {
     Operation *producer = operand.getDefiningOp();

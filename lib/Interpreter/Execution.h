@@ -35,10 +35,13 @@ inline void setRow(Tensor &stack, int64_t index, const Tensor &row) {
 
 class Execution {
 public:
+  /// Is asked before each op, terminators too, and may end the call.
+  using Meter = function_ref<Error(Operation *, const SymbolValues &)>;
+
   Execution(SymbolValues symbols, VariableValues variables,
-            Evaluator evaluator = evaluate)
+            Evaluator evaluator = evaluate, Meter meter = {})
       : symbols(std::move(symbols)), variables(std::move(variables)),
-        evaluator(evaluator) {}
+        evaluator(evaluator), meter(meter) {}
 
   /// Gives the operands of the block's terminator.
   Expected<Tensors> run(mlir::Block &block, ArrayRef<Tensor> arguments);
@@ -69,6 +72,7 @@ private:
   SymbolValues symbols;
   VariableValues variables;
   Evaluator evaluator;
+  Meter meter;
   DenseMap<Value, Tensor> values;
   std::unordered_map<mlir::Block *, Plan> plans;
 };

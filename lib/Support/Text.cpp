@@ -50,6 +50,10 @@ std::string kiln::quoteAll(ArrayRef<std::string> names) {
 }
 
 StringRef kiln::findClosest(StringRef name, ArrayRef<std::string> candidates) {
+  // Nobody has typed such a name, and comparing it takes quadratic time.
+  constexpr size_t kMaxLength = 512;
+  if (name.size() > kMaxLength)
+    return {};
   StringRef best;
   // Of two equally distant candidates, one of the same length is the likelier.
   std::pair<size_t, bool> limit = {name.size() / 4 + 2, false};

@@ -27,6 +27,14 @@ class Shape:
     sizes: list | tuple | None
 
 
+@dataclass
+class Listed:
+    """A float32 tensor that lists its first values. The last one repeats."""
+
+    sizes: list
+    values: list
+
+
 RESOURCE, STRING, VARIANT = Type("resource"), Type("string"), Type("variant")
 
 
@@ -81,6 +89,9 @@ def attribute_text(value):
         return f"list {{ {' '.join(map(attribute_text, value))} }}"
     if isinstance(value, np.ndarray):
         return f"tensor {{ {tensor_text(value)} }}"
+    if isinstance(value, Listed):
+        shape = f"tensor_shape {{ {shape_text(value.sizes)} }}"
+        return f"tensor {{ dtype: DT_FLOAT {shape} float_val: {value.values} }}"
     if isinstance(value, Shape):
         return f"shape {{ {shape_text(value.sizes)} }}"
     if isinstance(value, Function):

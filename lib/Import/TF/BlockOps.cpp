@@ -54,9 +54,11 @@ Blocking::Blocking(ArrayRef<Dim> shape, const Cuts &cuts) : split(1, 1) {
 
 static int64_t countPlaces(const Cuts &cuts) {
   int64_t count = 1;
-  for (const Cut &cut : cuts)
-    if (cut.block < 1 || llvm::MulOverflow(count, cut.block, count))
+  for (const Cut &cut : cuts) {
+    if (cut.block < 1 || cut.block > INT32_MAX / count)
       fail("a block cannot have the size ", cut.block);
+    count *= cut.block;
+  }
   return count;
 }
 
@@ -150,6 +152,8 @@ static bool dilate(Window &window, const Cuts &cuts) {
        llvm::enumerate(ArrayRef(cuts).drop_front().drop_back())) {
     if (!cut.isNone() && (window.strides[axis] != 1 || window.low[axis] != 0 ||
                           window.high[axis] != 0))
+      return false;
+    if (window.dilations[axis] > INT32_MAX / cut.block)
       return false;
     window.dilations[axis] *= cut.block;
   }
@@ -251,8 +255,11 @@ static Cuts getCuts(Node &node, Expr x, StringRef name) {
   if (amounts.size() != 2 * blocks.size())
     fail("'", name, "' must have a pair for each of the blocks ", blocks,
          ", but is ", amounts);
-  for (Dim amount : amounts)
+  for (Dim amount : amounts) {
+    if (amount.getConstantTerm() > kMaxSymbolValue)
+      fail("'", name, "' is too large: ", amounts);
     requireSize(node.getBuilder(), amount, "an entry of '" + name + "'");
+  }
   Cuts cuts(x.getRank());
   for (auto [i, block] : llvm::enumerate(blocks))
     cuts[i + 1] = {block, amounts[2 * i], amounts[2 * i + 1]};

@@ -2,7 +2,7 @@
 
 #include "Body.h"
 
-#include "CustomOps.h"
+#include "kiln/Support/Limits.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -10,9 +10,6 @@
 
 using namespace kiln;
 using namespace kiln::tf;
-
-/// More outputs than any real node has.
-static constexpr int kMaxOutputs = 1 << 20;
 
 const proto::Attr *Vertex::findAttr(StringRef key) const {
   if (!source)
@@ -65,21 +62,29 @@ static void findFunctions(Vertex &vertex, const Model &model) {
   }
 }
 
-/// Each name of an output, with how many tensors it stands for.
-static SmallVector<std::pair<StringRef, int>> listOutputs(Vertex &vertex) {
-  SmallVector<std::pair<StringRef, int>> outputs;
-  for (StringRef entry : llvm::split(vertex.info->outputs, ' ')) {
-    auto [name, key] = entry.split('*');
-    int64_t count = !name.empty();
-    if (const proto::Attr *attr = key.empty() ? nullptr : vertex.findAttr(key))
-      count = attr->has_list() ? attr->list().type_size() : attr->i();
-    else if (!key.empty())
+/// How many tensors an output of the form "name" or "name*key" stands for.
+static int64_t countTensors(const Vertex &vertex, StringRef output) {
+  auto [name, key] = output.split('*');
+  if (const proto::Attr *attr = key.empty() ? nullptr : vertex.findAttr(key))
+    return attr->has_list() ? attr->list().type_size() : attr->i();
+  return !name.empty();
+}
+
+static void countOutputs(Vertex &vertex) {
+  vertex.numOutputs = 0;
+  for (StringRef output : llvm::split(vertex.info->outputs, ' ')) {
+    StringRef key = output.split('*').second;
+    int64_t count = countTensors(vertex, output);
+    if (!key.empty() && !vertex.findAttr(key))
       vertex.problem = "the attribute " + quote(key) + " is missing";
-    if (count < 0 || count > kMaxOutputs)
-      vertex.problem = "the attribute " + quote(key) + " is out of range";
-    outputs.emplace_back(name, std::clamp<int64_t>(count, 0, kMaxOutputs));
+    if (count < 0)
+      vertex.problem = "the attribute " + quote(key) + " is negative";
+    else if (count > limits::kParts.most)
+      vertex.problem = "the attribute " + quote(key) + " asks for " +
+                       limits::kParts.describe();
+    else
+      vertex.numOutputs += int(count);
   }
-  return outputs;
 }
 
 /// Whether the vertex has a function's name for its op.
@@ -92,18 +97,19 @@ static Vertex describe(const proto::Node &node, const Model &model) {
   vertex.source = &node;
   vertex.name = node.name();
   vertex.op = node.op();
-  if (const proto::Function *function = model.findFunction(vertex.op)) {
+  // TensorFlow lets no function have the name of an op.
+  if ((vertex.info = findOp(vertex.op))) {
+    vertex.role = getRole(vertex.op);
+    findFunctions(vertex, model);
+    countOutputs(vertex);
+  } else if (const proto::Function *function = model.findFunction(vertex.op)) {
     vertex.role = Role::Call;
     vertex.info = findOp("PartitionedCall");
     vertex.functions = {function};
     vertex.numOutputs = function->signature().output_arg_size();
-  } else if ((vertex.info = findOp(vertex.op))) {
-    vertex.role = getRole(vertex.op);
-    findFunctions(vertex, model);
-    vertex.numOutputs = 0;
-    for (auto [name, count] : listOutputs(vertex))
-      vertex.numOutputs += count;
   }
+  if (node.input_size() > limits::kParts.most)
+    vertex.problem = "it has " + limits::kParts.describe();
   return vertex;
 }
 
@@ -134,7 +140,7 @@ std::optional<Edge> Body::findTensor(StringRef name) const {
   if (auto [node, number] = name.rsplit(':');
       it == byName.end() && !number.getAsInteger(10, output))
     it = byName.find(node);
-  if (it == byName.end() || output < 0 || output >= kMaxOutputs)
+  if (it == byName.end() || output < 0 || output >= limits::kParts.most)
     return std::nullopt;
   return Edge{it->second, output};
 }
@@ -145,7 +151,7 @@ std::string Body::getName(Edge tensor) const {
 }
 
 /// A function writes an input as "argument" or "node:output:1".
-std::optional<Edge> Body::resolve(StringRef input) const {
+std::optional<Edge> Body::resolve(StringRef input) {
   if (!function || input.count(':') < 2)
     return findTensor(input);
   auto [path, number] = input.rsplit(':');
@@ -153,21 +159,28 @@ std::optional<Edge> Body::resolve(StringRef input) const {
   std::optional<Edge> edge = findTensor((node + ":" + number).str());
   if (!edge || nodes[edge->node].role == Role::Argument)
     return edge;
-  if (!nodes[edge->node].info)
-    return Edge{edge->node, numberNamedOutput(*function, node,
-                                              input.substr(node.size() + 1))};
-
-  Vertex producer = nodes[edge->node];
-  SmallVector<std::pair<StringRef, int>> outputs;
-  if (isDirectCall(producer))
-    for (const auto &result : producer.functions[0]->signature().output_arg())
-      outputs.emplace_back(result.name(), 1);
-  else
-    outputs = listOutputs(producer);
-  for (auto [name, count] : outputs) {
-    if (name == output)
+  Vertex &producer = nodes[edge->node];
+  if (!producer.info) {
+    StringRef named = input.substr(node.size() + 1);
+    SmallVectorImpl<StringRef> &known = producer.namedOutputs;
+    size_t position = llvm::find(known, named) - known.begin();
+    if (position == known.size())
+      known.push_back(named);
+    return Edge{edge->node, kFirstNamedOutput + int(position)};
+  }
+  if (isDirectCall(producer)) {
+    for (const auto &result : producer.functions[0]->signature().output_arg()) {
+      if (result.name() == output)
+        return edge;
+      ++edge->output;
+    }
+    return std::nullopt;
+  }
+  for (StringRef entry : llvm::split(producer.info->outputs, ' ')) {
+    if (entry.split('*').first == output)
       return edge;
-    edge->output += count;
+    edge->output += int(std::clamp<int64_t>(countTensors(producer, entry), 0,
+                                            producer.numOutputs));
   }
   return std::nullopt;
 }

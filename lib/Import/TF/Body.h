@@ -32,10 +32,18 @@ enum class Role : uint8_t {
   LoopCond
 };
 
+/// No custom op has as many outputs.
+inline constexpr int kFirstNamedOutput = 1024;
+
 /// A node, or an argument of a function.
 struct Vertex {
   /// The attribute, or null.
   const proto::Attr *findAttr(StringRef key) const;
+
+  /// How many nodes it counts as. One with many tensors is that much more work.
+  int64_t getWeight() const {
+    return 1 + (std::ssize(inputs) + std::max(numOutputs, 0)) / 8;
+  }
 
   const proto::Node *source = nullptr;
   StringRef name, op;
@@ -51,6 +59,10 @@ struct Vertex {
   SmallVector<const proto::Function *, 0> functions;
   /// -1 if it is not known.
   int numOutputs = -1;
+  /// For an op that kiln lacks, the outputs that its function uses, as
+  /// "NAME:INDEX". A model does not say in what order the op has them, so they
+  /// are numbered from `kFirstNamedOutput` on.
+  SmallVector<StringRef, 0> namedOutputs;
   /// What is wrong with it, which matters only if it is needed.
   std::string problem;
 };
@@ -73,7 +85,7 @@ public:
   SmallVector<int> effects;
 
 private:
-  std::optional<Edge> resolve(StringRef input) const;
+  std::optional<Edge> resolve(StringRef input);
   void connect(Vertex &vertex, const Model &model);
   void readResults();
 

@@ -38,6 +38,9 @@ TF_IMPORTER(Assert) {
   // A label such as "x = " is left out with the tensor that follows it.
   std::string label;
   for (const Binding &part : llvm::drop_begin(site.inputs)) {
+    constexpr size_t kMaxLength = 4096;
+    if (message.str().size() > kMaxLength)
+      break;
     std::string before = std::exchange(label, "");
     if (hasKind(part, Object::Text)) {
       StringRef text = StringRef(part.object->text).trim();

@@ -5,6 +5,7 @@
 #include "ProtoFile.h"
 #include "SortedTable.h"
 #include "kiln/Support/Checksum.h"
+#include "kiln/Support/ModelFolder.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/Support/FileSystem.h"
@@ -20,7 +21,10 @@ namespace fs = llvm::sys::fs;
 //===----------------------------------------------------------------------===//
 
 /// The newest checkpoint, by the file that TensorFlow keeps beside them.
-static std::string readNewestPrefix(StringRef statePath) {
+std::string Checkpoint::readNewestPrefix(StringRef statePath) {
+  owner = statePath;
+  if (!fs::is_regular_file(statePath))
+    fail(quote(statePath), " is not an ordinary file");
   proto::CheckpointState state;
   ProtoFile(statePath).parse(state, "a list of checkpoints");
   // The path is often absolute, and from the machine that did the training.
@@ -37,7 +41,7 @@ static std::string readNewestPrefix(StringRef statePath) {
   return relative.str().str();
 }
 
-static std::string findPrefix(StringRef path) {
+std::string Checkpoint::findPrefix(StringRef path) {
   if (fs::exists(path + ".index"))
     return path.str();
   if (fs::is_directory(path)) {
@@ -62,9 +66,38 @@ static std::string findPrefix(StringRef path) {
   return path.str();
 }
 
-Checkpoint::Checkpoint(StringRef path) : prefix(findPrefix(path)) {
+std::shared_ptr<const llvm::MemoryBuffer>
+Checkpoint::open(StringRef path) const {
+  if (!owner.empty())
+    if (Error error = checkInModelFolder(owner, path))
+      fail(llvm::toString(std::move(error)), ", or name it with --restore");
+  return mapFile(path);
+}
+
+/// No two entries share bytes, so the tensors are no larger than the files.
+void Checkpoint::checkRanges() const {
+  using Entry = decltype(entries)::value_type;
+  SmallVector<const Entry *> stored;
+  for (const Entry &entry : entries)
+    if (entry.second.size() > 0 && entry.second.offset() >= 0)
+      stored.push_back(&entry);
+  auto getStart = [](const Entry *entry) {
+    return std::pair(entry->second.shard_id(), entry->second.offset());
+  };
+  std::ranges::sort(stored, {}, getStart);
+  for (size_t i = 1; i < stored.size(); ++i) {
+    const auto &[key, entry] = *stored[i - 1];
+    const auto &[nextKey, next] = *stored[i];
+    if (entry.shard_id() == next.shard_id() &&
+        next.offset() - entry.offset() < entry.size())
+      fail("is damaged: ", quote(key), " and ", quote(nextKey), " overlap");
+  }
+}
+
+Checkpoint::Checkpoint(StringRef path, StringRef owner)
+    : owner(owner), prefix(findPrefix(path)) {
   std::string indexPath = prefix + ".index";
-  std::shared_ptr<const llvm::MemoryBuffer> index = mapFile(indexPath);
+  std::shared_ptr<const llvm::MemoryBuffer> index = open(indexPath);
   try {
     proto::BundleHeader header;
     for (const auto &[key, value] : readSortedTable(index->getBuffer())) {
@@ -77,6 +110,7 @@ Checkpoint::Checkpoint(StringRef path) : prefix(findPrefix(path)) {
     if (header.endianness() != 0)
       fail("is from a big-endian machine, which kiln does not support");
     shardCount = header.num_shards();
+    checkRanges();
   } catch (const BuildError &error) {
     fail("the checkpoint index ", quote(indexPath), " ", error.what());
   }
@@ -106,7 +140,7 @@ StringRef Checkpoint::getBytes(const proto::BundleEntry &entry,
     fail("the checkpoint's shard ", quote(path), ", which holds ", quote(name),
          ", is missing; copy all of the checkpoint's files");
   if (!shard)
-    shard = mapFile(path);
+    shard = open(path);
   StringRef bytes = shard->getBuffer();
   if (entry.offset() < 0 || entry.size() < 0 ||
       entry.offset() > std::ssize(bytes) - entry.size())
@@ -136,17 +170,15 @@ void Checkpoint::readObjects() {
       computeCRC32C({reinterpret_cast<const char *>(&length), sizeof(length)});
   verify(*entry, key, computeCRC32C(bytes, crc));
   bytes = bytes.substr(sizeof(crc));
-  if (!objects.ParseFromArray(bytes.data(), int(bytes.size())))
+  if (bytes.size() > INT32_MAX ||
+      !objects.ParseFromArray(bytes.data(), int(bytes.size())))
     fail("the checkpoint ", quote(prefix), " has a malformed list of objects");
 }
 
 static SmallVector<int64_t> getStoredShape(const proto::BundleEntry &entry,
                                            StringRef name) {
-  std::optional<SmallVector<int64_t>> shape = getSizes(entry.shape());
-  if (!shape ||
-      !getCheckedByteSize(toDType(entry.dtype(), quote(name)), *shape))
-    fail("the checkpoint gives ", quote(name), " an invalid shape");
-  return *shape;
+  return getFixedSizes(entry.shape(), toDType(entry.dtype(), quote(name)),
+                       "the checkpoint's " + quote(name));
 }
 
 Tensor Checkpoint::readWhole(const proto::BundleEntry &entry, StringRef name) {
@@ -194,21 +226,31 @@ static std::string getSliceKey(StringRef name,
   return key;
 }
 
-/// Calls `visit` with the byte offsets, in `whole` and in `part`, and the
-/// length of each row of a part that starts at `origin`. Fails unless it lies
-/// within.
-static void forEachRow(const Tensor &whole, const Tensor &part,
-                       ArrayRef<int64_t> origin, StringRef name,
-                       function_ref<void(int64_t, int64_t, int64_t)> visit) {
-  ArrayRef<int64_t> outer = whole.getShape(), inner = part.getShape();
-  if (whole.getDType() != part.getDType() || inner.size() != outer.size() ||
-      origin.size() != outer.size() ||
+static SmallVector<int64_t> getOrigin(const proto::BundleEntry::Slice &slice) {
+  SmallVector<int64_t> origin;
+  for (const proto::BundleEntry::Slice::Extent &extent : slice.extent())
+    origin.push_back(extent.start());
+  return origin;
+}
+
+/// Fails unless a part of shape `inner` that starts at `origin` lies in
+/// `outer`.
+static void checkFits(ArrayRef<int64_t> outer, ArrayRef<int64_t> inner,
+                      ArrayRef<int64_t> origin, StringRef name) {
+  if (inner.size() != outer.size() || origin.size() != outer.size() ||
       llvm::any_of(llvm::seq(outer.size()), [&](size_t axis) {
         return origin[axis] < 0 || origin[axis] > outer[axis] - inner[axis];
       }))
     fail("a slice of shape ", inner, " at ", origin, " does not fit ",
-         quote(name), ", which the checkpoint has as ",
-         describeTensor(whole.getDType(), outer));
+         quote(name), ", which the checkpoint has with shape ", outer);
+}
+
+/// Calls `visit` with the byte offsets, in `whole` and in `part`, and the
+/// length of each row of a part that starts at `origin`.
+static void forEachRow(const Tensor &whole, const Tensor &part,
+                       ArrayRef<int64_t> origin,
+                       function_ref<void(int64_t, int64_t, int64_t)> visit) {
+  ArrayRef<int64_t> outer = whole.getShape(), inner = part.getShape();
   int64_t width = getByteSize(whole.getDType());
   int64_t row = inner.empty() ? 1 : inner.back();
   for (int64_t first = 0; first < part.getNumElements(); first += row) {
@@ -226,33 +268,58 @@ Tensor Checkpoint::read(const std::string &key) {
   const proto::BundleEntry &entry = entries.at(key);
   if (entry.slices().empty())
     return readWhole(entry, key);
-  Tensor whole(toDType(entry.dtype(), quote(key)), getStoredShape(entry, key));
-  int64_t covered = 0;
+  DType type = toDType(entry.dtype(), quote(key));
+  SmallVector<int64_t> shape = getStoredShape(entry, key);
+
+  // The parts come first, so that the files vouch for the size of the whole.
+  SmallVector<std::pair<Tensor, SmallVector<int64_t>>, 0> parts;
+  llvm::DenseSet<const proto::BundleEntry *> seen;
+  int64_t count = 0, wanted = *getCheckedByteSize(DType::U8, shape);
   for (const proto::BundleEntry::Slice &slice : entry.slices()) {
     const proto::BundleEntry *stored = find(getSliceKey(key, slice));
-    if (!stored)
+    if (!stored || stored->dtype() != entry.dtype() ||
+        !seen.insert(stored).second)
       continue;
-    Tensor part = readWhole(*stored, key);
-    SmallVector<int64_t> origin;
-    for (const proto::BundleEntry::Slice::Extent &extent : slice.extent())
-      origin.push_back(extent.start());
-    forEachRow(whole, part, origin, key,
-               [&](int64_t to, int64_t from, int64_t length) {
-                 llvm::copy(part.getBytes().slice(from, length),
-                            whole.getMutableBytes().begin() + to);
-               });
-    covered += part.getNumElements();
+    auto &[part, origin] =
+        parts.emplace_back(readWhole(*stored, key), getOrigin(slice));
+    checkFits(shape, part.getShape(), origin, key);
+    count += part.getNumElements();
   }
-  if (covered != whole.getNumElements())
+  if (count != wanted)
     fail("the slices of ", quote(key), " in the checkpoint ", quote(prefix),
-         " have ", covered, " of its ", whole.getNumElements(), " elements");
+         " have ", count, " of its ", wanted, " elements");
+
+  Tensor whole(type, shape);
+  std::string isSet(wanted, '\0');
+  int64_t width = getByteSize(type);
+  for (const auto &[part, origin] : parts) {
+    ArrayRef<char> bytes = part.getBytes();
+    forEachRow(whole, part, origin,
+               [&](int64_t to, int64_t from, int64_t length) {
+                 llvm::copy(bytes.slice(from, length),
+                            whole.getMutableBytes().begin() + to);
+                 std::fill_n(isSet.begin() + to / width, length / width, 1);
+               });
+  }
+  if (StringRef(isSet).contains('\0'))
+    fail("the slices of ", quote(key), " in the checkpoint ", quote(prefix),
+         " overlap");
   return whole;
 }
 
 Tensor Checkpoint::read(const std::string &key, ArrayRef<int64_t> origin,
                         ArrayRef<int64_t> shape) {
+  const proto::BundleEntry &entry = entries.at(key);
+  checkFits(getStoredShape(entry, key), shape, origin, key);
+  // As a rule, a variable is restored in the parts that it was saved in.
+  for (const proto::BundleEntry::Slice &slice : entry.slices())
+    if (ArrayRef(getOrigin(slice)) == origin)
+      if (const proto::BundleEntry *stored = find(getSliceKey(key, slice));
+          stored && ArrayRef(getStoredShape(*stored, key)) == shape)
+        return readWhole(*stored, key);
+
   Tensor whole = read(key), part(whole.getDType(), shape);
-  forEachRow(whole, part, origin, key,
+  forEachRow(whole, part, origin,
              [&](int64_t from, int64_t to, int64_t length) {
                llvm::copy(whole.getBytes().slice(from, length),
                           part.getMutableBytes().begin() + to);

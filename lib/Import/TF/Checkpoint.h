@@ -16,8 +16,9 @@ namespace kiln::tf {
 class Checkpoint {
 public:
   /// `path` is the prefix, one of the checkpoint's files, a folder with a file
-  /// called `checkpoint` or that file, or a SavedModel.
-  explicit Checkpoint(StringRef path);
+  /// called `checkpoint` or that file, or a SavedModel. If the model in the
+  /// file `owner` has led to it, its files must be in that one's folder.
+  explicit Checkpoint(StringRef path, StringRef owner = "");
 
   StringRef getPrefix() const { return prefix; }
 
@@ -35,6 +36,10 @@ public:
   const proto::CheckpointObjects &getObjects() const { return objects; }
 
 private:
+  std::string findPrefix(StringRef path);
+  std::string readNewestPrefix(StringRef statePath);
+  std::shared_ptr<const llvm::MemoryBuffer> open(StringRef path) const;
+  void checkRanges() const;
   std::string getShardPath(int shard) const;
   StringRef getBytes(const proto::BundleEntry &entry, StringRef name);
   void verify(const proto::BundleEntry &entry, StringRef name,
@@ -42,6 +47,8 @@ private:
   Tensor readWhole(const proto::BundleEntry &entry, StringRef name);
   void readObjects();
 
+  /// The file that names this checkpoint, or "" if the user does.
+  std::string owner;
   std::string prefix;
   int shardCount = 0;
   std::map<std::string, proto::BundleEntry> entries;

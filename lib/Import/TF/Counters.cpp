@@ -62,7 +62,8 @@ int64_t Counters::findStep(int slot, const Binding &next) const {
   std::optional<Linear> found = next.tensor ? match(next.tensor) : std::nullopt;
   if (!found || found->slot != slot || found->sign != 1)
     return 0;
-  return found->offset.asConstant().value_or(0);
+  int64_t step = found->offset.asConstant().value_or(0);
+  return step < -kMaxSymbolValue || step > kMaxSymbolValue ? 0 : step;
 }
 
 /// Moves the arithmetic behind a scalar out of the loop, if it can.

@@ -11,7 +11,7 @@
 #include "Kiln/IR/Refusal.h"
 #include "kiln/Support/Text.h"
 
-#include "llvm/Support/SaveAndRestore.h"
+#include "llvm/ADT/ScopeExit.h"
 
 using namespace kiln;
 using namespace kiln::tf;
@@ -51,8 +51,7 @@ static Binding importGlobal(Walk &walk, StringRef tensor) {
     if (const Variable *variable = walk.model.findVariable(*node))
       return makeObject({.kind = Object::Handle, .variable = variable});
     if (node->op() == "Const" && node->attr().contains("value"))
-      return walk.builder.constant(
-          walk.model.read(node->attr().at("value").tensor()));
+      return importConstant(walk, node->attr().at("value").tensor());
   }
   fail("it reads ", quote(tensor), ", which the model does not have");
 }
@@ -88,7 +87,13 @@ static Exprs attach(const Site &site, const proto::Function &function,
   if (plan.writes)
     fail("it changes a variable");
 
-  llvm::SaveAndRestore<Trips *> outsideLoops(site.walk.trips, nullptr);
+  Walk &walk = site.walk;
+  if (llvm::is_contained(walk.gradients, &function))
+    fail("its function is recursive");
+  walk.gradients.push_back(&function);
+  llvm::scope_exit leave([&] { walk.gradients.pop_back(); });
+  llvm::SaveAndRestore<Trips *> outsideLoops(walk.trips, nullptr);
+  llvm::SaveAndRestore cells(walk.cells);
   auto backward = [&](ArrayRef<Expr> seeds) {
     Bindings arguments(before);
     for (const Binding &output : outputs)
@@ -119,15 +124,6 @@ static Exprs attachSaved(const Site &site, StringRef name) {
         targets.push_back(operand);
   return attach(site, *gradient->function, operands, targets, {},
                 getCaptures(site, *gradient));
-}
-
-const proto::Function *tf::findLibraryGradient(const Model &model,
-                                               const Vertex &vertex) {
-  if (vertex.role == Role::Call && !vertex.functions.empty())
-    for (const auto &entry : model.getGraph().library().gradient())
-      if (entry.function_name() == vertex.functions[0]->signature().name())
-        return model.findFunction(entry.gradient_func());
-  return nullptr;
 }
 
 void tf::applyCustomGradient(Site &site) {

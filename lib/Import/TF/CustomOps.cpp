@@ -6,35 +6,9 @@
 #include "kiln/Builder/CustomOps.h"
 #include "kiln/Support/Text.h"
 
-#include <set>
-
 using namespace kiln;
 using namespace kiln::tf;
 using Attr = proto::Attr;
-
-/// No custom op has as many outputs.
-static constexpr int kFirstNamedOutput = 1024;
-
-static SmallVector<StringRef> listNamedOutputs(const proto::Function &function,
-                                               StringRef node) {
-  std::set<StringRef> outputs;
-  auto note = [&](StringRef input) {
-    if (input.consume_front(node) && input.consume_front(":") &&
-        input.contains(':'))
-      outputs.insert(input);
-  };
-  for (const proto::Node &reader : function.node_def())
-    llvm::for_each(reader.input(), note);
-  for (const auto &[name, result] : function.ret())
-    note(result);
-  return llvm::to_vector(outputs);
-}
-
-int tf::numberNamedOutput(const proto::Function &function, StringRef node,
-                          StringRef output) {
-  SmallVector<StringRef> outputs = listNamedOutputs(function, node);
-  return kFirstNamedOutput + int(llvm::find(outputs, output) - outputs.begin());
-}
 
 bool tf::isCustom(MLIRContext *context, const Vertex &vertex) {
   return vertex.role == Role::Plain && CustomOps::find(context, vertex.op);
@@ -45,7 +19,7 @@ static Tensor makeVector(DType type, const List &list) {
   return Tensor::fromValues<T>(type, list.size(), llvm::to_vector_of<T>(list));
 }
 
-static std::optional<Tensor> getValue(const Attr &attr, const Model &model) {
+static std::optional<Tensor> getValue(const Attr &attr, Model &model) {
   const Attr::List &list = attr.list();
   switch (attr.value_case()) {
   case Attr::kF:
@@ -93,7 +67,7 @@ static size_t findResult(ArrayRef<StringRef> names, StringRef output) {
   const StringRef *first = llvm::find(names, name);
   size_t index = 0;
   if (number.getAsInteger(10, index) ||
-      (first == names.end() && (names.size() > 1 || !names.front().empty())))
+      (first == names.end() && (names.size() != 1 || !names.front().empty())))
     fail("a function uses its output ", quote(name),
          ", but no result in the custom op's signature is marked {kiln.name = "
          "\"",
@@ -108,9 +82,7 @@ void tf::importCustom(Site &site) {
       CustomOps::find(builder.getModule().getContext(), op)
           ->apply(builder, op, Node(site).getInputs(), getAttributes(site));
 
-  SmallVector<StringRef> named;
-  if (const proto::Function *function = site.scope.plan.getBody().function)
-    named = listNamedOutputs(*function, site.vertex.name);
+  ArrayRef<StringRef> named = site.vertex.namedOutputs;
   size_t count =
       std::max<size_t>(site.outputs.size(), site.need.outputs.size());
   site.outputs.resize(count);

@@ -9,12 +9,6 @@ namespace kiln::tf {
 
 struct Site;
 
-/// A function calls a node's outputs "NAME:INDEX", and a model does not say in
-/// what order an unknown op has them. This numbers `output` among those of
-/// `node` that `function` uses, apart from the numbers that a graph gives.
-int numberNamedOutput(const proto::Function &function, StringRef node,
-                      StringRef output);
-
 /// Whether the user defines the op of `vertex`.
 bool isCustom(MLIRContext *context, const Vertex &vertex);
 

@@ -1,24 +1,16 @@
 //===- Entries.cpp - Entries that share a TensorFlow model's variables ----===//
-//
-// Initializers run here, in the interpreter. They take no inputs, and random
-// numbers follow from the seed alone, so every instance would compute the same
-// values; and this way a variable that is never written again is a constant.
-//
-//===----------------------------------------------------------------------===//
 
 #include "kiln/Import/TF/Entries.h"
 
 #include "Checkpoint.h"
+#include "Initializers.h"
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Signature.h"
 #include "Saver.h"
 #include "kiln/Builder/Initialization.h"
 #include "kiln/Builder/Random.h"
 #include "kiln/Builder/Variables.h"
-#include "kiln/Interpreter/Interpreter.h"
 #include "kiln/Support/Text.h"
-
-#include "llvm/ADT/SetVector.h"
 
 using namespace kiln;
 using namespace kiln::tf;
@@ -70,78 +62,6 @@ static void checkInitialized(mlir::ModuleOp module, const tf::Model &model,
   }
 }
 
-/// The members of the groups `targets` that can set a variable. The others fill
-/// lookup tables and the like, which are no reason to refuse the model.
-static SmallVector<std::string>
-findInitializers(const tf::Model &model, ArrayRef<std::string> targets) {
-  llvm::SetVector<const proto::Node *> members;
-  for (const std::string &target : targets) {
-    if (const proto::Node *node = model.findNode(getProducerName(target))) {
-      members.insert(node);
-      continue;
-    }
-    SmallVector<std::string> names;
-    for (const proto::Node &node : model.getGraph().node())
-      names.push_back(node.name());
-    StringRef guess = findClosest(target, names);
-    fail("--init: the graph has no node ", quote(target),
-         guess.empty() ? "" : "; did you mean " + quote(guess) + "?");
-  }
-  auto isNumericVariable = [&](const proto::Node *node) {
-    const Variable *variable = model.findVariable(*node);
-    return variable && findDType(variable->type);
-  };
-  SmallVector<std::string> initializers;
-  for (size_t next = 0; next < members.size(); ++next) {
-    const proto::Node &node = *members[next];
-    if (node.op() != "NoOp") {
-      if (llvm::any_of(findAncestors(model, node.name()), isNumericVariable))
-        initializers.push_back(node.name());
-      continue;
-    }
-    for (const std::string &input : node.input()) {
-      const proto::Node *member = model.findNode(getProducerName(input));
-      if (!member)
-        fail("node ", quote(node.name()), " waits for ", quote(input),
-             ", which is not in the graph");
-      members.insert(member);
-    }
-  }
-  return initializers;
-}
-
-/// Takes from `pending` the initializers that read no variable which another is
-/// yet to set. No edge gives that order: TensorFlow tests for a value instead.
-static SmallVector<std::string>
-takeReady(const tf::Model &model, SmallVector<std::string> &pending,
-          const llvm::StringSet<> &initialized) {
-  DenseMap<const Variable *, const proto::Node *> setters;
-  for (const std::string &name : pending) {
-    const proto::Node &node = *model.findNode(name);
-    const proto::Node *handle =
-        node.input().empty() ? nullptr
-                             : model.findNode(getProducerName(node.input(0)));
-    if (const Variable *variable =
-            handle ? model.findVariable(*handle) : nullptr;
-        variable && !initialized.contains(variable->name))
-      setters[variable] = &node;
-  }
-  SmallVector<std::string> ready, waiting;
-  for (const std::string &name : pending) {
-    SmallVector<const proto::Node *> needed = findAncestors(model, name);
-    bool waits = llvm::any_of(needed, [&](const proto::Node *node) {
-      const proto::Node *setter = setters.lookup(model.findVariable(*node));
-      return setter && !llvm::is_contained(needed, setter);
-    });
-    (waits ? waiting : ready).push_back(name);
-  }
-  // If they wait for each other, running them says which has no value.
-  if (ready.empty())
-    std::swap(ready, waiting);
-  pending = waiting;
-  return ready;
-}
-
 void TFImporter::initialize(ArrayRef<std::string> targets,
                             const ImportOptions &options, int64_t seed,
                             bool keepRestored) {
@@ -163,14 +83,13 @@ void TFImporter::initialize(ArrayRef<std::string> targets,
   checkFlags(**module);
 
   setSeed(**module, seed);
+  Accesses accesses(**module);
   VariableValues values = getInitialValues(**module);
   if (randomCounter)
     values[kCounterVariable] = *randomCounter;
-  if (Error error = interpret(entry, {}, values).takeError())
-    fail("in the initializers: ", llvm::toString(std::move(error)));
+  runInitializers(*model, entry, values);
   if (values.contains(kCounterVariable))
     randomCounter = values[kCounterVariable];
-  Accesses accesses(**module);
   for (StringRef name : accesses.written.keys()) {
     const Variable *variable = model->findVariable(name);
     if (!variable || (keepRestored && !variable->checkpointKey.empty()))
@@ -196,10 +115,12 @@ Expected<TFImporter> TFImporter::create(mlir::MLIRContext &context,
       importer.initialized.insert(variable.name);
   try {
     bool keepRestored = !options.restore.empty();
-    for (const auto &targets : {model.getLoadTargets(), options.initializers})
-      for (auto pending = findInitializers(model, targets); !pending.empty();)
-        importer.initialize(takeReady(model, pending, importer.initialized),
-                            options, seed, keepRestored);
+    for (const auto &[targets, source] :
+         {std::pair(model.getLoadTargets(), "the op to run on loading"),
+          std::pair(options.initializers, "--init")})
+      for (Initializers pending(model, targets, source); !pending.empty();)
+        importer.initialize(pending.takeReady(importer.initialized), options,
+                            seed, keepRestored);
     for (const auto &[name, value] : options.weights)
       if (const Variable *variable = model.findVariable(name);
           variable && variable->isCaptured) {
@@ -208,6 +129,8 @@ Expected<TFImporter> TFImporter::create(mlir::MLIRContext &context,
       }
   } catch (const BuildError &error) {
     return makeError(path + ": " + error.what());
+  } catch (const std::bad_alloc &) {
+    return makeError(path + ": its initializers do not fit in memory");
   }
   return importer;
 }

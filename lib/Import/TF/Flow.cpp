@@ -2,6 +2,7 @@
 
 #include "Flow.h"
 
+#include "kiln/Support/Limits.h"
 #include "kiln/Support/Text.h"
 
 using namespace kiln;
@@ -10,6 +11,16 @@ using namespace kiln::tf;
 void tf::failAt(const Vertex &vertex, const Twine &message) {
   fail("node ", quote(vertex.name), " (", escapeUnprintable(vertex.op),
        "): ", message);
+}
+
+static void checkNesting(const Vertex &vertex, int64_t depth) {
+  if (depth > limits::kNesting.most)
+    failAt(vertex, "it is inside " + limits::kNesting.describe());
+}
+
+/// This only keeps guards short. The builder counts the branches exactly.
+static void checkNesting(const Vertex &vertex, const Guard &guard) {
+  checkNesting(vertex, std::ssize(guard) / 2);
 }
 
 Flow::Flow(const Body &body, ArrayRef<int> roots, std::set<Edge> fed)
@@ -118,6 +129,7 @@ void Flow::assignFrame(int node) {
       frames.emplace_back().name = it->first();
       frames.back().parent = frame;
       frames.back().depth = frames[frame].depth + 1;
+      checkNesting(vertex, frames.back().depth);
     }
     if (frames[it->second].parent != frame)
       failAt(vertex, "its loop is entered from two frames");
@@ -165,15 +177,13 @@ static bool mayGiveRef(const Vertex &vertex) {
          vertex.op.starts_with("Assign") || vertex.op.starts_with("Scatter");
 }
 
+Edge Flow::getOriginal(Edge edge) const {
+  return fed.contains(edge) ? edge : places[edge.node].original.value_or(edge);
+}
+
 /// The number of the predicate that `edge` is a copy of.
 int Flow::getPredicate(Edge edge) {
-  while (!fed.contains(edge)) {
-    const Vertex &vertex = body.nodes[edge.node];
-    if ((vertex.op != "Identity" && vertex.op != "Switch") ||
-        vertex.inputs.empty() || mayGiveRef(body.nodes[vertex.inputs[0].node]))
-      break;
-    edge = vertex.inputs[0];
-  }
+  edge = getOriginal(edge);
   auto [it, isNew] = predicateOfEdge.try_emplace(edge, int(predicates.size()));
   if (isNew)
     predicates.push_back(edge);
@@ -226,8 +236,10 @@ void Flow::assignMerge(int node) {
     place.input = int(index);
   }
   place.isDead = guards.empty();
-  for (const Guard &guard : guards)
+  for (const Guard &guard : guards) {
     place.guard = join(place.guard, guard);
+    checkNesting(vertex, place.guard);
+  }
   if (guards.size() <= 1)
     return;
 
@@ -246,6 +258,9 @@ void Flow::assignGuard(int node) {
   const Vertex &vertex = body.nodes[node];
   Place &place = places[node];
   Frame &frame = frames[place.frame];
+  if ((vertex.op == "Identity" || vertex.op == "Switch") &&
+      !vertex.inputs.empty() && !mayGiveRef(body.nodes[vertex.inputs[0].node]))
+    place.original = getOriginal(vertex.inputs[0]);
   if (place.isLoopVariable || vertex.op == "ControlTrigger")
     return;
   if (vertex.role == Role::Exit) {
@@ -256,6 +271,7 @@ void Flow::assignGuard(int node) {
 
   auto inherit = [&](Edge edge) {
     place.guard = join(place.guard, getGuard(edge, place.frame));
+    checkNesting(vertex, place.guard);
   };
   if (vertex.role == Role::Merge)
     assignMerge(node);
@@ -276,5 +292,6 @@ void Flow::assignGuard(int node) {
   } else if (vertex.role == Role::Enter) {
     Guard &entered = frames[frameOfName.lookup(getFrameName(vertex))].guard;
     entered = join(entered, place.guard);
+    checkNesting(vertex, entered);
   }
 }

@@ -50,6 +50,8 @@ struct Place {
   /// For a Switch in a loop, the output that a branch round the loop has
   /// chosen.
   std::optional<bool> side;
+  /// For an Identity or Switch, the first tensor of those that it is a copy of.
+  std::optional<Edge> original;
 };
 
 class Flow {
@@ -78,6 +80,7 @@ private:
   void assignGuard(int node);
   void assignMerge(int node);
   Guard getGuard(Edge edge, int frame) const;
+  Edge getOriginal(Edge edge) const;
   int getPredicate(Edge edge);
   std::optional<bool> findSide(Edge predicate, int frame);
 

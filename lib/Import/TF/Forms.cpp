@@ -3,6 +3,8 @@
 #include "Lists.h"
 #include "kiln/Builder/Ops.h"
 
+#include "llvm/ADT/StringSet.h"
+
 using namespace kiln;
 using namespace kiln::tf;
 
@@ -12,7 +14,7 @@ static const llvm::StringSet<> &getDataSymbols(Builder &builder) {
 }
 
 Boundary::Boundary(Builder &builder)
-    : builder(builder), outerSymbols(getDataSymbols(builder)) {}
+    : builder(builder), numOuterSymbols(getDataSymbols(builder).size()) {}
 
 void Boundary::enter() { block = builder.size(0).getValue().getParentBlock(); }
 
@@ -20,8 +22,11 @@ bool Boundary::isLocal(Dim size) const {
   SmallVector<StringRef> names;
   size.collectSymbols(names);
   return llvm::any_of(names, [&](StringRef name) {
+    // Each is numbered by how many there were before it.
+    size_t number = 0;
     return getDataSymbols(builder).contains(name) &&
-           !outerSymbols.contains(name);
+           !name.rsplit('#').second.getAsInteger(10, number) &&
+           number >= numOuterSymbols;
   });
 }
 

@@ -7,36 +7,66 @@
 
 namespace kiln::tf {
 
+static SmallVector<int64_t> getSizesOf(const proto::Tensor &tensor,
+                                       DType type) {
+  return getFixedSizes(tensor.tensor_shape(), type, "a constant");
+}
+
+Expr importConstant(Walk &walk, const proto::Tensor &tensor) {
+  if (std::optional<Tensor> scalar = findSplat(tensor))
+    return walk.builder.splat(
+        Shape(ArrayRef(getSizesOf(tensor, scalar->getDType()))), *scalar);
+  return walk.builder.constant(walk.model.read(tensor));
+}
+
+/// Whether to fill a splat in, so that it can be a weight. Beyond the size of a
+/// model's biases and scales, that is done only if the weight may be changed.
+static bool expands(Walk &walk, const proto::Tensor &splat) {
+  constexpr int64_t kMostExpanded = 1 << 22;
+  if (!walk.options.mutables.empty() || walk.options.mode == Mode::Training)
+    return true;
+  if (countRepeats(splat) > kMostExpanded - walk.numExpanded)
+    return false;
+  walk.numExpanded += countRepeats(splat);
+  return true;
+}
+
 /// A constant of the main graph may be a weight of a frozen model.
-static Expr importWeight(Site &site, Tensor value) {
-  const ImportOptions &options = site.walk.options;
-  Builder &builder = site.walk.builder;
+static Expr importWeight(Site &site, const proto::Tensor &tensor) {
+  Walk &walk = site.walk;
   const std::string &name = site.name;
-  auto given = options.weights.find(name);
-  bool isReplaced = given != options.weights.end();
-  if (isReplaced)
-    value = fitToDeclaration(given->second,
-                             {name, value.getDType(), Shape(value.getShape())},
-                             "'" + name + "' in --weights");
-  bool isNamed = isReplaced || llvm::is_contained(options.mutables, name);
-  bool isWeight = isFloat(value.getDType()) && value.getRank() > 0;
-  if ((!isNamed && !isWeight) || site.walk.model.findVariable(name))
-    return builder.constant(value);
-  return builder.parameter(name, value);
+  DType type = toDType(tensor.dtype(), "a constant");
+  Shape shape(ArrayRef(getSizesOf(tensor, type)));
+  bool isVariable = walk.model.findVariable(name);
+  if (auto given = walk.options.weights.find(name);
+      given != walk.options.weights.end()) {
+    Tensor value = fitToDeclaration(given->second, {name, type, shape},
+                                    "'" + name + "' in --weights");
+    return isVariable ? walk.builder.constant(value)
+                      : walk.builder.parameter(name, value);
+  }
+  bool isWeight = llvm::is_contained(walk.options.mutables, name) ||
+                  (isFloat(type) && !shape.empty());
+  if (!isWeight || isVariable || (findSplat(tensor) && !expands(walk, tensor)))
+    return importConstant(walk, tensor);
+  return walk.builder.parameter(name, walk.model.read(tensor));
 }
 
 TF_IMPORTER(Const) {
   Site &site = node.getSite();
   const proto::Attr *attr = site.findAttr("value");
-  if (attr && attr->tensor().dtype() == proto::DT_STRING)
-    return makeObject({.kind = Object::Text,
-                       .text = llvm::join(readStrings(attr->tensor()), " ")});
-  Tensor value = node.getTensor("value");
+  if (!attr || !attr->has_tensor())
+    fail("the attribute 'value' ", attr ? "has the wrong type" : "is missing");
+  const proto::Tensor &tensor = attr->tensor();
+  // Text is only for messages, which need no repeats.
+  if (tensor.dtype() == proto::DT_STRING)
+    return makeObject(
+        {.kind = Object::Text, .text = llvm::join(tensor.string_val(), " ")});
   const Plan &plan = site.scope.plan;
   const Place &place = plan.flow.places[&site.need - plan.needs.data()];
   if (plan.getBody().function || place.frame != 0 || !place.guard.empty())
-    return node.getBuilder().constant(value);
-  return importWeight(site, value);
+    return importConstant(site.walk, tensor);
+  return importWeight(site, tensor);
 }
 
 TF_IMPORTER(Placeholder) {

@@ -25,6 +25,9 @@ public:
 
   OwnedModule run();
 
+  /// Imports just what computes `tensor`, whatever the signature has.
+  OwnedModule runUpTo(Edge tensor);
+
 private:
   void chooseFetches();
   void addFeed(const std::string &name, Edge edge, StringRef flag);
@@ -179,10 +182,10 @@ Declaration EntryImporter::declare(const NamedTensor &feed) {
   // the user is cutting off because kiln does not support it, so a failure
   // leaves the type to the node's attributes and the flags.
   ImportOptions upstream;
-  upstream.outputs = {graph.getName(feed.edge)};
   upstream.noAsserts = options.noAsserts;
   try {
-    OwnedModule module = EntryImporter(context, model, planner, upstream).run();
+    OwnedModule module =
+        EntryImporter(context, model, planner, upstream).runUpTo(feed.edge);
     auto entry = *module->getOps<mlir::func::FuncOp>().begin();
     auto type = cast<TensorType>(entry.getResultTypes().front());
     auto sizes = llvm::map_to_vector(type.getShape(), [](Dim size) {
@@ -282,6 +285,11 @@ OwnedModule EntryImporter::build(const Plan &plan) {
   walk.placements.attachTo(builder.finish());
   verifyImported(*module);
   return module;
+}
+
+OwnedModule EntryImporter::runUpTo(Edge tensor) {
+  fetches.push_back({graph.getName(tensor), tensor});
+  return build(*makePlan());
 }
 
 OwnedModule EntryImporter::run() {

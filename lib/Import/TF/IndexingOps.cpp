@@ -191,10 +191,15 @@ TF_IMPORTER(DynamicPartition) {
   Expr x = node.input(0);
   Expr parts = checkPositions(node.input(1), node.getNumOutputs());
   x = mergeIndexedAxes(x, parts);
-  SmallVector<Expr> results;
-  for (int64_t part : llvm::seq(node.getNumOutputs()))
-    results.push_back(lookUp(x, findTrue(equal(flatten(parts), part)), 0));
-  return node.setOutputs(results);
+  auto makePart = [&](int64_t part) {
+    return node.wants(part)
+               ? lookUp(x, findTrue(equal(flatten(parts), part)), 0)
+               : Expr();
+  };
+  Expr first = makePart(0);
+  for (int64_t part = 1; part < node.getNumOutputs(); ++part)
+    node.setOutput(part, makePart(part));
+  return first;
 }
 
 TF_IMPORTER(DynamicStitch) {

@@ -143,7 +143,8 @@ void Trips::checkGuesses(ArrayRef<Binding> arguments, ArrayRef<Binding> next) {
     }
     if (slot.isInvariant)
       continue;
-    if (isList(argument) && argument.object->watch->hasTrusted &&
+    if (isList(argument) && argument.object->watch &&
+        argument.object->watch->hasTrusted &&
         getUse(argument, value) != Watch::Pop) {
       slot.isTrusted = false;
       isWrong = true;

@@ -153,6 +153,8 @@ Band::Band(Node &node, int64_t index) : builder(node.getBuilder()) {
     fail("k must be one diagonal, or the lowest and the highest, but is ", k);
   low = k.front();
   high = k.back();
+  if (low < -kMaxSymbolValue || high > kMaxSymbolValue)
+    fail("no matrix has the diagonals ", k);
   if (node.getOp().ends_with("V3"))
     std::tie(padsUpper, padsLower) = node.getChoice<std::pair<bool, bool>>(
         "align", {{"LEFT_LEFT", {false, false}},

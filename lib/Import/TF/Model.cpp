@@ -5,6 +5,7 @@
 #include "Checkpoint.h"
 #include "ProtoFile.h"
 #include "kiln/Import/TF/Import.h"
+#include "kiln/Support/Limits.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/Support/FileSystem.h"
@@ -26,12 +27,24 @@ std::string kiln::getTFGraphPath(StringRef path) {
 tf::Model::Model(StringRef path, StringRef restore)
     : file(std::make_shared<proto::MetaGraph>()) {
   std::string graphPath = getTFGraphPath(path);
+  // Reading a pipe may never end.
+  if (graphPath != path && !fs::is_regular_file(graphPath))
+    fail(quote(graphPath), " is not an ordinary file");
   bool isSavedModel = ProtoFile(graphPath).parseModel(*file);
   for (const proto::Node &node : getGraph().node())
     if (!nodes.try_emplace(node.name(), &node).second)
       fail(quote(graphPath), " has two nodes called ", quote(node.name()));
-  for (const proto::Function &function : getGraph().library().function())
-    functions[function.signature().name()] = &function;
+  if (nodes.contains(""))
+    fail(quote(graphPath), " has a node without a name");
+  const proto::Library &library = getGraph().library();
+  for (const proto::Function &function : library.function())
+    if (!function.signature().name().empty())
+      functions[function.signature().name()] = &function;
+  for (const auto &entry : library.gradient())
+    gradientOfFunction.try_emplace(entry.function_name(),
+                                   entry.gradient_func());
+  for (const auto &entry : library.registered_gradients())
+    gradientOfOpType[entry.registered_op_type()] = entry.gradient_func();
   addVariables();
 
   llvm::SmallString<128> own(llvm::sys::path::parent_path(graphPath));
@@ -44,7 +57,7 @@ tf::Model::Model(StringRef path, StringRef restore)
       fail("the SavedModel's checkpoint '", own,
            ".index' is missing; keep the ", "folder 'variables' beside ",
            quote(graphPath));
-    checkpoint = std::make_unique<Checkpoint>(own);
+    checkpoint = std::make_unique<Checkpoint>(own, graphPath);
   }
   describeObjects();
   readTrainableCollection();
@@ -53,6 +66,19 @@ tf::Model::Model(StringRef path, StringRef restore)
 }
 
 tf::Model::~Model() = default;
+
+Tensor tf::Model::read(const proto::Tensor &tensor) {
+  if (auto known = constants.find(&tensor); known != constants.end())
+    return known->second;
+  // A splat is read only if it is small, or a flag makes a weight of it.
+  int64_t repeats = findSplat(tensor) ? 0 : countRepeats(tensor);
+  if (repeats > limits::kFoldedElements.most - numRepeats)
+    fail("repeating the last values of the model's constants takes ",
+         limits::kFoldedElements.describe());
+  Tensor value = readTensor(tensor, file);
+  numRepeats += repeats;
+  return constants[&tensor] = value;
+}
 
 Expected<std::shared_ptr<tf::Model>> kiln::readTF(StringRef path,
                                                   StringRef restore) {
@@ -136,9 +162,7 @@ SmallVector<std::string> tf::Model::getLoadTargets() const {
 
 std::optional<CustomGradient> tf::Model::findGradient(StringRef opType) const {
   CustomGradient gradient;
-  for (const auto &entry : getGraph().library().registered_gradients())
-    if (entry.registered_op_type() == opType)
-      gradient.function = findFunction(entry.gradient_func());
+  gradient.function = findFunction(gradientOfOpType.lookup(opType));
   if (!gradient.function)
     return std::nullopt;
 
@@ -147,6 +171,9 @@ std::optional<CustomGradient> tf::Model::findGradient(StringRef opType) const {
       objects.concrete_functions().find(gradient.function->signature().name());
   if (saved == objects.concrete_functions().end())
     return gradient;
+  if (saved->second.bound_inputs_size() >
+      gradient.function->signature().input_arg_size())
+    return std::nullopt;
   const proto::Structure &results = saved->second.output_signature();
   for (const proto::Structure &result : results.has_list_value()
                                             ? results.list_value().values()

@@ -94,9 +94,7 @@ public:
   SmallVector<std::string> getSignatureKeys() const;
 
   /// The value of a constant of this model, which shares the model's memory.
-  Tensor read(const proto::Tensor &tensor) const {
-    return readTensor(tensor, file);
-  }
+  Tensor read(const proto::Tensor &tensor);
 
   /// The variable of a node of the main graph or of a function, or null if the
   /// node is not a variable's.
@@ -114,14 +112,13 @@ public:
   Tensor getValue(const Variable &variable);
   void setValue(const Variable &variable, const Tensor &value);
 
-  /// Adds `variable` to `module` if it is new there, and its value to the
-  /// context's weights. It is the driver that makes constants of those that no
-  /// entry writes, applies `--weights` to variables, and refuses a variable
-  /// that nothing gives a value.
-  VariableOp declare(mlir::ModuleOp module, const Variable &variable);
-
   /// Nothing if the model was saved without the gradient `opType`.
   std::optional<CustomGradient> findGradient(StringRef opType) const;
+
+  /// The function that the library names as the gradient of another, or null.
+  const proto::Function *findGradient(const proto::Function &function) const {
+    return findFunction(gradientOfFunction.lookup(function.signature().name()));
+  }
 
   /// The nodes that TensorFlow runs once it has loaded a SavedModel.
   SmallVector<std::string> getLoadTargets() const;
@@ -134,12 +131,21 @@ private:
   void restoreVariables(bool isOwnCheckpoint);
   void describeObjects();
   void readTrainableCollection();
+  Tensor makeZeros(const Variable &variable, DType type);
 
   std::shared_ptr<proto::MetaGraph> file;
   std::unique_ptr<Checkpoint> checkpoint;
   llvm::StringMap<const proto::Node *> nodes;
   llvm::StringMap<const proto::Function *> functions;
 
+  llvm::StringMap<StringRef> gradientOfFunction, gradientOfOpType;
+  DenseMap<const proto::Tensor *, Tensor> constants;
+  /// The elements that the constants of several values have been filled up
+  /// with.
+  int64_t numRepeats = 0;
+  /// What the variables without a value start as, and their total size.
+  DenseMap<const Variable *, Tensor> zeros;
+  int64_t numZeros = 0;
   std::deque<Variable> variables;
   DenseMap<const proto::Node *, Variable *> variableOfNode;
   llvm::StringMap<Variable *> variableOfName;

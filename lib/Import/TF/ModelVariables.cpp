@@ -1,14 +1,14 @@
 //===- ModelVariables.cpp - The names and values of a model's variables ---===//
 
 #include "Checkpoint.h"
-#include "Kiln/IR/Constants.h"
 #include "Model.h"
 #include "Saver.h"
 #include "kiln/Builder/Inputs.h"
-#include "kiln/Builder/Variables.h"
+#include "kiln/Support/Limits.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/ADT/MapVector.h"
+#include "llvm/Support/Memory.h"
 
 using namespace kiln;
 using namespace kiln::tf;
@@ -25,12 +25,16 @@ getKnownSizes(const proto::Shape &shape) {
   return sizes && !llvm::is_contained(*sizes, -1) ? sizes : std::nullopt;
 }
 
-/// `name`, with a number after it if that is taken.
+/// `name`, with a number after it if that is taken. kiln's own variables have
+/// the names that start with "kiln.".
 static std::string makeUnique(StringRef name,
                               const llvm::StringMap<Variable *> &taken) {
-  std::string unique = name.str();
+  std::string stem = name.str();
+  if (name.empty() || name.starts_with("kiln."))
+    stem.insert(0, "_");
+  std::string unique = stem;
   for (int number = 1; taken.contains(unique); ++number)
-    unique = (name + "_" + Twine(number)).str();
+    unique = stem + "_" + std::to_string(number);
   return unique;
 }
 
@@ -86,8 +90,9 @@ void tf::Model::describeObjects() {
   llvm::MapVector<Variable *, StringRef> captured;
   for (const proto::Node &call : getGraph().node()) {
     const proto::Function *callee = findCallee(*this, call);
-    auto saved = objects.concrete_functions().find(
-        callee ? callee->signature().name() : "");
+    if (!callee)
+      continue;
+    auto saved = objects.concrete_functions().find(callee->signature().name());
     if (saved == objects.concrete_functions().end())
       continue;
     const auto &numbers = saved->second.bound_inputs();
@@ -193,9 +198,35 @@ static Declaration getDeclaration(const Variable &variable) {
   DType type = toDType(variable.type, what);
   if (!variable.shape)
     fail(what, " has no fixed shape, which kiln needs");
-  if (!getCheckedByteSize(type, *variable.shape))
-    fail(what, " has the invalid shape ", ArrayRef(*variable.shape));
+  checkSizes(type, *variable.shape, what);
   return {variable.name, type, Shape(ArrayRef(*variable.shape))};
+}
+
+/// Pages that are only ever read take no memory.
+Tensor tf::Model::makeZeros(const Variable &variable, DType type) {
+  if (auto known = zeros.find(&variable); known != zeros.end())
+    return known->second;
+  ArrayRef<int64_t> shape = *variable.shape;
+  std::string what = "the variable " + quote(variable.name) + ", which is " +
+                     describeTensor(type, shape);
+  int64_t bytes = *getCheckedByteSize(type, shape);
+  int64_t count = bytes / getByteSize(type);
+  if (count > limits::kUnstoredElements.most - numZeros)
+    fail("with ", what, ", the model has ",
+         limits::kUnstoredElements.describe());
+  numZeros += count;
+
+  constexpr int64_t kLeastMapped = 1 << 20;
+  if (bytes < kLeastMapped)
+    return zeros[&variable] = Tensor(type, shape);
+  using llvm::sys::Memory;
+  std::error_code error;
+  auto pages = std::make_shared<llvm::sys::OwningMemoryBlock>(
+      Memory::allocateMappedMemory(bytes, nullptr, Memory::MF_READ, error));
+  if (error)
+    fail(what, ", does not fit in memory");
+  ArrayRef data(static_cast<const char *>(pages->base()), bytes);
+  return zeros[&variable] = Tensor::fromBytes(type, shape, data, pages);
 }
 
 Tensor tf::Model::getValue(const Variable &variable) {
@@ -204,7 +235,7 @@ Tensor tf::Model::getValue(const Variable &variable) {
   DType type = *getDeclaration(variable).type;
   const std::string &key = variable.checkpointKey;
   if (key.empty())
-    return {type, *variable.shape};
+    return makeZeros(variable, type);
   Tensor value = variable.origin.empty()
                      ? checkpoint->read(key)
                      : checkpoint->read(key, variable.origin, *variable.shape);
@@ -222,13 +253,5 @@ void tf::Model::setValue(const Variable &variable, const Tensor &value) {
     own.shape.emplace(value.getShape());
   own.value = fitToDeclaration(value, getDeclaration(own),
                                "the value for " + quote(own.name));
-}
-
-VariableOp tf::Model::declare(mlir::ModuleOp module, const Variable &variable) {
-  if (auto known = module.lookupSymbol<VariableOp>(variable.name))
-    return known;
-  Tensor value = getValue(variable);
-  TensorType type = getTensorType(module.getContext(), value);
-  getWeights(module.getContext()).set(variable.name, std::move(value));
-  return declareVariable(module, variable.name, type);
+  zeros.erase(&own);
 }

@@ -84,6 +84,11 @@ Edge Names::get(const std::string &name, Side side, StringRef flag) const {
                        vertex.numOutputs));
   }
 
+  for (const ModelSignature::Endpoint &endpoint : getEndpoints(side))
+    if (endpoint.key == name)
+      fail(quote(name), " of the signature ", quote(signature->key),
+           " is the tensor ", quote(endpoint.tensor),
+           ", which the graph does not have");
   SmallVector<std::string> usual = getKeys(side), candidates = usual;
   for (const Vertex &vertex : graph.nodes) {
     candidates.push_back(vertex.name.str());

@@ -4,9 +4,24 @@
 
 #include "Lists.h"
 #include "kiln/Builder/Ops.h"
+#include "kiln/Support/Limits.h"
 
 using namespace kiln;
 using namespace kiln::tf;
+
+Binding tf::makeObject(Object object) {
+  object.depth = object.size = 1;
+  for (const Binding &part : object.parts) {
+    object.size += part.object ? part.object->size : 1;
+    if (part.object)
+      object.depth = std::max(object.depth, part.object->depth + 1);
+  }
+  if (object.depth > limits::kSyntaxDepth.most)
+    fail("a list or optional value has ", limits::kSyntaxDepth.describe());
+  if (object.size > limits::kParts.most)
+    fail("a list or optional value has ", limits::kParts.describe());
+  return std::make_shared<const Object>(std::move(object));
+}
 
 StringRef tf::describeKind(const Binding &value) {
   if (!value.object)

@@ -12,8 +12,6 @@
 #include "Binding.h"
 #include "kiln/Builder/ControlFlow.h"
 
-#include "llvm/ADT/StringSet.h"
-
 namespace kiln::tf {
 
 struct Variable;
@@ -58,11 +56,13 @@ struct Object {
   /// Set while a loop carries the list: see Lists.h.
   std::shared_ptr<Watch> watch = {};
   bool isChanged = false;
+
+  /// The levels of its tree, and all that is in it. `makeObject` sets these.
+  int64_t depth = 1, size = 1;
 };
 
-inline Binding makeObject(Object object) {
-  return std::make_shared<const Object>(std::move(object));
-}
+/// Refuses a tree that is too deep to recurse on, or too large to visit.
+Binding makeObject(Object object);
 
 inline bool hasKind(const Binding &value, Object::Kind kind) {
   return value.object && value.object->kind == kind;
@@ -110,7 +110,7 @@ public:
 
 private:
   Builder &builder;
-  llvm::StringSet<> outerSymbols;
+  size_t numOuterSymbols;
   mlir::Block *block = nullptr;
 };
 

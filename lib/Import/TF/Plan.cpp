@@ -8,9 +8,13 @@
 
 #include "Plan.h"
 
+#include "kiln/Support/Limits.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/SetVector.h"
+
+#include <queue>
 
 using namespace kiln;
 using namespace kiln::tf;
@@ -49,7 +53,11 @@ class Planner::Demands {
 public:
   Demands(Planner &planner, Plan &plan)
       : planner(planner), plan(plan), flow(plan.flow), body(flow.body),
-        isAwaited(body.nodes.size()), isPending(body.nodes.size()) {}
+        isAwaited(body.nodes.size()), isPending(body.nodes.size()),
+        positions(body.nodes.size()) {
+    for (auto [position, node] : llvm::enumerate(flow.order))
+      positions[node] = int(position);
+  }
 
   /// By a control edge, and by a tensor whose value may not be needed.
   void await(int node);
@@ -58,6 +66,7 @@ public:
   void spread();
 
 private:
+  void enqueue(int node);
   void visit(int node);
   void planCall(const Vertex &vertex, Need &need);
   void planLoop(const Vertex &vertex, Need &need);
@@ -69,12 +78,21 @@ private:
   const Flow &flow;
   const Body &body;
   Bits isAwaited, isPending;
+  /// By node, its place in the flow's order; and the places of those pending.
+  std::vector<int> positions;
+  std::priority_queue<int> pending;
 };
+
+void Planner::Demands::enqueue(int node) {
+  if (!isPending[node])
+    pending.push(positions[node]);
+  isPending.set(node);
+}
 
 void Planner::Demands::await(int node) {
   if (!isAwaited[node]) {
     isAwaited.set(node);
-    isPending.set(node);
+    enqueue(node);
   }
 }
 
@@ -83,7 +101,7 @@ void Planner::Demands::reach(Edge edge) {
   if (!flow.fed.contains(edge) &&
       (edge.output >= int(reached.size()) || !reached[edge.output])) {
     setBit(reached, edge.output);
-    isPending.set(edge.node);
+    enqueue(edge.node);
   }
 }
 
@@ -98,17 +116,17 @@ void Planner::Demands::want(Edge edge) {
                        : "it has no output " + std::to_string(edge.output));
   reach(edge);
   setBit(need.outputs, edge.output);
-  isPending.set(edge.node);
+  enqueue(edge.node);
 }
 
-/// One sweep is enough, except round TF1's loops.
+/// The last node goes first, so each is visited once, except round TF1's loops.
 void Planner::Demands::spread() {
-  while (isPending.any())
-    for (int node : llvm::reverse(flow.order))
-      if (isPending[node]) {
-        isPending.reset(node);
-        visit(node);
-      }
+  while (!pending.empty()) {
+    int node = flow.order[pending.top()];
+    pending.pop();
+    isPending.reset(node);
+    visit(node);
+  }
 }
 
 static void checkArity(const Vertex &vertex, const proto::Function &function,
@@ -131,6 +149,13 @@ static void addCallee(Need &need, const Plan &callee, int first) {
   for (int i : llvm::seq(callee.getBody().numArguments))
     if (callee.needs[i].runs)
       need.inputs.set(first + i);
+}
+
+const proto::Function *tf::findLibraryGradient(const Model &model,
+                                               const Vertex &vertex) {
+  return vertex.role == Role::Call && !vertex.functions.empty()
+             ? model.findGradient(*vertex.functions[0])
+             : nullptr;
 }
 
 void Planner::Demands::planCall(const Vertex &vertex, Need &need) {
@@ -250,6 +275,49 @@ void Planner::Demands::visit(int node) {
     want(flow.predicates[place.predicate]);
 }
 
+static std::string describeExpansion() {
+  return "with its calls inlined and its loops built, the model has " +
+         limits::kNodes.describe();
+}
+
+void Planner::countImported(int64_t count) {
+  numImported += count;
+  if (numImported > limits::kNodes.most)
+    fail(describeExpansion());
+}
+
+/// Counts what importing `plan` comes to, before any of that is done. A loop is
+/// built twice, as a rule, and so is each loop in it each time.
+static void measure(Plan &plan) {
+  for (auto [vertex, need, place] :
+       llvm::zip(plan.getBody().nodes, plan.needs, plan.flow.places)) {
+    int64_t count = 1;
+    if (need.runs) {
+      count = vertex.getWeight();
+      for (const Plan *callee : need.callees) {
+        count += callee->numNodes << (vertex.role == Role::While);
+        plan.callDepth = std::max(plan.callDepth, callee->callDepth + 1);
+      }
+      count = std::min(count, limits::kNodes.most + 1)
+              << plan.flow.frames[place.frame].depth;
+    }
+    plan.numNodes += count;
+    if (plan.numNodes > limits::kNodes.most)
+      failAt(vertex, describeExpansion());
+    if (plan.callDepth > limits::kCallDepth.most)
+      failAt(vertex, "it leads to " + limits::kCallDepth.describe());
+  }
+}
+
+static SmallVector<StringRef> findGradientSources(const Plan &plan) {
+  llvm::SetVector<StringRef, SmallVector<StringRef>> sources;
+  for (auto [vertex, need] : llvm::zip(plan.getBody().nodes, plan.needs))
+    if (need.runs && vertex.op == "TensorArrayGradV3")
+      if (const proto::Attr *source = vertex.findAttr("source"))
+        sources.insert(source->s());
+  return sources.takeVector();
+}
+
 const Body &Planner::getBody(const proto::Function *function) {
   return bodies.try_emplace(function, model, function).first->second;
 }
@@ -280,6 +348,8 @@ std::unique_ptr<Plan> Planner::plan(const Body &body, ArrayRef<Edge> fetches,
   for (Edge other : reached)
     demands.reach(other);
   demands.spread();
+  measure(*result);
+  result->gradientSources = findGradientSources(*result);
   result->steps = schedule(*result);
   return result;
 }
@@ -291,7 +361,6 @@ std::unique_ptr<Plan> Planner::plan(ArrayRef<Edge> fetches,
 
 const Plan &Planner::plan(const proto::Function &function, const Bits &results,
                           const Bits &reached) {
-  constexpr size_t kMaxDepth = 100;
   const Body &body = getBody(&function);
   size_t count = body.results.size();
   std::vector<bool> key(2 * count);
@@ -311,9 +380,13 @@ const Plan &Planner::plan(const proto::Function &function, const Bits &results,
   StringRef name = function.signature().name();
   if (llvm::is_contained(activeCalls, &function))
     fail("the function ", quote(name), " is recursive; use a loop instead");
-  if (activeCalls.size() == kMaxDepth)
-    fail("the function ", quote(name), " is more than ", kMaxDepth,
-         " calls deep");
+  if (std::ssize(activeCalls) == limits::kCallDepth.most)
+    fail("the function ", quote(name), " is reached through ",
+         limits::kCallDepth.describe());
+  // A function has a plan for each set of its results that is wanted.
+  numPlanned += std::ssize(body.nodes) + int64_t(count);
+  if (numPlanned > limits::kNodes.most)
+    fail("the function ", quote(name), ": ", describeExpansion());
   activeCalls.push_back(&function);
   llvm::scope_exit leave([&] { activeCalls.pop_back(); });
   known = plan(body, fetches, awaited, body.effects, {});

@@ -62,6 +62,11 @@ struct Plan {
   bool hasEffects = false;
   bool writes = false;
   Steps steps;
+  /// The sources that its TensorArrayGradV3 nodes name.
+  SmallVector<StringRef> gradientSources;
+  /// The nodes that importing it comes to, and the most calls within one
+  /// another.
+  int64_t numNodes = 0, callDepth = 0;
 };
 
 /// Makes plans, and keeps those of functions for their next calls.
@@ -79,6 +84,10 @@ public:
   const Plan &plan(const proto::Function &function, const Bits &results,
                    const Bits &reached = Bits());
 
+  /// Counts nodes as they are imported. A plan cannot tell how often the body
+  /// of a loop will be, nor which gradients are.
+  void countImported(int64_t count);
+
 private:
   class Demands;
   std::unique_ptr<Plan> plan(const Body &body, ArrayRef<Edge> fetches,
@@ -91,6 +100,7 @@ private:
   std::map<std::pair<const Body *, std::vector<bool>>, std::unique_ptr<Plan>>
       plans;
   SmallVector<const proto::Function *> activeCalls;
+  int64_t numPlanned = 0, numImported = 0;
 };
 
 /// Whether an op changes a variable or another resource.

@@ -3,11 +3,13 @@
 #include "ProtoFile.h"
 
 #include "kiln/Support/InputFile.h"
+#include "kiln/Support/Limits.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ConvertUTF.h"
 
+#include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/text_format.h>
@@ -20,8 +22,12 @@ namespace {
 /// Keeps the first complaint of protobuf's text parser.
 struct FirstError : pb::io::ErrorCollector {
   void AddError(int line, int column, const std::string &message) override {
-    if (text.empty())
-      text = Message("line ", line + 1, ": ", message).str();
+    if (!text.empty())
+      return;
+    text = "line " + std::to_string(int64_t(line) + 1) + ": ";
+    text += StringRef(message).contains("too deep")
+                ? "it has " + limits::kSyntaxDepth.describe()
+                : escapeUnprintable(message);
   }
   std::string text;
 };
@@ -55,7 +61,10 @@ ProtoFile::ProtoFile(const Twine &path)
 
 bool ProtoFile::parseBinary(pb::Message &message) const {
   pb::LogSilencer silencer;
-  return message.ParseFromArray(contents.data(), int(contents.size()));
+  pb::io::CodedInputStream stream(contents.bytes_begin(), int(contents.size()));
+  stream.SetRecursionLimit(limits::kSyntaxDepth.most);
+  return message.ParseFromCodedStream(&stream) &&
+         stream.ConsumedEntireMessage();
 }
 
 void ProtoFile::parse(pb::Message &message, StringRef kind,
@@ -66,13 +75,12 @@ void ProtoFile::parse(pb::Message &message, StringRef kind,
            ": it is truncated, damaged or in another format");
     return;
   }
-  constexpr int kDeepestNesting = 100;
   pb::LogSilencer silencer;
   FirstError error;
   pb::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
   parser.AllowUnknownField(fields == Fields::Any);
-  parser.SetRecursionLimit(kDeepestNesting);
+  parser.SetRecursionLimit(limits::kSyntaxDepth.most);
   pb::io::ArrayInputStream stream(contents.data(), int(contents.size()));
   if (!parser.Parse(&stream, &message))
     fail(quote(path), " is not ", kind, " in text form: ", error.text);
@@ -140,5 +148,10 @@ bool ProtoFile::parseModel(proto::MetaGraph &model) const {
   }
   if (model.graph_def().node().empty())
     fail(quote(path), " has no nodes, so it is no TensorFlow graph");
+  int64_t numNodes = model.graph_def().node_size();
+  for (const proto::Function &function : model.graph_def().library().function())
+    numNodes += function.node_def_size();
+  if (numNodes > limits::kNodes.most)
+    fail(quote(path), " has ", limits::kNodes.describe());
   return isSavedModel;
 }

@@ -7,6 +7,9 @@
 
 #include "Saver.h"
 
+#include "kiln/Support/Limits.h"
+#include "kiln/Support/Text.h"
+
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -51,8 +54,9 @@ namespace {
 class RestoreScope {
 public:
   RestoreScope(const Model &model, SmallVectorImpl<Restoration> &found,
-               llvm::SmallPtrSetImpl<const proto::Function *> &entered)
-      : model(model), found(found), entered(entered) {}
+               llvm::SmallPtrSetImpl<const proto::Function *> &entered,
+               int depth)
+      : model(model), found(found), entered(entered), depth(depth) {}
 
   void search(ArrayRef<const proto::Node *> body);
 
@@ -60,22 +64,23 @@ private:
   /// The node behind input `index` of `user`, past identities, and its output.
   std::pair<const proto::Node *, size_t> trace(const proto::Node &user,
                                                int index) const;
-  StringRef getString(const proto::Node &user, int index, size_t element);
+  StringRef getString(const proto::Node &user, int index, size_t element) const;
   void searchCallee(const proto::Node &call, const proto::Function &callee);
 
   const Model &model;
   SmallVectorImpl<Restoration> &found;
   llvm::SmallPtrSetImpl<const proto::Function *> &entered;
+  int depth;
   llvm::StringMap<const proto::Node *> nodes;
-  std::map<const proto::Node *, SmallVector<std::string>> strings;
 };
 } // namespace
 
 std::pair<const proto::Node *, size_t>
 RestoreScope::trace(const proto::Node &user, int index) const {
   const proto::Node *node = &user;
-  // A damaged graph may have a cycle of identities.
-  for (size_t steps = nodes.size(); steps > 0 && index < node->input_size();
+  // A saver has one or two, but a damaged graph may have a cycle of them.
+  constexpr int kMaxIdentities = 64;
+  for (int steps = kMaxIdentities; steps > 0 && index < node->input_size();
        --steps, index = 0) {
     StringRef input = node->input(index);
     node = nodes.lookup(getProducerName(input));
@@ -89,15 +94,16 @@ RestoreScope::trace(const proto::Node &user, int index) const {
 }
 
 StringRef RestoreScope::getString(const proto::Node &user, int index,
-                                  size_t element) {
+                                  size_t element) const {
   const proto::Node *node = trace(user, index).first;
   if (!node || node->op() != "Const" || !node->attr().contains("value"))
     return "";
-  auto [entry, isNew] = strings.try_emplace(node);
-  if (isNew)
-    entry->second = readStrings(node->attr().at("value").tensor());
-  return element < entry->second.size() ? StringRef(entry->second[element])
-                                        : "";
+  // The last string repeats to fill the shape.
+  const proto::Tensor &value = node->attr().at("value").tensor();
+  size_t count = value.string_val_size();
+  if (count == 0)
+    return "";
+  return value.string_val(int(std::min(element, count - 1)));
 }
 
 /// The starts in "10 4 5,5:-": the whole's sizes, then a range for each axis.
@@ -105,17 +111,18 @@ static SmallVector<int64_t> parseOrigin(StringRef slice) {
   SmallVector<int64_t> origin;
   if (!slice.empty())
     for (StringRef range : llvm::split(slice.rsplit(' ').second, ':'))
-      if (range.split(',').first.getAsInteger(10, origin.emplace_back()) &&
-          range != "-")
-        fail("the saver has the malformed slice '", slice, "'");
+      if ((range.split(',').first.getAsInteger(10, origin.emplace_back()) &&
+           range != "-") ||
+          std::ssize(origin) > limits::kRank.most)
+        fail("the saver has the malformed slice ", quote(slice));
   return origin;
 }
 
 void RestoreScope::searchCallee(const proto::Node &call,
                                 const proto::Function &callee) {
-  if (!entered.insert(&callee).second)
+  if (depth == limits::kCallDepth.most || !entered.insert(&callee).second)
     return;
-  RestoreScope inner(model, found, entered);
+  RestoreScope inner(model, found, entered, depth + 1);
   for (auto [i, argument] : llvm::enumerate(callee.signature().input_arg()))
     inner.nodes[argument.name()] = trace(call, int(i)).first;
   inner.search(llvm::to_vector(llvm::make_pointer_range(callee.node_def())));
@@ -144,6 +151,6 @@ SmallVector<Restoration, 0>
 tf::findRestorations(const Model &model, ArrayRef<const proto::Node *> nodes) {
   SmallVector<Restoration, 0> found;
   llvm::SmallPtrSet<const proto::Function *, 4> entered;
-  RestoreScope(model, found, entered).search(nodes);
+  RestoreScope(model, found, entered, 0).search(nodes);
   return found;
 }

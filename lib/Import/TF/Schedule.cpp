@@ -53,7 +53,7 @@ private:
   /// By unit: those that wait for it, and how many it waits for.
   std::vector<SmallVector<int, 2>> users;
   std::vector<int> numAwaited;
-  Bits isDone;
+  Bits isDone, isPredicate;
   /// By frame.
   std::vector<std::map<Guard, Ready>> ready;
   /// Units that have nothing to do, and are about to be done.
@@ -64,8 +64,10 @@ private:
 Scheduler::Scheduler(const Plan &plan)
     : plan(plan), flow(plan.flow), body(flow.body),
       numNodes(int(body.nodes.size())), users(numNodes + flow.frames.size()),
-      numAwaited(users.size()), isDone(users.size()),
+      numAwaited(users.size()), isDone(users.size()), isPredicate(numNodes),
       ready(flow.frames.size()) {
+  for (Edge predicate : flow.predicates)
+    isPredicate.set(predicate.node);
   auto add = [&](int before, int after) {
     users[before].push_back(after);
     ++numAwaited[after];
@@ -158,10 +160,8 @@ void Scheduler::findExports(const Steps &steps,
                             SmallVectorImpl<int> &exports) const {
   auto consider = [&](int node) {
     auto isWaiting = [&](int user) { return !isDone[user] && runs(user); };
-    auto isOutput = [&](Edge edge) { return edge.node == node; };
     if (llvm::any_of(users[node], isWaiting) ||
-        body.nodes[node].role == Role::NextIteration ||
-        llvm::any_of(flow.predicates, isOutput))
+        body.nodes[node].role == Role::NextIteration || isPredicate[node])
       exports.push_back(node);
   };
   for (const Step &step : steps) {
@@ -195,9 +195,6 @@ Step Scheduler::makeBranch(int frame, const Guard &guard, int predicate) {
 
 /// Runs all that can run where `guard` holds.
 Steps Scheduler::drain(int frame, const Guard &guard) {
-  constexpr size_t kMaxDepth = 100;
-  if (guard.size() + flow.frames[frame].depth > kMaxDepth)
-    fail("branches and loops are nested more than ", kMaxDepth, " deep");
   Steps steps;
   auto runFirst = [&](std::set<int> &units) {
     runUnit(units.extract(units.begin()).value(), steps);

@@ -246,13 +246,29 @@ TF_IMPORTER(Pack) {
   return concat(parts, node.getInt("axis"));
 }
 
+/// Cuts `x` into one part of `size` for each output. A few bytes can ask for a
+/// million, so only those that are wanted are made.
+static Binding splitEvenly(Node &node, Expr x, int64_t axis, Dim size,
+                           bool dropsAxis) {
+  int64_t count = node.getNumOutputs();
+  node.getBuilder().requireEqual(size * count, x.getDim(axis),
+                                 Message("cannot split axis ", axis, " of ",
+                                         x.getShape(), " into ", count,
+                                         " parts of size ", size));
+  auto makePart = [&](int64_t index) {
+    Expr part = take(x, axis, size * index, size);
+    return dropsAxis ? squeeze(part, axis) : part;
+  };
+  Expr first = makePart(0);
+  for (int64_t index = 1; index < count; ++index)
+    if (node.wants(index))
+      node.setOutput(index, makePart(index));
+  return first;
+}
+
 TF_IMPORTER(Unpack) {
-  int64_t axis = node.getInt("axis");
-  SmallVector<Expr> parts =
-      split(node.input(0), axis, Shape(node.getNumOutputs(), 1));
-  for (Expr &part : parts)
-    part = squeeze(part, axis);
-  return node.setOutputs(parts);
+  return splitEvenly(node, node.input(0), node.getInt("axis"), 1,
+                     /*dropsAxis=*/true);
 }
 
 TF_IMPORTER(Concat) {
@@ -268,8 +284,8 @@ TF_IMPORTER(ConcatV2) {
 TF_IMPORTER(Split) {
   Expr x = node.input(1);
   int64_t axis = node.getNumber(0, "split_dim"), count = node.getNumOutputs();
-  return node.setOutputs(
-      split(x, axis, Shape(count, floorDiv(x.getDim(axis), count))));
+  return splitEvenly(node, x, axis, floorDiv(x.getDim(axis), count),
+                     /*dropsAxis=*/false);
 }
 
 TF_IMPORTER(SplitV) {
@@ -304,7 +320,7 @@ TF_IMPORTER(Reverse) {
   Tensor flags = node.getBuilder().getConstant(
       conform(node.input(1), Dim(x.getRank()), "dims"), "dims");
   for (int64_t axis : llvm::seq(x.getRank()))
-    if (flags.getAsInteger(axis))
+    if (flags.getAsDouble(axis) != 0)
       x = reverse(x, axis);
   return x;
 }

@@ -203,6 +203,10 @@ TF_IMPORTER(Slice) {
     // A start from data leaves the result's shape as it is.
     if (std::optional<Shape> known = builder.tryGetDims(begin)) {
       Dim start = known->front();
+      // Their sum must not wrap round.
+      if (start.getConstantTerm() > kMaxSymbolValue ||
+          size->getConstantTerm() > kMaxSymbolValue)
+        fail(describe(start));
       builder.requireAtMost(0, minimum(start, *size), describe(start));
       builder.requireAtMost(start + *size, whole, describe(start));
       x = take(x, axis, start, *size);

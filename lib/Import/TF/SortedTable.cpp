@@ -38,12 +38,15 @@ static uint64_t takeSize(StringRef &bytes, uint64_t limit) {
   return *size;
 }
 
-/// Calls `visit` with each entry of the block that `handle` locates.
-static void readBlock(StringRef file, StringRef handle,
-                      function_ref<void(StringRef, StringRef)> visit) {
+/// Calls `visit` with each entry of the block that `handle` locates, which must
+/// not start before `first`. Returns where it ends.
+static uint64_t readBlock(StringRef file, StringRef handle, uint64_t first,
+                          function_ref<void(StringRef, StringRef)> visit) {
   constexpr size_t kTrailerSize = 5, kWordSize = 4;
   uint64_t offset = takeSize(handle, file.size() - kTrailerSize);
   uint64_t size = takeSize(handle, file.size() - kTrailerSize - offset);
+  if (offset < first)
+    fail("is damaged: its blocks overlap");
   if (maskCRC(computeCRC32C(file.substr(offset, size + 1))) !=
       read32le(file.data() + offset + size + 1))
     fail("is damaged: a checksum does not match");
@@ -67,6 +70,7 @@ static void readBlock(StringRef file, StringRef handle,
     visit(key, block.substr(suffixSize, valueSize));
     block = block.drop_front(suffixSize + valueSize);
   }
+  return offset + size;
 }
 
 std::map<std::string, StringRef> tf::readSortedTable(StringRef file) {
@@ -79,8 +83,15 @@ std::map<std::string, StringRef> tf::readSortedTable(StringRef file) {
   takeSize(footer, file.size());
   takeSize(footer, file.size());
   std::map<std::string, StringRef> entries;
-  readBlock(file, footer, [&](StringRef, StringRef handle) {
-    readBlock(file, handle, [&](StringRef key, StringRef value) {
+  // TensorFlow spells out every 16th key, so sharing cannot save more than
+  // this.
+  constexpr uint64_t kMostSharing = 64;
+  uint64_t end = 0, keyBytes = 0;
+  readBlock(file, footer, 0, [&](StringRef, StringRef handle) {
+    end = readBlock(file, handle, end, [&](StringRef key, StringRef value) {
+      keyBytes += key.size();
+      if (keyBytes > kMostSharing * file.size() || value.size() > INT32_MAX)
+        fail("is damaged: its entries are too long");
       entries.emplace(key, value);
     });
   });

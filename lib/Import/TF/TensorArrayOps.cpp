@@ -51,15 +51,8 @@ static ItemHint getHint(Node &node, StringRef type = "dtype") {
 //===----------------------------------------------------------------------===//
 
 /// The names of the gradients that a TensorArray of the scope may have.
-static SmallVector<StringRef> getGradientSources(Node &node) {
-  const Plan &plan = node.getSite().scope.plan;
-  SmallVector<StringRef> sources;
-  for (auto [vertex, need] : llvm::zip(plan.getBody().nodes, plan.needs))
-    if (need.runs && vertex.op == "TensorArrayGradV3")
-      if (const proto::Attr *source = vertex.findAttr("source");
-          source && !llvm::is_contained(sources, source->s()))
-        sources.push_back(source->s());
-  return sources;
+static ArrayRef<StringRef> getGradientSources(Node &node) {
+  return node.getSite().scope.plan.gradientSources;
 }
 
 /// The cells of its gradients follow its own. They are made now, since the op
@@ -82,7 +75,7 @@ TF_IMPORTER(TensorArrayGradV3) {
   const Object &handle = getHandle(node);
   if (handle.primal >= 0)
     fail("kiln does not have the second gradient of a TensorArray");
-  SmallVector<StringRef> sources = getGradientSources(node);
+  ArrayRef<StringRef> sources = getGradientSources(node);
   int cell =
       handle.cell + 1 +
       int(llvm::find(sources, node.getString("source")) - sources.begin());

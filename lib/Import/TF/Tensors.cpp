@@ -2,6 +2,9 @@
 
 #include "Tensors.h"
 
+#include "kiln/Builder/Builder.h"
+#include "kiln/Support/Limits.h"
+
 #include <map>
 
 using namespace kiln;
@@ -52,32 +55,21 @@ std::optional<SmallVector<int64_t>> tf::getSizes(const proto::Shape &shape) {
   return sizes;
 }
 
-/// The shape of a constant, whose elements take `width` bytes.
-static SmallVector<int64_t> getCheckedShape(const proto::Tensor &tensor,
-                                            DType width) {
-  std::optional<SmallVector<int64_t>> shape = getSizes(tensor.tensor_shape());
-  if (!shape)
-    fail("a constant has an unknown rank");
-  if (!getCheckedByteSize(width, *shape))
-    fail("a constant has the invalid shape ", ArrayRef(*shape));
-  return *shape;
+void tf::checkSizes(DType type, ArrayRef<int64_t> sizes, const Twine &what) {
+  try {
+    checkShape(type, Shape(sizes));
+  } catch (const BuildError &error) {
+    fail(what, " has an invalid shape: ", error.what());
+  }
 }
 
-/// Reads a field that lists numbers, each of which holds an element's bits in
-/// its low bytes. The last one repeats, and none at all means zeros.
-template <typename T>
-static Tensor readListed(const google::protobuf::RepeatedField<T> &values,
-                         DType type, ArrayRef<int64_t> shape) {
-  Tensor result(type, shape);
-  int64_t count = result.getNumElements(), width = getByteSize(type);
-  if (values.size() > count && count != 0)
-    fail("a constant has shape ", shape, " but ", values.size(), " values");
-  char *out = result.getMutableBytes().data();
-  for (int64_t i = 0; i < count && !values.empty(); ++i) {
-    const T &value = values[int(std::min<int64_t>(i, values.size() - 1))];
-    out = std::copy_n(reinterpret_cast<const char *>(&value), width, out);
-  }
-  return result;
+SmallVector<int64_t> tf::getFixedSizes(const proto::Shape &shape, DType type,
+                                       const Twine &what) {
+  std::optional<SmallVector<int64_t>> sizes = getSizes(shape);
+  if (!sizes)
+    fail(what, " has an unknown rank");
+  checkSizes(type, *sizes, what);
+  return *sizes;
 }
 
 Tensor tf::normalizeBools(const Tensor &value) {
@@ -89,46 +81,88 @@ Tensor tf::normalizeBools(const Tensor &value) {
   return result;
 }
 
-Tensor tf::readTensor(const proto::Tensor &tensor,
-                      std::shared_ptr<const void> owner) {
-  DType type = toDType(tensor.dtype(), "a constant");
-  SmallVector<int64_t> shape = getCheckedShape(tensor, type);
-  if (const std::string &raw = tensor.tensor_content(); !raw.empty()) {
-    if (std::ssize(raw) != getCheckedByteSize(type, shape))
-      fail("a constant is ", describeTensor(type, shape), " but has ",
-           raw.size(), " bytes of data");
-    return normalizeBools(Tensor::fromBytes(
-        type, shape, {raw.data(), raw.size()}, std::move(owner)));
+namespace {
+/// The numbers that a constant lists. Each has an element's bits in its low
+/// bytes. The last one repeats, and none at all means zeros.
+struct Listed {
+  template <typename T>
+  Listed(const google::protobuf::RepeatedField<T> &field)
+      : data(reinterpret_cast<const char *>(field.data())), count(field.size()),
+        stride(sizeof(T)) {}
+
+  Tensor fill(DType type, ArrayRef<int64_t> shape) const {
+    Tensor result(type, shape);
+    char *out = result.getMutableBytes().data();
+    int64_t width = getByteSize(type);
+    for (int64_t i = 0; i < result.getNumElements() && count > 0; ++i)
+      out = std::copy_n(data + std::min(i, count - 1) * stride, width, out);
+    return result;
   }
-  switch (type) {
+
+  const char *data;
+  int64_t count, stride;
+};
+} // namespace
+
+static DType getType(const proto::Tensor &tensor) {
+  return toDType(tensor.dtype(), "a constant");
+}
+
+static SmallVector<int64_t> getShape(const proto::Tensor &tensor) {
+  return getFixedSizes(tensor.tensor_shape(), getType(tensor), "a constant");
+}
+
+static Listed getListed(const proto::Tensor &tensor) {
+  switch (getType(tensor)) {
   case DType::Bool:
-    return readListed(tensor.bool_val(), type, shape);
+    return tensor.bool_val();
   case DType::F16:
   case DType::BF16:
-    return readListed(tensor.half_val(), type, shape);
+    return tensor.half_val();
   case DType::F32:
-    return readListed(tensor.float_val(), type, shape);
+    return tensor.float_val();
   case DType::F64:
-    return readListed(tensor.double_val(), type, shape);
+    return tensor.double_val();
   case DType::I64:
-    return readListed(tensor.int64_val(), type, shape);
+    return tensor.int64_val();
   case DType::U32:
-    return readListed(tensor.uint32_val(), type, shape);
+    return tensor.uint32_val();
   case DType::U64:
-    return readListed(tensor.uint64_val(), type, shape);
+    return tensor.uint64_val();
   default:
-    return readListed(tensor.int_val(), type, shape);
+    return tensor.int_val();
   }
 }
 
-SmallVector<std::string> tf::readStrings(const proto::Tensor &tensor) {
-  // Strings are messages and keys here, so a huge count can only be a fault.
-  constexpr int64_t kMostRepeats = 1 << 20;
-  SmallVector<std::string> strings(tensor.string_val().begin(),
-                                   tensor.string_val().end());
-  int64_t count = llvm::product_of(getCheckedShape(tensor, DType::U8));
-  if (count > std::ssize(strings) + kMostRepeats)
-    fail("a constant repeats a string ", count, " times");
-  strings.resize(count, strings.empty() ? "" : std::string(strings.back()));
-  return strings;
+int64_t tf::countRepeats(const proto::Tensor &tensor) {
+  SmallVector<int64_t> shape = ::getShape(tensor);
+  if (!tensor.tensor_content().empty() || llvm::is_contained(shape, 0))
+    return 0;
+  int64_t count = llvm::product_of(shape), listed = getListed(tensor).count;
+  if (listed > count)
+    fail("a constant has shape ", ArrayRef(shape), " but ", listed, " values");
+  return count - listed;
+}
+
+std::optional<Tensor> tf::findSplat(const proto::Tensor &tensor) {
+  if (countRepeats(tensor) == 0 || getListed(tensor).count > 1)
+    return std::nullopt;
+  return getListed(tensor).fill(getType(tensor), {});
+}
+
+Tensor tf::readTensor(const proto::Tensor &tensor,
+                      std::shared_ptr<const void> owner) {
+  DType type = getType(tensor);
+  SmallVector<int64_t> shape = ::getShape(tensor);
+  if (countRepeats(tensor) > limits::kFoldedElements.most)
+    fail("repeating a value to fill ", describeTensor(type, shape), " takes ",
+         limits::kFoldedElements.describe());
+  const std::string &raw = tensor.tensor_content();
+  if (raw.empty())
+    return getListed(tensor).fill(type, shape);
+  if (std::ssize(raw) != getCheckedByteSize(type, shape))
+    fail("a constant is ", describeTensor(type, shape), " but has ", raw.size(),
+         " bytes of data");
+  return normalizeBools(Tensor::fromBytes(type, shape, {raw.data(), raw.size()},
+                                          std::move(owner)));
 }

@@ -34,13 +34,23 @@ DType toDType(proto::DataType type, const Twine &what);
 /// The sizes, with -1 for an unknown one, or nothing if the rank is unknown.
 std::optional<SmallVector<int64_t>> getSizes(const proto::Shape &shape);
 
-/// The value of a constant, in any encoding. It refers to the bytes of `tensor`
-/// if `owner`, which then keeps them alive, is given.
-Tensor readTensor(const proto::Tensor &tensor,
-                  std::shared_ptr<const void> owner = nullptr);
+/// Refuses sizes that no tensor can have. `what` names the tensor.
+void checkSizes(DType type, ArrayRef<int64_t> sizes, const Twine &what);
 
-/// The elements of a constant of strings.
-SmallVector<std::string> readStrings(const proto::Tensor &tensor);
+/// The sizes of a shape that must be known, and fit for a tensor.
+SmallVector<int64_t> getFixedSizes(const proto::Shape &shape, DType type,
+                                   const Twine &what);
+
+/// How many elements a constant leaves out. They repeat the last one.
+int64_t countRepeats(const proto::Tensor &tensor);
+
+/// The scalar that fills a constant, if the file gives it by that alone.
+std::optional<Tensor> findSplat(const proto::Tensor &tensor);
+
+/// The value of a constant, in any encoding. It refers to the bytes of
+/// `tensor`, which `owner` keeps alive.
+Tensor readTensor(const proto::Tensor &tensor,
+                  std::shared_ptr<const void> owner);
 
 /// The same value with every bool 0 or 1, which generated code relies on.
 Tensor normalizeBools(const Tensor &value);

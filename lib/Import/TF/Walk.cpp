@@ -3,9 +3,11 @@
 #include "Walk.h"
 
 #include "CustomOps.h"
+#include "Kiln/IR/Constants.h"
 #include "Regions.h"
 #include "kiln/Builder/Initialization.h"
 #include "kiln/Builder/Variables.h"
+#include "kiln/Support/Limits.h"
 #include "kiln/Support/Text.h"
 
 using namespace kiln;
@@ -21,7 +23,29 @@ void Scope::set(Edge edge, Binding value) {
   Bindings &outputs = values[edge.node];
   if (edge.output >= std::ssize(outputs))
     outputs.resize(edge.output + 1);
+  // A variable's handle belongs to no region.
+  if (numRegions > 0 && !(value.object && value.object->variable))
+    replaced.emplace_back(edge, outputs[edge.output]);
   outputs[edge.output] = std::move(value);
+}
+
+Scope::Region::Region(Scope &scope)
+    : scope(scope), numEarlier(scope.replaced.size()) {
+  ++scope.numRegions;
+}
+
+Scope::Region::~Region() {
+  --scope.numRegions;
+  while (scope.replaced.size() > numEarlier) {
+    auto [edge, old] = scope.replaced.pop_back_val();
+    scope.values[edge.node][edge.output] = std::move(old);
+  }
+}
+
+llvm::SaveAndRestore<int> Walk::enterCall() {
+  if (callDepth == limits::kCallDepth.most)
+    fail("the model has ", limits::kCallDepth.describe());
+  return {callDepth, callDepth + 1};
 }
 
 const proto::Attr *Site::findAttr(StringRef key) const {
@@ -34,6 +58,9 @@ const proto::Attr *Site::findAttr(StringRef key) const {
 Bindings Site::call(const Plan &callee, ArrayRef<Binding> arguments,
                     const Twine &label) const {
   const Body &body = callee.getBody();
+  auto called = walk.enterCall();
+  // Even the nodes that do not run take some time.
+  walk.planner.countImported(1 + std::ssize(body.nodes) / 16);
   Scope inner(callee);
   inner.prefix = (name + "/" + label).str();
   inner.device = device;
@@ -67,28 +94,62 @@ Binding Walk::dereference(const Binding &value) {
   return hasKind(value, Object::Ref) ? read(*value.object->variable) : value;
 }
 
+/// Declaring a variable searches the whole module for its name. These names
+/// are known to be new, so `declare` is given an empty module instead.
+static VariableOp declareNew(Builder &builder,
+                             function_ref<VariableOp(mlir::ModuleOp)> declare) {
+  mlir::OwningOpRef<mlir::ModuleOp> empty =
+      mlir::ModuleOp::create(builder.getModule().getLoc());
+  VariableOp op = declare(*empty);
+  op->moveBefore(builder.getEntry());
+  return op;
+}
+
+/// `TFImporter::finish` makes constants of those that no entry writes, and
+/// refuses one that nothing gives a value.
+VariableOp Walk::getVariable(const Variable &variable) {
+  if (VariableOp known = variables.lookup(&variable))
+    return known;
+  if (variable.name == builder.getEntry().getName())
+    fail("cannot make a variable called ", quote(variable.name),
+         ", since an entry has that name");
+  MLIRContext *context = builder.getModule().getContext();
+  Tensor value = model.getValue(variable);
+  TensorType type = getTensorType(context, value);
+  getWeights(context).set(variable.name, std::move(value));
+  return variables[&variable] = declareNew(builder, [&](mlir::ModuleOp module) {
+           return declareVariable(module, variable.name, type);
+         });
+}
+
+VariableOp Walk::getFlag(const Variable &variable) {
+  VariableOp &flag = flags[&variable];
+  if (!flag)
+    flag = declareNew(builder, [&](mlir::ModuleOp module) {
+      return declareFlag(module, variable.name);
+    });
+  return flag;
+}
+
 Expr Walk::read(const Variable &variable) {
-  return build::read(builder, model.declare(builder.getModule(), variable));
+  return build::read(builder, getVariable(variable));
 }
 
 void Walk::write(const Variable &variable, Expr value) {
   // In TensorFlow no gradient passes from a read to what was assigned.
   if (isFloat(value.getDType()))
     value = apply<StopGradientOp>(value);
-  build::write(model.declare(builder.getModule(), variable), value);
+  build::write(getVariable(variable), value);
 }
 
 void Walk::initialize(const Variable &variable) {
   if (!variable.hasValue())
-    build::write(declareFlag(builder.getModule(), variable.name),
-                 builder.splat({}, DType::Bool, 1));
+    build::write(getFlag(variable), builder.splat({}, DType::Bool, 1));
 }
 
 Expr Walk::isInitialized(const Variable &variable) {
-  return variable.hasValue()
-             ? builder.splat({}, DType::Bool, 1)
-             : build::read(builder,
-                           declareFlag(builder.getModule(), variable.name));
+  return variable.hasValue() ? builder.splat({}, DType::Bool, 1)
+                             : build::read(builder, getFlag(variable));
 }
 
 //===----------------------------------------------------------------------===//
@@ -113,18 +174,40 @@ static void importOp(Site &site) {
   applyCustomGradient(site);
 }
 
-/// Whether edges put `node` after one of `others`.
-static bool follows(const Flow &flow, int node,
-                    const llvm::SmallDenseSet<int, 2> &others) {
+bool Walk::Writes::precede(const Flow &flow, int node) {
   llvm::DenseSet<int> seen;
   for (SmallVector<int> pending = {node}; !pending.empty();)
     for (int before : flow.getDependencies(pending.pop_back_val())) {
-      if (others.contains(before))
+      if (after.contains(before)) {
+        after.insert(node);
         return true;
-      if (seen.insert(before).second)
+      }
+      if (!unrelated.contains(before) && seen.insert(before).second)
         pending.push_back(before);
     }
+  unrelated.insert(node);
   return false;
+}
+
+Edge Walk::findAliased(const Flow &flow, Edge edge) const {
+  return flow.fed.contains(edge) || sources.contains(edge)
+             ? edge
+             : aliases.lookup_or(edge.node, edge);
+}
+
+/// Notes what `getInput` has to know of a node of the main graph.
+void Walk::noteAccess(const Site &site, int node) {
+  if (site.inputs.empty())
+    return;
+  if (site.vertex.op == "Identity") {
+    Edge source = findAliased(site.scope.plan.flow, site.vertex.inputs.front());
+    aliases[node] = source;
+  } else if (writesState(site.vertex.op) &&
+             hasKind(site.inputs.front(), Object::Ref)) {
+    Writes &own = writes[site.inputs.front().object->variable];
+    own.after.insert(node);
+    own.unrelated.clear();
+  }
 }
 
 /// In TensorFlow an Identity of a ref variable shares its memory, and Python
@@ -133,17 +216,13 @@ static bool follows(const Flow &flow, int node,
 Binding Walk::getInput(const Scope &scope, int node, Edge input) {
   const Flow &flow = scope.plan.flow;
   const Binding &value = scope.get(input);
-  if (writers.empty() || flow.body.function || !value.tensor)
+  if (writes.empty() || flow.body.function || !value.tensor)
     return value;
-  Edge source = input;
-  while (flow.body.nodes[source.node].op == "Identity" &&
-         !flow.fed.contains(source) && !sources.contains(source))
-    source = flow.body.nodes[source.node].inputs.front();
-  const Binding &ref = scope.get(source);
+  const Binding &ref = scope.get(findAliased(flow, input));
   if (!hasKind(ref, Object::Ref))
     return value;
-  auto found = writers.find(ref.object->variable);
-  return found != writers.end() && follows(flow, node, found->second)
+  auto found = writes.find(ref.object->variable);
+  return found != writes.end() && found->second.precede(flow, node)
              ? dereference(ref)
              : value;
 }
@@ -159,16 +238,19 @@ void Walk::runNode(Scope &scope, int node) {
                need,
                scope.prefix + vertex.name.str(),
                device.empty() ? scope.device : device};
-  site.outputs.resize(std::max(vertex.numOutputs, 0));
-  placements.note(site);
   importAsNode(builder, site.name, vertex.op, [&] {
+    // Each call adds to the names in it, and all are kept.
+    constexpr int64_t kNameBytesPerNode = 512;
+    planner.countImported(vertex.getWeight() +
+                          std::ssize(site.name) / kNameBytesPerNode);
+    site.outputs.resize(std::max(vertex.numOutputs, 0));
+    placements.note(site);
     for (auto [index, input] : llvm::enumerate(vertex.inputs))
       site.inputs.push_back(need.inputs[index] ? getInput(scope, node, input)
                                                : Binding());
     importOp(site);
-    if (writesState(vertex.op) && !site.inputs.empty() &&
-        hasKind(site.inputs.front(), Object::Ref))
-      writers[site.inputs.front().object->variable].insert(node);
+    if (!body.function)
+      noteAccess(site, node);
     for (int output : need.outputs.set_bits()) {
       Binding value = site.outputs[output];
       if (!value)
@@ -194,6 +276,7 @@ void Walk::runBranch(Scope &scope, const Step &step) {
       edges.push_back({node, output});
 
   auto runSide = [&](bool isTrue) {
+    Scope::Region region(scope);
     for (Edge edge : edges)
       scope.set(edge, makeObject({}));
     run(scope, step.parts[!isTrue]);
@@ -231,22 +314,6 @@ static bool haveEffects(const Plan &plan, const Steps &steps) {
   });
 }
 
-/// Forgets the values that `steps` have given.
-static void forget(Scope &scope, const Steps &steps) {
-  auto clear = [&](int node) {
-    for (int output : scope.plan.needs[node].outputs.set_bits())
-      scope.set({node, output}, {});
-  };
-  for (const Step &step : steps) {
-    if (step.kind == Step::Node)
-      clear(step.subject);
-    if (step.kind == Step::Loop)
-      llvm::for_each(scope.plan.flow.frames[step.subject].exits, clear);
-    llvm::for_each(step.merges, clear);
-    llvm::for_each(step.exports, clear);
-  }
-}
-
 void Walk::runLoop(Scope &scope, const Step &step) {
   const Plan &plan = scope.plan;
   const Body &body = plan.getBody();
@@ -276,13 +343,13 @@ void Walk::runLoop(Scope &scope, const Step &step) {
   };
   loop.isConditionPure = !haveEffects(plan, step.parts[0]);
   loop.condition = [&](ArrayRef<Binding> carried) {
+    Scope::Region region(scope);
     enter(carried);
     run(scope, step.parts[0]);
-    Binding condition = scope.get(predicate);
-    forget(scope, step.parts[0]);
-    return condition;
+    return scope.get(predicate);
   };
   loop.body = [&](ArrayRef<Binding> carried) {
+    Scope::Region region(scope);
     enter(carried);
     // The body may read what the condition computes.
     if (loop.isConditionPure)

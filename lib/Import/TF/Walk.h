@@ -10,6 +10,9 @@
 #include "Objects.h"
 #include "Plan.h"
 
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/SaveAndRestore.h"
+
 namespace kiln::tf {
 
 class Trips;
@@ -21,6 +24,19 @@ struct Scope {
 
   const Binding &get(Edge edge) const;
   void set(Edge edge, Binding value);
+
+  /// Takes back the values that are set while it lives. Those of a branch or a
+  /// trip may be erased with it, and a malformed graph could still read them.
+  class Region {
+  public:
+    explicit Region(Scope &scope);
+    Region(const Region &) = delete;
+    ~Region();
+
+  private:
+    Scope &scope;
+    size_t numEarlier;
+  };
 
   const Plan &plan;
   /// The calls that this is within, to go before the names of nodes.
@@ -35,6 +51,9 @@ struct Scope {
 private:
   /// By node and output.
   std::vector<Bindings> values;
+  /// What the open regions have replaced, in order.
+  SmallVector<std::pair<Edge, Binding>, 0> replaced;
+  int numRegions = 0;
 };
 
 /// A node that is being imported.
@@ -78,6 +97,9 @@ public:
 
   void run(Scope &scope) { run(scope, scope.plan.steps); }
 
+  /// Notes one more call round what follows. Plans do not count gradients.
+  [[nodiscard]] llvm::SaveAndRestore<int> enterCall();
+
   /// The value of a ref, and any other binding as it is.
   Binding dereference(const Binding &value);
   Expr read(const Variable &variable);
@@ -105,16 +127,40 @@ public:
   /// The innermost loop that is being built, or null.
   Trips *trips = nullptr;
 
+  /// The functions that are being imported as gradients.
+  SmallVector<const proto::Function *> gradients;
+
+  /// The elements of the splats that have been made weights.
+  int64_t numExpanded = 0;
+
 private:
   void run(Scope &scope, const Steps &steps);
+  VariableOp getVariable(const Variable &variable);
+  VariableOp getFlag(const Variable &variable);
+  Edge findAliased(const Flow &flow, Edge edge) const;
+  void noteAccess(const Site &site, int node);
   Binding getInput(const Scope &scope, int node, Edge input);
   void runNode(Scope &scope, int node);
   void runBranch(Scope &scope, const Step &step);
   void runLoop(Scope &scope, const Step &step);
 
-  /// The nodes of the main graph that have written each ref variable so far.
-  DenseMap<const Variable *, llvm::SmallDenseSet<int, 2>> writers;
+  /// The nodes of the main graph that have written a ref variable so far, or
+  /// that edges put after one of those, and some that are known to be neither.
+  struct Writes {
+    bool precede(const Flow &flow, int node);
+
+    llvm::DenseSet<int> after, unrelated;
+  };
+
+  DenseMap<const Variable *, Writes> writes;
+  /// By Identity of the main graph, the first tensor that it is a copy of.
+  DenseMap<int, Edge> aliases;
+  DenseMap<const Variable *, VariableOp> variables, flags;
+  int callDepth = 0;
 };
+
+/// The value of a Const that is no weight.
+Expr importConstant(Walk &walk, const proto::Tensor &tensor);
 
 /// Gives the outputs of a node the gradient that its attributes name, if any.
 void applyCustomGradient(Site &site);
