@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from cli_support import in_own_folder, kiln, refusal, save_dense, tool
+from cli_support import attempt, in_own_folder, kiln, refusal, save_dense, tool
 from harness import ROOT, floats
 from harness import Graph as OnnxGraph
 from show_support import (
@@ -236,3 +236,57 @@ def test_mistakes_are_refused(words, expected):
     save_dense()
     Path("junk.onnx").write_text("junk")
     assert expected in refusal("show", *words.split())
+
+
+NODE = """node {{
+  name: "{}" op: "{}" input: [{}] attr {{ key: "T" value {{ type: DT_FLOAT }} }}
+}}"""
+# The nodes of a graph from x to y, and any functions.
+BROKEN_ONNX = {
+    "cycle": ("a = Add(x, y)  y = Neg(a)", ""),
+    "loose end": ("y = Add(x, nowhere)", ""),
+    "no inputs": ("y = Conv()", ""),
+    "huge": (
+        "s = Constant<value_ints = [4000000000000000000, 4]>()  y = Expand(x, s)",
+        "",
+    ),
+}
+BROKEN_TF = {
+    "cycle": [("a", "Neg", '"y"'), ("y", "Neg", '"a"')],
+    "loose end": [("y", "Neg", '"nowhere:7"')],
+    "no inputs": [("y", "Conv2D", "")],
+    "half a loop": [
+        ("a", "Merge", '"b"'),
+        ("b", "NextIteration", '"a"'),
+        ("y", "Exit", '"a"'),
+    ],
+}
+
+
+def show_what_is_refused(*words):
+    """Whether it describes the model or refuses it too, it gives a reason."""
+    refusal("compile", *words, "-o", "m.o")
+    done = attempt("show", *words, "-o", "g.dot", "--logdir", "logs", timeout=60)
+    if done.returncode == 0:
+        rows = read_rows(done.stdout)
+        assert "refused" in rows or rows["unsupported"][0] not in ("nothing", "no op")
+        assert Path("g.dot").read_text().startswith("digraph")
+    else:
+        assert done.returncode == 1
+        assert "bug in kiln" not in done.stderr
+        assert not Path("g.dot").exists()
+
+
+@pytest.mark.parametrize("case", BROKEN_ONNX)
+def test_a_broken_onnx_model_is_survived(case):
+    nodes, functions = BROKEN_ONNX[case]
+    text = f"""<ir_version: 10, opset_import: ["" : 18, "local" : 1]>
+    g (float[4] x) => (float[] y) {{ {nodes} }} {functions}"""
+    onnx.save(onnx.parser.parse_model(text), "m.onnx")
+    show_what_is_refused("m.onnx")
+
+
+@pytest.mark.parametrize("case", BROKEN_TF)
+def test_a_broken_graphdef_is_survived(case):
+    Path("m.pbtxt").write_text("\n".join(NODE.format(*n) for n in BROKEN_TF[case]))
+    show_what_is_refused("m.pbtxt", "--output", "y")
