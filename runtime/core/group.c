@@ -3,7 +3,6 @@
 #include "group.h"
 
 #include "../cpu/machine.h"
-#include "../state/access.h"
 #include "error.h"
 #include "instance.h"
 

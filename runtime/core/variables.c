@@ -3,7 +3,7 @@
 #include "variables.h"
 
 #include "error.h"
-#include "kiln/runtime.h"
+#include "instance.h"
 #include "model.h"
 
 #include <string.h>
@@ -59,5 +59,28 @@ int kiln_variables_init(kiln_variables *variables, const kiln_model *model) {
     variables->data[i] = next;
     next += kiln_align(bytes, KILN_ABI_ALIGNMENT);
   }
+  return KILN_OK;
+}
+
+int kiln_get_variable(kiln_instance *instance, int64_t index, void *data) {
+  int64_t device = kiln_variable_device(instance->model, index);
+  int64_t bytes = kiln_variable_bytes(instance->model->variables[index]);
+  const void *own = instance->variables.data[index];
+  if (bytes && device != KILN_ABI_HOST)
+    return kiln_gpus_read(instance->gpus, device, data, own, bytes);
+  if (bytes)
+    memcpy(data, own, bytes);
+  return KILN_OK;
+}
+
+int kiln_set_variable(kiln_instance *instance, int64_t index,
+                      const void *data) {
+  int64_t device = kiln_variable_device(instance->model, index);
+  int64_t bytes = kiln_variable_bytes(instance->model->variables[index]);
+  void *own = instance->variables.data[index];
+  if (bytes && device != KILN_ABI_HOST)
+    return kiln_gpus_write(instance->gpus, device, own, data, bytes);
+  if (bytes)
+    memcpy(own, data, bytes);
   return KILN_OK;
 }

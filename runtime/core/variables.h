@@ -5,6 +5,7 @@
 
 #include "buffer.h"
 #include "kiln/abi.h"
+#include "kiln/runtime.h"
 
 /// One block that starts with the table of addresses. All zeros is no
 /// variables.
@@ -23,5 +24,9 @@ int64_t kiln_variable_device(const struct kiln_model *model, int64_t index);
 /// gives them their first values. Returns a status.
 int kiln_variables_init(kiln_variables *variables,
                         const struct kiln_model *model);
+
+/// Copy all of variable `index`, wherever it lives. They return a status.
+int kiln_get_variable(kiln_instance *instance, int64_t index, void *data);
+int kiln_set_variable(kiln_instance *instance, int64_t index, const void *data);
 
 #endif // KILN_RUNTIME_CORE_VARIABLES_H

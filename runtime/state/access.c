@@ -52,29 +52,6 @@ int kiln_find_variable(const kiln_model *model, const char *name) {
   return (int)index;
 }
 
-int kiln_get_variable(kiln_instance *instance, int64_t index, void *data) {
-  int64_t device = kiln_variable_device(instance->model, index);
-  int64_t bytes = kiln_variable_bytes(instance->model->variables[index]);
-  const void *own = instance->variables.data[index];
-  if (bytes && device != KILN_ABI_HOST)
-    return kiln_gpus_read(instance->gpus, device, data, own, bytes);
-  if (bytes)
-    memcpy(data, own, bytes);
-  return KILN_OK;
-}
-
-int kiln_set_variable(kiln_instance *instance, int64_t index,
-                      const void *data) {
-  int64_t device = kiln_variable_device(instance->model, index);
-  int64_t bytes = kiln_variable_bytes(instance->model->variables[index]);
-  void *own = instance->variables.data[index];
-  if (bytes && device != KILN_ABI_HOST)
-    return kiln_gpus_write(instance->gpus, device, own, data, bytes);
-  if (bytes)
-    memcpy(own, data, bytes);
-  return KILN_OK;
-}
-
 const char *kiln_flagged_weight(const char *name) {
   size_t length = sizeof KILN_ABI_INITIALIZED_PREFIX - 1;
   return strncmp(name, KILN_ABI_INITIALIZED_PREFIX, length) == 0 ? name + length

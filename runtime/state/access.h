@@ -1,4 +1,4 @@
-//===- access.h - Finding and copying variables ---------------------------===//
+//===- access.h - Finding variables, and their flags ----------------------===//
 
 #ifndef KILN_RUNTIME_STATE_ACCESS_H
 #define KILN_RUNTIME_STATE_ACCESS_H
@@ -9,10 +9,6 @@
 /// The index of the variable `name` in a model that is known to be valid, or
 /// -1. Sets no error.
 int64_t kiln_look_up_variable(const struct kiln_model *model, const char *name);
-
-/// Copy all of variable `index`, wherever it lives. They return a status.
-int kiln_get_variable(kiln_instance *instance, int64_t index, void *data);
-int kiln_set_variable(kiln_instance *instance, int64_t index, const void *data);
 
 /// The weight that the flag `name` is for, or null for any other name. See
 /// KILN_ABI_INITIALIZED_PREFIX.
