@@ -250,7 +250,7 @@ def test_only_a_terminal_gets_a_bar():
         ("* --resume", "--resume needs --checkpoint"),
         ("* --epochs 0", "--epochs '0'"),
         ("* --checkpoint no/state", "its folder does not exist"),
-        ("* --checkpoint y.npy", "training reads this file"),
+        ("* --checkpoint y.npy", "would replace a file that the command reads"),
         ("* --checkpoint out.safetensors", "two outputs"),
     ],
 )

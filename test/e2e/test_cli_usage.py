@@ -62,6 +62,7 @@ def test_bad_command_or_model(line, phrase):
         ("-o m.o -o n.o", "given twice"),
         ("-o m.o --emit asm", "--emit writes text"),
         ("-o dense.onnx --emit asm", "would replace"),
+        ("-o x.npy --emit graph --const x=x.npy", "would replace"),
         ("--emit ir", "graph, optimized, schedule"),
         ("-o m.o --max-dims batch=1", "did you mean '--max-dim'?"),
         ("-o m.o --print-after-all", "unknown flag"),

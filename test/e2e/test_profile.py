@@ -129,7 +129,7 @@ def test_refusals():
     save_dense()
     bench = "bench", "dense.onnx", "--dim", "batch=1"
     assert "CPU alone" in refusal(*bench, "--profile", "--target", "cuda", "--emulate")
-    assert "replace the model" in refusal(*bench, "--trace", "dense.onnx")
+    assert "would replace" in refusal(*bench, "--trace", "dense.onnx")
     assert "missing/t.json" in refusal(*bench, "--trace", "missing/t.json")
 
 

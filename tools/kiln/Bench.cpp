@@ -4,10 +4,10 @@
 #include "Launcher.h"
 #include "Options.h"
 #include "PrintProfile.h"
+#include "SourceFiles.h"
 #include "kiln/Support/Text.h"
 #include "kiln/Target/Variants.h"
 
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Format.h"
 
 #include <chrono>
@@ -49,10 +49,8 @@ static Expected<OutputFile *> addTrace(OutputFiles &files,
                                        const CommandLine &line) {
   if (!line.has(Flag::Trace))
     return nullptr;
-  StringRef path = line.get(Flag::Trace);
-  if (llvm::sys::fs::equivalent(path, line.getModel()))
-    return badValue(Flag::Trace, path, "it would replace the model");
-  Expected<OutputFile &> file = files.add(path);
+  Expected<OutputFile &> file =
+      addOutput(files, line, Flag::Trace, line.get(Flag::Trace));
   if (!file)
     return file.takeError();
   return &*file;

@@ -3,15 +3,14 @@
 #include "Commands.h"
 #include "ModelFlags.h"
 #include "Options.h"
+#include "SourceFiles.h"
 #include "kiln/Driver/Model.h"
 #include "kiln/Emit/Interface.h"
 #include "kiln/Emit/WeightsFile.h"
-#include "kiln/Import/TF/Import.h"
 #include "kiln/Support/ReadLog.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/ADT/StringSwitch.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
 using namespace kiln;
@@ -81,24 +80,6 @@ static Expected<Product> getProduct(const CommandLine &line,
   return isLibrary ? Product::Library : Product::Object;
 }
 
-/// Adds an output, unless it would replace a file that the model comes from.
-static Expected<OutputFile &> addOutput(OutputFiles &files, StringRef path,
-                                        const CommandLine &line) {
-  SmallVector<std::string> sources = {getTFGraphPath(line.getModel())};
-  for (Flag flag : {Flag::Weights, Flag::Ops, Flag::Link, Flag::Calibrate})
-    for (StringRef source : line.getAll(flag))
-      sources.push_back(source.str());
-  if (line.getModel().ends_with(".mlir"))
-    sources.push_back(getWeightsPath(line.getModel()));
-  for (const std::string &source : sources)
-    if (llvm::sys::fs::is_regular_file(source) &&
-        llvm::sys::fs::equivalent(source, path))
-      return makeError("writing " + quote(path) +
-                       " would replace a file that the model is read from; "
-                       "give -o another name");
-  return files.add(path);
-}
-
 /// The header or weights that go beside `path`, or "".
 static std::string getCompanionPath(Product product, StringRef path) {
   if (product == Product::Graph)
@@ -160,7 +141,7 @@ Error kiln::compileCommand(const CommandLine &line) {
   OutputFiles files;
   StringRef path =
       line.has(Flag::OutputFile) ? line.get(Flag::OutputFile) : "-";
-  Expected<OutputFile &> file = addOutput(files, path, line);
+  Expected<OutputFile &> file = addOutput(files, line, Flag::OutputFile, path);
   if (!file)
     return file.takeError();
   Expected<Product> product = getProduct(line, *target, file->isStream());
@@ -171,7 +152,7 @@ Error kiln::compileCommand(const CommandLine &line) {
     if (file->isStream())
       return makeError("--depfile needs -o FILE, the target of its rule");
     Expected<OutputFile &> added =
-        addOutput(files, line.get(Flag::Depfile), line);
+        addOutput(files, line, Flag::Depfile, line.get(Flag::Depfile));
     if (!added)
       return added.takeError();
     depfile = &*added;
@@ -191,7 +172,8 @@ Error kiln::compileCommand(const CommandLine &line) {
     return model.takeError();
   if (std::string beside = getCompanionPath(*product, path);
       !beside.empty() && !file->isStream()) {
-    Expected<OutputFile &> companion = addOutput(files, beside, line);
+    Expected<OutputFile &> companion =
+        addOutput(files, line, Flag::OutputFile, beside);
     if (!companion)
       return companion.takeError();
     if (Error error = *product == Product::Graph

@@ -4,14 +4,13 @@
 #include "Describe.h"
 #include "ModelFlags.h"
 #include "Options.h"
-#include "kiln/Import/TF/Import.h"
+#include "SourceFiles.h"
 #include "kiln/Inspect/Drawing.h"
 #include "kiln/Inspect/Events.h"
 #include "kiln/Inspect/Timings.h"
 #include "kiln/Support/InputFile.h"
 #include "kiln/Support/Text.h"
 
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
 #include <chrono>
@@ -112,12 +111,7 @@ Error Show::openPicture() {
   if (!line.has(Flag::OutputFile))
     return Error::success();
   StringRef path = line.get(Flag::OutputFile);
-  for (const std::string &source :
-       {getTFGraphPath(line.getModel()), line.get(Flag::FromTrace).str()})
-    if (llvm::sys::fs::equivalent(path, source))
-      return badValue(Flag::OutputFile, path,
-                      "it would replace a file that is read");
-  Expected<OutputFile &> file = files.add(path);
+  Expected<OutputFile &> file = addOutput(files, line, Flag::OutputFile, path);
   if (!file)
     return file.takeError();
   picture = &*file;

@@ -2,6 +2,7 @@
 
 #include "Commands.h"
 #include "Options.h"
+#include "SourceFiles.h"
 #include "kiln/Driver/Arguments.h"
 #include "kiln/Driver/Model.h"
 #include "kiln/Emit/ClassHeader.h"
@@ -13,7 +14,6 @@
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/LLVMContext.h"
-#include "llvm/Support/FileSystem.h"
 
 using namespace kiln;
 using Item = CompileConfig::Item;
@@ -100,21 +100,12 @@ static Expected<ClassSpec> describeClass(const CommandLine &line,
   return spec;
 }
 
-static Expected<OutputFile &> addOutput(OutputFiles &files,
-                                        const CommandLine &line, Flag flag,
-                                        StringRef fallback = "") {
-  StringRef path = line.has(flag) ? line.get(flag) : fallback;
-  for (Flag source : {Flag::Graph, Flag::Config})
-    if (llvm::sys::fs::equivalent(line.get(source), path))
-      return badValue(flag, path, "the command reads this file");
-  return files.add(path);
-}
-
 static Error writeFiles(const CommandLine &line, const ClassSpec &spec,
                         const Target &target, Model &model,
                         OutputFiles &files) {
-  Expected<OutputFile &> header =
-      addOutput(files, line, Flag::OutHeader, "out.h");
+  Expected<OutputFile &> header = addOutput(
+      files, line, Flag::OutHeader,
+      line.has(Flag::OutHeader) ? line.get(Flag::OutHeader) : "out.h");
   if (!header)
     return header.takeError();
   if (Error error =
@@ -132,7 +123,8 @@ static Error writeFiles(const CommandLine &line, const ClassSpec &spec,
   if (!line.has(Flag::OutMetadata))
     return Error::success();
 
-  Expected<OutputFile &> metadata = addOutput(files, line, Flag::OutMetadata);
+  Expected<OutputFile &> metadata =
+      addOutput(files, line, Flag::OutMetadata, line.get(Flag::OutMetadata));
   if (!metadata)
     return metadata.takeError();
   llvm::LLVMContext context;

@@ -3,8 +3,8 @@
 #include "TrainOutput.h"
 
 #include "Options.h"
+#include "SourceFiles.h"
 #include "kiln/Import/ONNX/Weights.h"
-#include "kiln/Import/TF/Import.h"
 #include "kiln/Support/Text.h"
 #include "kiln/abi.h"
 
@@ -12,24 +12,6 @@
 
 using namespace kiln;
 namespace fs = llvm::sys::fs;
-
-/// Every path that might be a file that the command reads.
-static SmallVector<std::string> getSources(const CommandLine &line) {
-  SmallVector<std::string> sources = {getTFGraphPath(line.getModel())};
-  if (line.getModel().ends_with(".mlir"))
-    sources.push_back(getWeightsPath(line.getModel()));
-  for (Flag flag : {Flag::Weights, Flag::Const, Flag::Data, Flag::Labels,
-                    Flag::ValData, Flag::ValLabels}) {
-    for (StringRef word : line.getAll(flag)) {
-      SmallVector<Assignment> choices = getAssignments(word);
-      choices.push_back({"", word});
-      for (Assignment choice : choices)
-        sources.append(
-            {choice.value.str(), choice.value.rsplit(':').first.str()});
-    }
-  }
-  return sources;
-}
 
 Error kiln::checkTrainingOutputs(const CommandLine &line) {
   if (!line.has(Flag::OutputFile))
@@ -41,11 +23,7 @@ Error kiln::checkTrainingOutputs(const CommandLine &line) {
     StringRef path = line.get(flag);
     if (path.empty())
       continue;
-    for (const std::string &source : getSources(line))
-      if (fs::is_regular_file(source) && fs::equivalent(source, path))
-        return badValue(flag, path,
-                        "training reads this file; give another name");
-    Expected<OutputFile &> file = trial.add(path);
+    Expected<OutputFile &> file = addOutput(trial, line, flag, path);
     if (!file)
       return file.takeError();
     if (file->isStream() && (flag == Flag::Checkpoint || path != "/dev/null"))
