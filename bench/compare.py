@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import conditions
 import decoding
+import distributed
 import inference
 import keras_inference
 import precision
@@ -38,6 +39,7 @@ PARTS = {
     "precision": Part(precision.main, precision.ROWS),
     "conditions": Part(conditions.main, conditions.CONDITIONS),
     "training": Part(training.main, TASKS),
+    "distributed": Part(distributed.main, distributed.ROWS),
     "tensorflow": Part(keras_inference.main, KERAS_MODELS),
     "scale": Part(scale.main, scale.ROWS),
 }

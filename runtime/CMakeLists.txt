@@ -31,6 +31,16 @@ endif()
 find_package(Threads REQUIRED)
 target_link_libraries(kiln_runtime PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 
+option(KILN_MPI "Build libkiln_mpi and kiln's plugin, if MPI is found" ON)
+if(KILN_MPI AND NOT CMAKE_CROSSCOMPILING)
+  find_package(MPI 3.0 QUIET COMPONENTS C)
+  if(MPI_C_FOUND)
+    add_subdirectory(mpi)
+  else()
+    message(STATUS "MPI is missing: libkiln_mpi and its plugin are not built")
+  endif()
+endif()
+
 include(cmake/KilnAddModel.cmake)
 
 # The folders are fixed, rather than GNUInstallDirs', since the compiler and

@@ -64,6 +64,7 @@ SECTIONS = {
     ),
     "StateOps.td": ("Variables", ""),
     "GradientOps.td": ("Derivatives", ""),
+    "AllReduceOps.td": ("Ranks", "[`--distributed`](distributed.md) makes these."),
     "ExternOps.td": ("C functions", "[Custom ops](custom-ops.md) make these."),
     "KilnOps.td": ("Checks, and ops that only the last passes make", ""),
     "WinogradOps.td": ("Winograd convolution", "Only the last passes make these."),

@@ -35,6 +35,7 @@ PROGRAM_FLAGS = [
     f"-I{ROOT}/runtime/include",
     f"-isystem{ROOT}/build/lint",
     LLVM_HEADERS,
+    *(f"-isystem{folder}" for folder in Path("/usr/lib").glob("*/openmpi/include")),
 ]
 
 

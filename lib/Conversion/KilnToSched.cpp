@@ -3,10 +3,12 @@
 #include "KernelTable.h"
 
 #include "Kiln/Fusion/FusionPlan.h"
+#include "Kiln/IR/AllReduce.h"
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Extern.h"
 #include "Kiln/IR/Symbols.h"
 #include "Sched/IR/Call.h"
+#include "Sched/IR/Exchange.h"
 #include "kiln/Conversion/Passes.h"
 #include "kiln/Conversion/Work.h"
 
@@ -50,6 +52,7 @@ private:
   LogicalResult convert(Operation *op);
   LogicalResult convert(FusionOp op);
   LogicalResult convert(ExternOp op);
+  LogicalResult convert(AllReduceOp op);
   LogicalResult convert(IfOp op);
   LogicalResult convert(WhileOp op);
   LogicalResult convert(ScanOp op);
@@ -83,6 +86,7 @@ private:
   mlir::IRMapping buffers;
   llvm::StringMap<Value> variables;
   SmallVector<StringRef> openDimensions;
+  int64_t exchangeCount = 0;
   /// Buffers are declared before this op, so that any part of the program can
   /// use any of them.
   Operation *declarationsEnd = nullptr;
@@ -277,6 +281,24 @@ LogicalResult EntryConverter::convert(ExternOp op) {
   return success();
 }
 
+/// The exchange is in place, and sched-elide-copies removes the copy.
+LogicalResult EntryConverter::convert(AllReduceOp op) {
+  using Kind = sched::ExchangeKind;
+  Kind kind = op.getLower()                       ? Kind::SumOfLower
+              : op.getCombiner() == Combiner::Add ? Kind::Sum
+              : op.getCombiner() == Combiner::Max ? Kind::Max
+                                                  : Kind::Min;
+  Value buffer = allocate(op.getType(), kHost);
+  buffers.map(op.getResult(), buffer);
+  makeRoom(buffer, getShape(op));
+  copy(op.getInput(), buffer);
+  sched::ExchangeStartOp::create(builder, exchangeCount, buffer,
+                                 builder.getTypeArrayAttr(op->getResultTypes()),
+                                 ArrayRef<int64_t>{int64_t(kind)});
+  sched::ExchangeWaitOp::create(builder, exchangeCount++, buffer);
+  return success();
+}
+
 LogicalResult EntryConverter::convert(Operation *op) {
   builder.setLoc(op->getLoc());
   if (isStoredConstant(op)) {
@@ -291,7 +313,7 @@ LogicalResult EntryConverter::convert(Operation *op) {
     return success();
   }
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<FusionOp, ExternOp, IfOp, WhileOp, ScanOp>(
+      .Case<FusionOp, ExternOp, AllReduceOp, IfOp, WhileOp, ScanOp>(
           [&](auto op) { return convert(op); })
       .Case([&](CheckOp check) {
         sched::CheckOp::create(builder, getBuffer(check.getCondition()),

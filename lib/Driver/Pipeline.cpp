@@ -90,7 +90,9 @@ LogicalResult kiln::runPipeline(mlir::ModuleOp module, const Target &target,
   if (stage >= Stage::Schedule) {
     passes.addNestedPass<FuncOp>(createLimitSizes());
     passes.addPass(createKilnToSched({profile}));
+    passes.addNestedPass<FuncOp>(sched::createBucketExchanges());
     passes.addNestedPass<FuncOp>(sched::createInsertTransfers());
+    passes.addPass(sched::createInsertAgreements());
     passes.addNestedPass<FuncOp>(sched::createElideCopies());
     passes.addNestedPass<FuncOp>(sched::createPlanMemory());
   }

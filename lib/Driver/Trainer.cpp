@@ -25,11 +25,23 @@ static bool isFinite(const Tensor &tensor) {
 }
 
 Trainer::Trainer(Library &library, const Dataset &data,
-                 const TrainingPlan &plan)
-    : library(library), data(data), plan(plan) {
+                 const TrainingPlan &plan, Ranks &ranks)
+    : library(library), data(data), plan(plan), ranks(ranks) {
   for (const auto &[name, weight] : library.getWeights())
     if (isFinite(weight))
       finiteAtFirst.insert(name);
+}
+
+Error Trainer::start() {
+  if (Error error = ranks.agree())
+    return error;
+  double position[] = {static_cast<double>(steps), epochLossSum};
+  ranks.addUp(position);
+  if (!ranks.isFirst()) {
+    steps = static_cast<int64_t>(position[0]);
+    epochLossSum = position[1];
+  }
+  return ranks.attach(library);
 }
 
 int64_t Trainer::getStepsPerEpoch() const {
@@ -42,16 +54,14 @@ double Trainer::getEpochLoss() const {
          static_cast<double>(std::min(batches * plan.batch, data.size()));
 }
 
-Error Trainer::call(const Signature &entry, ArrayRef<Tensor> batch) {
+Error Trainer::prepare(const Signature &entry, ArrayRef<Tensor> batch) {
   if (library.getSignature().name != entry.name)
     if (Error error = library.selectEntry(entry.name))
       return error;
   Expected<Arguments> arguments = bindBatch(entry, batch);
   if (!arguments)
     return arguments.takeError();
-  if (Error error = library.prepare(std::move(*arguments)))
-    return error;
-  return library.call();
+  return library.prepare(std::move(*arguments));
 }
 
 ArrayRef<int64_t> Trainer::getNextRows() {
@@ -70,7 +80,13 @@ Expected<float> Trainer::step() {
   int64_t epoch = steps / getStepsPerEpoch();
   bool isFirst = steps % getStepsPerEpoch() == 0;
   ArrayRef<int64_t> rows = getNextRows();
-  if (Error error = call(plan.step, data.gather(rows)))
+  Error error = prepare(plan.step, data.gather(ranks.getShard(rows)));
+  // The model may refuse a size that only some ranks have.
+  if (std::exchange(lastBatch, rows.size()) != rows.size())
+    error = ranks.agree(std::move(error));
+  if (!error)
+    error = library.call();
+  if (error)
     return withSubject("training stopped at step " + Twine(steps + 1) +
                            ", in epoch " + Twine(epoch + 1) + ":",
                        std::move(error));
@@ -85,9 +101,8 @@ Expected<float> Trainer::step() {
 // Held-out data
 //===----------------------------------------------------------------------===//
 
-namespace {
 /// Sums over the terms of a mean loss.
-struct Tally {
+struct kiln::Tally {
   /// These take the first `count` labels.
   void addClasses(const Tensor &logits, const Tensor &labels, int64_t count);
   void addSquares(const Tensor &output, const Tensor &labels, int64_t count);
@@ -97,7 +112,6 @@ struct Tally {
   double loss = 0;
   int64_t terms = 0, correct = 0;
 };
-} // namespace
 
 void Tally::addClasses(const Tensor &logits, const Tensor &labels,
                        int64_t count) {
@@ -135,43 +149,98 @@ int64_t kiln::countCorrect(const Tensor &logits, const Tensor &labels) {
   return tally.correct;
 }
 
+/// Adds the batch of `held` that starts at row `first`.
+Error Trainer::score(const Dataset &held, int64_t first, Tally &tally) {
+  // A fixed batch is filled up from the start, with rows that do not count.
+  int64_t used = std::min(plan.batch, held.size() - first),
+          size = plan.isBatchFixed ? plan.batch : used;
+  SmallVector<int64_t> rows;
+  for (int64_t i = 0; i < size; ++i)
+    rows.push_back((first + i) % held.size());
+  SmallVector<Tensor, 0> batch = held.gather(rows);
+  Error error = prepare(plan.run, batch);
+  if (!error)
+    error = library.call();
+  if (error)
+    return withSubject("on the held-out data:", std::move(error));
+
+  LossKind loss = plan.loss;
+  const Tensor &result = library.getOutputs().front(), &labels = batch.back();
+  int64_t count = labels.getNumElements() / size * used;
+  int64_t classes =
+      loss == LossKind::CrossEntropy ? result.getShape().back() : 1;
+  if (loss == LossKind::Tensor)
+    tally.addSum(result, used);
+  else if (result.getNumElements() != labels.getNumElements() * classes)
+    return makeError(held.getColumns().back().source + " makes batches of " +
+                     describeTensor(labels.getDType(), labels.getShape()) +
+                     ", which do not fit the model's output, " +
+                     describeTensor(result.getDType(), result.getShape()));
+  else if (loss == LossKind::CrossEntropy)
+    tally.addClasses(result, labels, count);
+  else
+    tally.addSquares(result, labels, count);
+  return Error::success();
+}
+
 Expected<Score> Trainer::evaluate(const Dataset &held,
                                   function_ref<bool()> isCancelled) {
-  LossKind loss = plan.loss;
+  // Ranks take turns at whole batches, so each is what one process would have.
+  // But if that changes variables, each must do them all to stay like the rest.
   Tally tally;
-  for (int64_t first = 0; first < held.size() && !isCancelled();
-       first += plan.batch) {
-    // A fixed batch is filled up from the start, with rows that do not count.
-    int64_t used = std::min(plan.batch, held.size() - first),
-            size = plan.isBatchFixed ? plan.batch : used;
-    SmallVector<int64_t> rows;
-    for (int64_t i = 0; i < size; ++i)
-      rows.push_back((first + i) % held.size());
-    SmallVector<Tensor, 0> batch = held.gather(rows);
-    if (Error error = call(plan.run, batch))
-      return withSubject("on the held-out data:", std::move(error));
+  for (int64_t i = 0; i * plan.batch < held.size() && !isCancelled(); ++i)
+    if (plan.runHasEffects || ranks.hasTurn(i))
+      if (Error error = score(held, i * plan.batch, tally))
+        return error;
+  if (Error error = ranks.agree())
+    return error;
+  double sums[] = {tally.loss, static_cast<double>(tally.correct),
+                   static_cast<double>(tally.terms)};
+  if (!plan.runHasEffects)
+    ranks.addUp(sums);
+  auto [loss, correct, terms] = sums;
+  if (plan.loss == LossKind::CrossEntropy)
+    return Score{loss / terms, correct / terms};
+  return Score{loss / terms, std::nullopt};
+}
 
-    const Tensor &result = library.getOutputs().front(), &labels = batch.back();
-    int64_t count = labels.getNumElements() / size * used;
-    int64_t classes =
-        loss == LossKind::CrossEntropy ? result.getShape().back() : 1;
-    if (loss == LossKind::Tensor)
-      tally.addSum(result, used);
-    else if (result.getNumElements() != labels.getNumElements() * classes)
-      return makeError(held.getColumns().back().source + " makes batches of " +
-                       describeTensor(labels.getDType(), labels.getShape()) +
-                       ", which do not fit the model's output, " +
-                       describeTensor(result.getDType(), result.getShape()));
-    else if (loss == LossKind::CrossEntropy)
-      tally.addClasses(result, labels, count);
-    else
-      tally.addSquares(result, labels, count);
+//===----------------------------------------------------------------------===//
+// Settings
+//===----------------------------------------------------------------------===//
+
+std::string kiln::describeDifferences(const RunSettings &first,
+                                      const RunSettings &second,
+                                      std::pair<StringRef, StringRef> tags) {
+  SmallVector<std::string> differences;
+  for (const auto &[subject, value] : second)
+    if (auto found = first.find(subject);
+        found != first.end() && found->second != value)
+      differences.push_back((subject + " (" + tags.first + " " + found->second +
+                             ", " + tags.second + " " + value + ")")
+                                .str());
+  return llvm::join(differences, " and ");
+}
+
+Error kiln::compareSettings(Ranks &ranks, const RunSettings &settings) {
+  if (Error error = ranks.agree())
+    return error;
+  std::string own;
+  for (const auto &[subject, value] : settings)
+    own += subject + '\0' + value + '\0';
+  std::string text = ranks.broadcast(own);
+  RunSettings first;
+  for (StringRef rest = text; !rest.empty();) {
+    auto [subject, more] = rest.split('\0');
+    first[subject.str()] = more.split('\0').first;
+    rest = more.split('\0').second;
   }
-  auto terms = static_cast<double>(tally.terms);
-  Score score = {tally.loss / terms, std::nullopt};
-  if (loss == LossKind::CrossEntropy)
-    score.accuracy = static_cast<double>(tally.correct) / terms;
-  return score;
+  std::string differences =
+      describeDifferences(first, settings, {"there", "here"});
+  if (differences.empty())
+    return ranks.agree();
+  return ranks.agree(
+      makeError("its run differs from that of rank 0 in " + differences +
+                "; start every rank with the same model, data and flags"));
 }
 
 //===----------------------------------------------------------------------===//
@@ -222,15 +291,11 @@ Error Trainer::resume(StringRef path) {
         quote(path) +
         " is not a checkpoint of `kiln train`, and "
         "has no position to resume from; give weights to --weights");
-  SmallVector<std::string> differences;
-  for (const auto &[subject, value] : plan.settings)
-    if (saved.contains(subject) && saved[subject] != value)
-      differences.push_back(subject + " (then " + saved[subject] + ", now " +
-                            value + ")");
+  std::string differences =
+      describeDifferences(saved, plan.settings, {"then", "now"});
   if (!differences.empty())
     return makeError("the checkpoint " + quote(path) +
-                     " is from another run, which differs in " +
-                     llvm::join(differences, " and ") +
+                     " is from another run, which differs in " + differences +
                      "; resume with what it was made with, or give "
                      "--checkpoint another file");
   order.clear();

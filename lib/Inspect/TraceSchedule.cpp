@@ -8,6 +8,7 @@
 
 #include "Kiln/IR/Backward.h"
 #include "Sched/IR/Call.h"
+#include "Sched/IR/Exchange.h"
 #include "Sched/IR/Profile.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -179,6 +180,12 @@ void ScheduleTracer::traceBlock(mlir::Block &block) {
       (*this)[index].ops = {"transfer"};
       read(send.getSource(), index);
       write(send.getTarget(), index);
+    } else if (auto start = dyn_cast<sched::ExchangeStartOp>(op)) {
+      size_t index = addUnscoped("all-reduce", Kind::Transfer);
+      (*this)[index].ops = {"all_reduce"};
+      read(start.getBuffers(), index);
+      for (Value buffer : start.getBuffers())
+        write(buffer, index);
     } else if (auto branch = dyn_cast<sched::IfOp>(op)) {
       traceBranch(branch);
     } else if (isa<sched::WhileOp>(op)) {
@@ -186,7 +193,8 @@ void ScheduleTracer::traceBlock(mlir::Block &block) {
     } else if (auto loop = dyn_cast<sched::ForOp>(op)) {
       traceLoop(loop, addControl(loop, "scan", loop.getCount()));
     } else if (op.getNumOperands() > 0 && op.getNumResults() == 0 &&
-               !isa<sched::RecvOp, sched::ResizeOp>(op)) {
+               !isa<sched::RecvOp, sched::ExchangeWaitOp, sched::ResizeOp>(
+                   op)) {
       size_t index = add(&op, op.getName().stripDialect(), Kind::Movement);
       if (auto bind = dyn_cast<sched::BindOp>(op))
         binders[bind.getSymbol()] = index;

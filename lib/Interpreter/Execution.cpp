@@ -2,6 +2,7 @@
 
 #include "Execution.h"
 
+#include "Kiln/IR/AllReduce.h"
 #include "Kiln/IR/Extern.h"
 #include "Kiln/IR/Symbols.h"
 
@@ -138,6 +139,10 @@ Expected<Tensors> Execution::runOp(Operation *op, Tensors operands) {
   }
   if (isa<ExternOp>(op))
     return runExtern(op, operands, symbols);
+  if (auto all = dyn_cast<AllReduceOp>(op))
+    return all.getLower()
+               ? Tensors{Tensor(operands[0].getDType(), operands[0].getShape())}
+               : operands;
   if (isa<IfOp>(op))
     return run(op->getRegion(operands[0].getAsInteger(0) ? 0 : 1).front(), {});
   if (auto loop = dyn_cast<WhileOp>(op))

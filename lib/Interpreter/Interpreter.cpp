@@ -3,6 +3,7 @@
 #include "kiln/Interpreter/Interpreter.h"
 
 #include "Execution.h"
+#include "Kiln/IR/AllReduce.h"
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Extern.h"
 #include "Kiln/IR/Signature.h"
@@ -123,8 +124,8 @@ Expected<Tensor> interpreter::runComputation(Operation *op,
 bool kiln::isPlainComputation(Operation *op) {
   return llvm::isa_and_present<KilnDialect>(op->getDialect()) &&
          op->getNumResults() == 1 && op->getNumRegions() == 0 &&
-         !isa<ReadOp, ExternOp, OpaqueOp, StopGradientOp, GradientOp,
-              TangentOp>(op);
+         !isa<ReadOp, ExternOp, AllReduceOp, OpaqueOp, StopGradientOp,
+              GradientOp, TangentOp>(op);
 }
 
 Tensor kiln::evaluate(Operation *op, ArrayRef<Tensor> operands,

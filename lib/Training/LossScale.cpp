@@ -18,7 +18,12 @@ static constexpr int64_t kStepsToGrow = 2000;
 /// Gradients that overflow at the lowest scale would in f32 too, or are NaN.
 static constexpr double kLowestScale = 0x1p-24, kHighestScale = 0x1p64;
 
-static void adjust(VariableOp variable, Expr scale, Expr areFinite) {
+static VariableOp declareScale(Builder &builder) {
+  return declareInternal(builder.getModule(), kLossScaleVariable, {},
+                         Tensor::scalar(DType::F32, kFirstScale));
+}
+
+static void adjust(Expr scale, Expr areFinite) {
   Builder &builder = scale.getBuilder();
   builder.check(areFinite | (scale > kLowestScale),
                 Message("the gradients are not finite at any scale of the "
@@ -29,19 +34,16 @@ static void adjust(VariableOp variable, Expr scale, Expr areFinite) {
   Expr steps = read(builder, age) + 1;
   Expr isYoung = steps < kStepsToGrow;
   Expr grown = where(isYoung, scale, apply<MinOp>(scale * 2, kHighestScale));
-  write(variable, where(areFinite, grown, scale * 0.5));
+  write(declareScale(builder), where(areFinite, grown, scale * 0.5));
   write(age, where(areFinite & isYoung, steps, 0));
 }
 
-ScaledGradients build::getScaledGradients(Expr loss, ArrayRef<Expr> values) {
-  Builder &builder = loss.getBuilder();
-  VariableOp variable =
-      declareInternal(builder.getModule(), kLossScaleVariable, {},
-                      Tensor::scalar(DType::F32, kFirstScale));
-  Expr scale = read(builder, variable);
-  SmallVector<Expr> gradients =
-      gradient(loss * convert(scale, loss.getDType()), values);
+Expr build::readLossScale(Builder &builder) {
+  return read(builder, declareScale(builder));
+}
 
+Expr build::removeLossScale(MutableArrayRef<Expr> gradients, Expr scale) {
+  Builder &builder = scale.getBuilder();
   builder.setNode("optimizer");
   // A sum is finite only if all its terms are.
   Expr total = builder.splat({}, DType::F32, 0);
@@ -51,6 +53,6 @@ ScaledGradients build::getScaledGradients(Expr loss, ArrayRef<Expr> values) {
     gradient = gradient * convert(1 / scale, gradient.getDType());
   }
   Expr areFinite = apply<AbsOp>(total) < HUGE_VAL;
-  adjust(variable, scale, areFinite);
-  return {gradients, areFinite};
+  adjust(scale, areFinite);
+  return areFinite;
 }

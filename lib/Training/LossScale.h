@@ -7,17 +7,13 @@
 
 namespace kiln::build {
 
-struct ScaledGradients {
-  /// With the scale divided out again.
-  SmallVector<Expr> gradients;
-  /// A bool scalar: whether none overflowed, so that the step can be taken.
-  Expr areFinite;
-};
+/// What to multiply the loss by. It is a variable, which halves after an
+/// overflow and doubles after many steps without one.
+Expr readLossScale(Builder &builder);
 
-/// The gradients of `loss` by `values`, by way of the loss times a scale. The
-/// scale is a variable, which halves after an overflow and doubles after many
-/// steps without one.
-ScaledGradients getScaledGradients(Expr loss, ArrayRef<Expr> values);
+/// Divides `scale` out of `gradients`, and adjusts the variable. Returns a bool
+/// scalar: whether none overflowed, so that the step can be taken.
+Expr removeLossScale(MutableArrayRef<Expr> gradients, Expr scale);
 
 } // namespace kiln::build
 

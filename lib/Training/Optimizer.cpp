@@ -2,6 +2,7 @@
 
 #include "kiln/Training/Optimizer.h"
 
+#include "Kiln/IR/AllReduce.h"
 #include "LossScale.h"
 #include "kiln/Builder/Ops.h"
 #include "kiln/Builder/Variables.h"
@@ -218,11 +219,30 @@ void build::applyGradients(ArrayRef<VariableOp> variables,
   }
 }
 
-void build::minimize(Expr loss, ArrayRef<VariableOp> variables,
-                     const OptimizerOptions &options) {
+/// Adds up the ranks' shares of the gradients, and returns the whole loss. That
+/// is checked only now, so that no rank waits before its backward pass.
+static Expr addShares(Expr loss, ArrayRef<VariableOp> variables,
+                      MutableArrayRef<Expr> gradients) {
+  Builder &builder = loss.getBuilder();
+  auto addUp = [&](Expr share) {
+    return builder.create<AllReduceOp>(Combiner::Add, share.getValue());
+  };
+  llvm::transform(gradients, gradients.begin(), widen);
+  loss = checkLoss(addUp(loss));
+  // Updates follow these ops, and the last weights' gradients are ready first.
+  for (size_t i : llvm::reverse(llvm::seq(gradients.size()))) {
+    builder.setNode(("all_reduce/" + VariableOp(variables[i]).getName()).str());
+    gradients[i] = addUp(gradients[i]);
+  }
+  return loss;
+}
+
+Expr build::minimize(Expr loss, ArrayRef<VariableOp> variables,
+                     const OptimizerOptions &options, bool isShare) {
   checkOptions(options);
   Builder &builder = loss.getBuilder();
-  loss = checkLoss(loss);
+  if (!isShare)
+    loss = checkLoss(loss);
 
   SmallVector<Expr> all;
   for (VariableOp variable : variables)
@@ -238,8 +258,12 @@ void build::minimize(Expr loss, ArrayRef<VariableOp> variables,
   if (trained.empty())
     fail("the loss does not depend on any variable that is to be trained");
 
-  if (!options.scalesLoss)
-    return applyGradients(trained, values, gradient(loss, values), options);
-  auto [gradients, areFinite] = getScaledGradients(loss, values);
+  Expr scale = options.scalesLoss ? readLossScale(builder) : Expr();
+  SmallVector<Expr> gradients =
+      gradient(scale ? loss * convert(scale, loss.getDType()) : loss, values);
+  if (isShare)
+    loss = addShares(loss, trained, gradients);
+  Expr areFinite = scale ? removeLossScale(gradients, scale) : Expr();
   applyGradients(trained, values, gradients, options, "", areFinite);
+  return loss;
 }

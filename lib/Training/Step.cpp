@@ -3,6 +3,7 @@
 #include "kiln/Training/Step.h"
 
 #include "Kiln/IR/Signature.h"
+#include "Sharding.h"
 #include "kiln/Builder/Ops.h"
 #include "kiln/Training/Losses.h"
 #include "kiln/Training/Optimizer.h"
@@ -118,6 +119,8 @@ void build::makeTrainingStep(mlir::func::FuncOp entry,
   dropUnreached(entry, keys);
   auto module = entry->getParentOfType<mlir::ModuleOp>();
   makeVariables(module, keys);
+  if (options.isDistributed)
+    shardBatch(entry);
 
   SmallVector<VariableOp> variables;
   for (const std::string &key : keys)
@@ -125,7 +128,8 @@ void build::makeTrainingStep(mlir::func::FuncOp entry,
   Builder builder(entry);
   Expr loss = builder.takeOutputs().front();
   builder.setNode(kLossName);
+  loss = minimize(loss, variables, options.optimizer, options.isDistributed);
+  builder.setNode(kLossName);
   builder.addOutput(kLossName, convert(loss, DType::F32));
-  minimize(loss, variables, options.optimizer);
   builder.finish();
 }

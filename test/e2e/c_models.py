@@ -18,7 +18,8 @@ KILN = ROOT / "build/bin/kiln"
 PROGRAMS = ROOT / "test/e2e/programs"
 FASHION = ROOT / "examples/fashion/fashion.onnx"
 RUNTIME_LIBRARY = ROOT / "build/lib/libkiln_runtime.a"
-RUNTIME_SOURCES = sorted(ROOT.glob("runtime/*/*.c"))
+MPI_RUNTIME = ROOT / "build/lib/libkiln_mpi.a", RUNTIME_LIBRARY
+RUNTIME_SOURCES = sorted({*ROOT.glob("runtime/*/*.c")} - {*ROOT.glob("runtime/mpi/*")})
 VOCABULARY = 100
 
 
@@ -282,6 +283,27 @@ def compile_tuner(folder):
     return folder / "tuner.o"
 
 
+def compile_team(folder):
+    """The distributed step of programs/ranks.c."""
+    graph = """team (float[batch, 32] x) => (float[batch, 4] y) {
+        a = MatMul(x, w1)
+        b = Tanh(a)
+        y = Gemm(b, w2, b2)
+    }"""
+    source, output = folder / "team.onnx", folder / "team.o"
+    onnx.save(make_model(graph, w1=(32, 600), w2=(600, 4), b2=(4,)), source)
+    flags = "--loss", "cross-entropy", "--optimizer", "sgd", "--distributed"
+    run(KILN, "compile", source, "-o", output, *flags)
+    return output
+
+
+def compile_classifier(folder):
+    """The object of examples/distributed."""
+    flags = "--loss", "cross-entropy", "--output", "linear_1", "--distributed"
+    run(KILN, "compile", FASHION, "-o", folder / "classifier.o", *flags)
+    return folder / "classifier.o"
+
+
 def link(source, *objects, compiler=("cc",), runtime=(RUNTIME_LIBRARY,)):
     """Links a program beside its first object, with the documented command."""
     folder = objects[0].parent
@@ -302,6 +324,8 @@ if __name__ == "__main__":
     compile_learner(headers)
     compile_student(headers)
     compile_tuner(headers)
+    compile_team(headers)
+    compile_classifier(headers)
     example = ROOT / "examples/custom-op"
     subprocess.run([sys.executable, example / "make.py"], cwd=headers, check=True)
     flags = "--ops", example / "ops.mlir", "-o", headers / "circles.o"

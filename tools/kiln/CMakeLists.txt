@@ -6,3 +6,7 @@ set_source_files_properties(kiln.cpp PROPERTIES
 add_dependencies(kiln kiln_runtime)
 # kiln opens it for --emulate.
 add_dependencies(kiln kiln_emulator)
+# And this one for --distributed.
+if(TARGET kiln_mpi_plugin)
+  add_dependencies(kiln kiln_mpi_plugin)
+endif()

@@ -263,6 +263,10 @@ static constexpr FlagInfo kFlags[] = {
      "Train only these weights, as in 'head.*'.", true},
     {Flag::Freeze, kTraining, "--freeze", "PATTERN",
      "Do not train these weights.", true},
+    {Flag::Distributed, kTrain, "--distributed", "",
+     "Under mpirun or srun, share the rows of each batch among the ranks."},
+    {Flag::Distributed, kEntries, "--distributed", "",
+     "Let train_step share its batch with other ranks: see kiln_mpi_attach."},
     {Flag::KeepDims, kRun, "--keep-dims", "",
      "Leave dimensions open, as compile does, instead of fixing them from the "
      "inputs."},

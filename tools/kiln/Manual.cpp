@@ -89,6 +89,9 @@ How many threads work on a call, in kiln and in programs that link its runtime.
 .B KILN_WEIGHTS_PATH
 Folders, separated by colons, in which to look first for a model's weights file.
 .TP
+.B KILN_MPI_PLUGIN
+The plugin that kiln train \-\-distributed opens, in place of the one beside kiln.
+.TP
 .B TMPDIR
 Where kiln keeps temporary files. It must allow code to be loaded from them.
 .SH "EXIT STATUS"

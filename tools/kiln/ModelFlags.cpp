@@ -40,7 +40,8 @@ static constexpr Flag kModelFlags[] = {Flag::Ops,
                                        Flag::Epsilon,
                                        Flag::Momentum,
                                        Flag::Trainable,
-                                       Flag::Freeze};
+                                       Flag::Freeze,
+                                       Flag::Distributed};
 static constexpr Flag kFirstStepFlag = Flag::LossOn;
 
 ArrayRef<Flag> kiln::getModelFlags() { return kModelFlags; }
@@ -124,6 +125,7 @@ static Expected<TrainingOptions> getTraining(const CommandLine &line) {
       options.loss == LossKind::Tensor ? loss : line.get(Flag::LossOn);
   options.trainable = getWords(line, Flag::Trainable);
   options.frozen = getWords(line, Flag::Freeze);
+  options.isDistributed = line.has(Flag::Distributed);
   if (Error error = getOptimizer(line).moveInto(options.optimizer))
     return error;
   return options;

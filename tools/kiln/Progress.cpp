@@ -4,7 +4,6 @@
 
 #include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/Process.h"
 #include "llvm/Support/raw_ostream.h"
 
 #include <cstdlib>
@@ -12,10 +11,11 @@
 using namespace kiln;
 using namespace std::chrono_literals;
 
-Progress::Progress(int64_t firstStep, int64_t stepsPerEpoch, int64_t epochs)
-    : firstStep(firstStep), stepsPerEpoch(stepsPerEpoch), epochs(epochs),
-      isTerminal(llvm::outs().is_displayed() &&
-                 StringRef(std::getenv("TERM")) != "dumb") {}
+Progress::Progress(raw_ostream &out, bool mayRedraw, int64_t firstStep,
+                   int64_t stepsPerEpoch, int64_t epochs)
+    : out(out), firstStep(firstStep), stepsPerEpoch(stepsPerEpoch),
+      epochs(epochs), isTerminal(mayRedraw && out.is_displayed() &&
+                                 StringRef(std::getenv("TERM")) != "dumb") {}
 
 std::string Progress::describeEpoch(int64_t steps) const {
   return llvm::formatv("epoch {0}/{1}", (steps - 1) / stepsPerEpoch + 1,
@@ -33,13 +33,13 @@ std::string Progress::describePace(int64_t steps) const {
 
 void Progress::erase() {
   if (isBarShown)
-    (llvm::outs() << "\r\x1B[K").flush();
+    (out << "\r\x1B[K").flush();
   isBarShown = false;
 }
 
 void Progress::print(const Twine &line) {
   erase();
-  (llvm::outs() << line << '\n').flush();
+  (out << line << '\n').flush();
 }
 
 void Progress::update(int64_t steps, double loss) {
@@ -60,7 +60,7 @@ void Progress::update(int64_t steps, double loss) {
   if (!isTerminal)
     return print(line);
   // With wrapping off, a narrow terminal cuts the line instead of scrolling.
-  (llvm::outs() << "\r\x1B[?7l" << line << "\x1B[K\x1B[?7h").flush();
+  (out << "\r\x1B[?7l" << line << "\x1B[K\x1B[?7h").flush();
   isBarShown = true;
 }
 

@@ -9,12 +9,13 @@
 
 namespace kiln {
 
-/// Writes to standard output: on a terminal a bar that is redrawn, and anywhere
-/// else a plain line now and then.
+/// Writes a bar that is redrawn, or else a plain line now and then.
 class Progress {
 public:
-  /// The run goes from `firstStep` to the end of the last epoch.
-  Progress(int64_t firstStep, int64_t stepsPerEpoch, int64_t epochs);
+  /// The run goes from `firstStep` to the end of the last epoch. The bar needs
+  /// `mayRedraw`, and a terminal.
+  Progress(raw_ostream &out, bool mayRedraw, int64_t firstStep,
+           int64_t stepsPerEpoch, int64_t epochs);
   Progress(const Progress &) = delete;
   Progress &operator=(const Progress &) = delete;
   ~Progress() { erase(); }
@@ -35,6 +36,7 @@ private:
   std::string describePace(int64_t steps) const;
   void erase();
 
+  raw_ostream &out;
   int64_t firstStep, stepsPerEpoch, epochs;
   Clock::time_point start = Clock::now(), lastShown = start;
   bool isTerminal, isBarShown = false;

@@ -7,16 +7,14 @@
 #include "TrainLog.h"
 #include "TrainLoop.h"
 #include "TrainOutput.h"
+#include "TrainSettings.h"
 #include "kiln/Driver/Model.h"
-#include "kiln/Import/TF/Import.h"
 #include "kiln/Support/InputFile.h"
 #include "kiln/Support/Text.h"
 
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/xxhash.h"
 
 using namespace kiln;
 
@@ -25,8 +23,11 @@ namespace {
 /// and files comes out before the first step.
 class Training {
 public:
-  explicit Training(const CommandLine &line) : line(line) {}
+  Training(const CommandLine &line, Ranks &ranks) : line(line), ranks(ranks) {}
 
+  Error run();
+
+private:
   Error readFlags();
   Error importModel();
   Error readData();
@@ -35,13 +36,12 @@ public:
   Error specialize();
   Error train();
 
-private:
   bool hasLabels() const { return options.training->loss != LossKind::Tensor; }
   Error checkData(Dataset &set) const;
-  Expected<RunSettings> describeRun(const NamedTensors &frozen) const;
   Error resume(Trainer &trainer, Library &library);
 
   const CommandLine &line;
+  Ranks &ranks;
   ModelOptions options;
   Target target;
   int threads = 0, batch = 0;
@@ -75,7 +75,6 @@ Error Training::readFlags() {
     if (Error error = getCount(line, flag).moveInto(*count))
       return error;
   schedule.epochs = std::max(schedule.epochs, 1);
-  schedule.checkpoint = line.get(Flag::Checkpoint);
   if (Error error = getHostTarget(line).moveInto(target))
     return error;
   if (Error error = getModelOptions(line).moveInto(options))
@@ -84,6 +83,9 @@ Error Training::readFlags() {
   // Held-out data is scored on the first output of `run`.
   if (!options.training->tensor.empty())
     options.outputs = {options.training->tensor};
+  if (!ranks.isFirst())
+    return Error::success();
+  schedule.checkpoint = line.get(Flag::Checkpoint);
   return checkTrainingOutputs(line);
 }
 
@@ -93,6 +95,9 @@ Error Training::importModel() {
     return error;
   plan.run = model->getSignature();
   plan.step = model->getSignature(kTrainStepName);
+  model->getModule().lookupSymbol(plan.run.name)->walk([&](WriteOp) {
+    plan.runHasEffects = true;
+  });
   if (plan.step.inputs.size() == size_t(hasLabels()))
     return makeError("the model has no input to give data to");
   for (const TensorSpec &input : plan.step.inputs)
@@ -199,55 +204,6 @@ Error Training::specialize() {
   return held ? checkData(*held) : Error::success();
 }
 
-static std::string hash(StringRef bytes) {
-  return llvm::utohexstr(llvm::xxh3_64bits(bytes));
-}
-
-static std::string hash(const NamedTensors &tensors) {
-  std::string all;
-  for (const auto &[name, value] : tensors)
-    all += name +
-           hash(StringRef(value.getBytes().data(), value.getBytes().size()));
-  return hash(all);
-}
-
-/// The learning rate and the number of epochs are left out, so they may change.
-Expected<RunSettings> Training::describeRun(const NamedTensors &frozen) const {
-  static constexpr StringRef kOptimizers[] = {"adam", "adamw", "sgd",
-                                              "momentum"};
-  auto file = readFile(getTFGraphPath(line.getModel()));
-  if (!file)
-    return file.takeError();
-  const OptimizerOptions &optimizer = options.training->optimizer;
-  auto number = [](std::optional<double> value) {
-    std::string text;
-    llvm::raw_string_ostream(text) << llvm::format("%.9g", value.value_or(0));
-    return value ? text : "not given";
-  };
-  auto given = [&](Flag flag) {
-    return line.has(flag) ? "given" : "not given";
-  };
-  RunSettings settings = {
-      {"the model's file", hash((*file)->getBuffer())},
-      {"the weights that are not trained", hash(frozen)},
-      {"--const", hash(options.constants)},
-      {"--batch", std::to_string(plan.batch)},
-      {"--seed", std::to_string(options.seed.value_or(0))},
-      {"--no-shuffle", given(Flag::NoShuffle)},
-      {"--inference", given(Flag::Inference)},
-      {"--loss", quote(line.get(Flag::Loss))},
-      {"--loss-on", quote(line.get(Flag::LossOn))},
-      {"--optimizer", kOptimizers[static_cast<int>(optimizer.kind)].str()},
-      {"--weight-decay", number(optimizer.weightDecay)},
-      {"--clip-norm", number(optimizer.clipNorm)},
-      {"--betas", number(optimizer.beta1) + "," + number(optimizer.beta2)},
-      {"--epsilon", number(optimizer.epsilon)},
-      {"--momentum", number(optimizer.momentum)}};
-  for (auto [i, input] : llvm::enumerate(plan.step.inputs))
-    settings["the data for " + quote(input.name)] = data->hash(i);
-  return settings;
-}
-
 Error Training::resume(Trainer &trainer, Library &library) {
   if (schedule.checkpoint.empty() ||
       !llvm::sys::fs::exists(schedule.checkpoint))
@@ -297,26 +253,51 @@ Error Training::train() {
       TrainOutput::create(line, given, (*library)->getWeights());
   if (!output)
     return output.takeError();
-  if (!schedule.checkpoint.empty())
-    if (Error error = describeRun(output->getFrozen()).moveInto(plan.settings))
+  if (!schedule.checkpoint.empty() || ranks.getCount() > 1)
+    if (Error error =
+            describeRun(line, options, plan, *data, output->getFrozen())
+                .moveInto(plan.settings))
       return error;
-  Trainer trainer(**library, *data, plan);
+  const Dataset *scored = held ? &*held : nullptr;
+  if (ranks.getCount() > 1) {
+    RunSettings all =
+        describeRank(line, target, scored, (*library)->getWeights());
+    all.insert(plan.settings.begin(), plan.settings.end());
+    if (Error error = compareSettings(ranks, all))
+      return error;
+  }
+  Trainer trainer(**library, *data, plan, ranks);
   if (Error error = resume(trainer, **library))
     return error;
+  if (Error error = trainer.start())
+    return error;
+  if (options.training->isDistributed)
+    remarks.push_back(llvm::formatv(
+        "ranks: {0}; rows in a batch: {1}; threads of rank 0: {2}",
+        ranks.getCount(), plan.batch, (*library)->getThreadCount()));
   std::unique_ptr<TrainLog> log;
-  if (line.has(Flag::LogDir))
+  if (line.has(Flag::LogDir) && ranks.isFirst()) {
+    // The log looks at whole batches, with no help from the other ranks.
+    ModelOptions alone = options;
+    alone.training->isDistributed = false;
     if (Error error =
-            TrainLog::create(line, options, target, trainer, **library,
+            TrainLog::create(line, alone, target, trainer, **library,
                              schedule.epochs * trainer.getStepsPerEpoch())
                 .moveInto(log))
       return error;
+  }
   schedule.log = log.get();
-
-  for (const std::string &remark : remarks)
-    llvm::outs() << remark << '\n';
-  llvm::outs().flush();
-  if (Error error = runEpochs(trainer, held ? &*held : nullptr, schedule))
+  if (Error error = ranks.agree())
     return error;
+
+  if (ranks.isFirst())
+    for (const std::string &remark : remarks)
+      llvm::outs() << remark << '\n';
+  llvm::outs().flush();
+  if (Error error = runEpochs(trainer, ranks, scored, schedule))
+    return error;
+  if (!ranks.isFirst())
+    return Error::success();
   if (options.training->optimizer.scalesLoss)
     if (Error error = reportLossScale(**library, trainer.getSteps()))
       return error;
@@ -324,12 +305,31 @@ Error Training::train() {
   return weights ? output->write(*weights) : weights.takeError();
 }
 
-Error kiln::trainCommand(const CommandLine &line) {
-  Training training(line);
+Error Training::run() {
   for (auto stage :
        {&Training::readFlags, &Training::importModel, &Training::readData,
         &Training::chooseBatching, &Training::specialize, &Training::train})
-    if (Error error = (training.*stage)())
+    if (Error error = ranks.agree((this->*stage)()))
       return error;
   return Error::success();
+}
+
+Error kiln::trainCommand(const CommandLine &line) {
+  Ranks ranks;
+  if (line.has(Flag::Distributed)) {
+    if (Error error = Ranks::join().moveInto(ranks))
+      return error;
+  } else if (std::optional<Launch> launch = Launch::find();
+             launch && launch->count > 1 && launch->rank == 0) {
+    llvm::errs() << "kiln: warning: " << launch->count
+                 << " processes were started without --distributed, so each "
+                    "trains alone; add it, or give each its own -o and "
+                    "--checkpoint\n";
+  }
+  Error error = Training(line, ranks).run();
+  if (!error || ranks.isFirst())
+    return error;
+  // The first rank has the same error, and reports it.
+  llvm::consumeError(std::move(error));
+  std::exit(EXIT_FAILURE);
 }

@@ -19,7 +19,8 @@ struct Schedule {
 
 /// Trains to the end of the last epoch, and scores `held`, unless it is null,
 /// after each. A signal to stop ends the process, once the checkpoint is saved.
-Error runEpochs(Trainer &trainer, const Dataset *held,
+/// Only the first rank's `schedule` has anything to print or write.
+Error runEpochs(Trainer &trainer, Ranks &ranks, const Dataset *held,
                 const Schedule &schedule);
 
 } // namespace kiln

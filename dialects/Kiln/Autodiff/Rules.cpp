@@ -2,6 +2,7 @@
 
 #include "Kiln/Autodiff/Rules.h"
 
+#include "Kiln/IR/AllReduce.h"
 #include "Kiln/IR/BlockWeights.h"
 #include "Kiln/IR/Extern.h"
 #include "Kiln/IR/Suppress.h"
@@ -32,6 +33,19 @@ static LogicalResult refuseCall(ExternOp op, ArrayRef<Value>, Sweep &) {
             "= @FUNCTION}";
 }
 
+/// An extreme shares its gradient among the ranks that have it.
+static void reduceAcrossRanks(AllReduceOp op, Term dy, Sweep &g) {
+  auto addUp = [](Term x) {
+    return x.emit<AllReduceOp>(Combiner::Add, x.getValue());
+  };
+  Term x = g.term(op.getInput());
+  if (op.getCombiner() == Combiner::Add)
+    return g.accumulate(x, addUp(dy));
+  Term wins = equal(x, g.term(op)) | isNaN(x);
+  Term ties = addUp(convert(wins, x.getDType()));
+  g.accumulate(x, where(wins, addUp(dy) / ties, 0));
+}
+
 static Rules collectRules() {
   Rules rules;
   addElementwiseRules(rules);
@@ -41,6 +55,7 @@ static Rules collectRules() {
   addCompositeRules(rules);
   addControlFlowRules(rules);
   rules.addZeroDerivative<StopGradientOp, SuppressOp, ReadOp>();
+  rules.add<AllReduceOp>(reduceAcrossRanks);
   rules.addGeneral(refuseCall);
   // These have no results.
   rules.addZeroDerivative<RequireOp, CheckOp, BindOp, YieldOp, VariableOp,

@@ -13,6 +13,7 @@
 #include "Kiln/Fusion/FusionPlan.h"
 
 #include "Kiln/Fusion/StridedView.h"
+#include "Kiln/IR/AllReduce.h"
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Contractions.h"
 #include "Kiln/IR/Extern.h"
@@ -44,7 +45,7 @@ bool kiln::isStoredConstant(Operation *op) {
 }
 
 bool kiln::isHostOp(Operation *op) {
-  return isa<ReadOp, IfOp, WhileOp, ScanOp, ExternOp>(op);
+  return isa<ReadOp, IfOp, WhileOp, ScanOp, ExternOp, AllReduceOp>(op);
 }
 
 namespace {

@@ -17,6 +17,8 @@ kiln_tablegen(BlockWeightsOps.td BlockWeightsOps.h.inc -gen-op-decls)
 kiln_tablegen(BlockWeightsOps.td BlockWeightsOps.cpp.inc -gen-op-defs)
 kiln_tablegen(QuantizationOps.td QuantizationOps.h.inc -gen-op-decls)
 kiln_tablegen(QuantizationOps.td QuantizationOps.cpp.inc -gen-op-defs)
+kiln_tablegen(AllReduceOps.td AllReduceOps.h.inc -gen-op-decls)
+kiln_tablegen(AllReduceOps.td AllReduceOps.cpp.inc -gen-op-defs)
 kiln_tablegen(ExternOps.td ExternOps.h.inc -gen-op-decls)
 kiln_tablegen(ExternOps.td ExternOps.cpp.inc -gen-op-defs)
 

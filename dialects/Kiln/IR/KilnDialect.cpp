@@ -1,5 +1,6 @@
 //===- KilnDialect.cpp - The dialect and its rarer ops --------------------===//
 
+#include "Kiln/IR/AllReduce.h"
 #include "Kiln/IR/BlockWeights.h"
 #include "Kiln/IR/Extern.h"
 #include "Kiln/IR/Quantization.h"
@@ -17,7 +18,7 @@ using namespace kiln;
 void KilnDialect::initialize() {
   registerTypesAndAttributes();
   registerCommonOps(*this);
-  addOperations<ExternOp, SuppressOp>();
+  addOperations<AllReduceOp, ExternOp, SuppressOp>();
   addOperations<QuantizeOp, DequantizeOp>();
   addOperations<DequantizeBlocksOp, WinogradInputOp, WinogradOutputOp>();
 }

@@ -1,6 +1,7 @@
 //===- Placement.cpp - The device that an op runs on ----------------------===//
 
 #include "Kiln/IR/Placement.h"
+#include "Kiln/IR/AllReduce.h"
 
 #include "Kiln/IR/Extern.h"
 
@@ -43,7 +44,8 @@ Device kiln::getDevice(mlir::Location location) {
 
 bool kiln::hasOwnDevice(Operation *op) {
   return op->getNumOperands() > 0 && op->getNumResults() == 1 &&
-         op->getNumRegions() == 0 && !isView(op) && !isa<ExternOp>(op);
+         op->getNumRegions() == 0 && !isView(op) &&
+         !isa<ExternOp, AllReduceOp>(op);
 }
 
 mlir::Location kiln::placeOn(Device device, mlir::Location location) {

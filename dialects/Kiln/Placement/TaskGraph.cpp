@@ -2,6 +2,7 @@
 
 #include "Kiln/Placement/TaskGraph.h"
 
+#include "Kiln/IR/AllReduce.h"
 #include "Kiln/IR/Extern.h"
 #include "Kiln/IR/Suppress.h"
 #include "Kiln/Transforms/Regions.h"
@@ -104,7 +105,7 @@ void TaskGraph::addBlock(mlir::Block &block, double frequency) {
       addRead(write.getValue(), taskOfOp[write]);
     } else if (auto bind = dyn_cast<BindOp>(op)) {
       addRead(bind.getValue(), host);
-    } else if (isa<ExternOp>(op)) {
+    } else if (isa<ExternOp, AllReduceOp>(op)) {
       for (Value operand : op.getOperands())
         addRead(operand, host);
       for (Value result : op.getResults())

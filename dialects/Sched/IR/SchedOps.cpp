@@ -4,6 +4,7 @@
 
 #include "Kiln/IR/Symbols.h"
 #include "Sched/IR/Call.h"
+#include "Sched/IR/Exchange.h"
 
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -27,7 +28,7 @@ void SchedDialect::initialize() {
 #define GET_OP_LIST
 #include "Sched/IR/SchedOps.cpp.inc"
       >();
-  addOperations<CallOp>();
+  addOperations<CallOp, ExchangeStartOp, ExchangeWaitOp, ExchangeAgreeOp>();
 }
 
 Device sched::getDevice(Value buffer) {

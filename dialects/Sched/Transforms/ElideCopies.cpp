@@ -1,6 +1,6 @@
 //===- ElideCopies.cpp - Writes results in place --------------------------===//
 
-#include "Sched/IR/Call.h"
+#include "Sched/IR/Exchange.h"
 #include "Sched/Transforms/Passes.h"
 
 namespace kiln::sched {
@@ -73,9 +73,7 @@ struct ElideCopies : sched::impl::ElideCopiesBase<ElideCopies> {
     Operation *lastFailure = nullptr;
     SmallVector<CopyOp> copies;
     entry.walk([&](Operation *op) {
-      auto require = dyn_cast<RequireOp>(op);
-      if (isa<sched::CheckOp, CallOp, ResizeOp>(op) ||
-          (require && !isCheckedInAdvance(require, openDimensions)))
+      if (mayFail(op, openDimensions))
         lastFailure = entry.front().findAncestorOpInBlock(*op);
       if (auto copy = dyn_cast<CopyOp>(op))
         copies.push_back(copy);

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Sched/IR/Call.h"
+#include "Sched/IR/Exchange.h"
 #include "Sched/Transforms/Passes.h"
 
 #include "mlir/IR/Iterators.h"
@@ -39,6 +40,8 @@ static SmallVector<Value, 1> getWritten(Operation *op) {
     return {resize.getBuffer()};
   if (auto call = dyn_cast<CallOp>(op))
     return llvm::map_to_vector<1>(call.getOutputs(), getWhole);
+  if (auto wait = dyn_cast<ExchangeWaitOp>(op))
+    return wait.getBuffers();
   return {};
 }
 

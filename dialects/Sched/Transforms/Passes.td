@@ -5,6 +5,29 @@
 
 include "mlir/Pass/PassBase.td"
 
+def BucketExchanges : Pass<"sched-bucket-exchanges", "::mlir::func::FuncOp"> {
+  let summary = "Merges exchanges, and overlaps them with kernels";
+  let description = [{
+    Takes the exchanges of an entry's own block in the order in which their
+    tensors are made, which for gradients is that of the backward pass. A bucket
+    is closed when it is full, or when one of its results is read before the next
+    tensor is made. It starts after its last tensor is written, and is awaited
+    just before the first of its results is read.
+  }];
+  let options = [
+    Option<"bucketBytes", "bucket-bytes", "int64_t", "1 << 20",
+           "A bucket with this many bytes takes no more tensors">
+  ];
+}
+
+def InsertAgreements : Pass<"sched-insert-agreements", "::mlir::ModuleOp"> {
+  let summary = "Makes an entry that exchanges fail on all ranks or on none";
+  let description = [{
+    Puts an `exchange_agree` after the last op that can fail. Since that can fail
+    itself, no variable is written before it.
+  }];
+}
+
 def InsertTransfers : Pass<"sched-insert-transfers", "::mlir::func::FuncOp"> {
   let summary = "Sends each buffer to the other devices that read it";
   let description = [{

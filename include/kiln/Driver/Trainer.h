@@ -5,6 +5,7 @@
 
 #include "kiln/Driver/Dataset.h"
 #include "kiln/Driver/Library.h"
+#include "kiln/Driver/Ranks.h"
 #include "kiln/Training/Options.h"
 
 #include <set>
@@ -15,6 +16,15 @@ namespace kiln {
 /// follows "differs in".
 using RunSettings = std::map<std::string, std::string>;
 
+/// "--seed (then 0, now 1)" and so on, for what both have, or "". `tags` are
+/// the words before the two values.
+std::string describeDifferences(const RunSettings &first,
+                                const RunSettings &second,
+                                std::pair<StringRef, StringRef> tags);
+
+/// Fails on every rank unless all have the same `settings`.
+Error compareSettings(Ranks &ranks, const RunSettings &settings);
+
 struct TrainingPlan {
   /// The two entries. The loss is on the first output of `run`.
   Signature run, step;
@@ -22,6 +32,8 @@ struct TrainingPlan {
   int64_t batch = 1;
   /// Whether the model takes no other size, so that a short batch is left out.
   bool isBatchFixed = false;
+  /// Whether `run` changes variables, as one that draws random numbers does.
+  bool runHasEffects = false;
   /// Without one, the rows come in their own order.
   std::optional<uint64_t> shuffleSeed;
   RunSettings settings;
@@ -33,14 +45,18 @@ struct Score {
   std::optional<double> accuracy;
 };
 
+struct Tally;
+
 /// How many of `labels` are the highest of their `logits`.
 int64_t countCorrect(const Tensor &logits, const Tensor &labels);
 
-/// Takes steps, and knows its position, which is just the number taken.
+/// Takes steps, and knows its position, which is just the number taken. Every
+/// rank calls `start`, `step` and `evaluate`.
 class Trainer {
 public:
   /// The arguments must outlive it, and `data` must fill at least one batch.
-  Trainer(Library &library, const Dataset &data, const TrainingPlan &plan);
+  Trainer(Library &library, const Dataset &data, const TrainingPlan &plan,
+          Ranks &ranks);
 
   int64_t getSteps() const { return steps; }
   int64_t getStepsPerEpoch() const;
@@ -48,7 +64,10 @@ public:
   /// The mean loss of the rows so far in the epoch of the last step.
   double getEpochLoss() const;
 
-  /// What the next step will take.
+  /// Gives every rank the position and the variables of the first.
+  Error start();
+
+  /// What the next step will take, on all ranks together.
   SmallVector<Tensor, 0> getNextBatch() { return data.gather(getNextRows()); }
 
   /// Trains on the next batch, and returns its loss.
@@ -68,15 +87,19 @@ public:
 
 private:
   ArrayRef<int64_t> getNextRows();
-  Error call(const Signature &entry, ArrayRef<Tensor> batch);
+  Error prepare(const Signature &entry, ArrayRef<Tensor> batch);
+  Error score(const Dataset &held, int64_t first, Tally &tally);
 
   Library &library;
   const Dataset &data;
   const TrainingPlan &plan;
+  Ranks &ranks;
   std::set<std::string> finiteAtFirst;
 
   int64_t steps = 0;
   double epochLossSum = 0;
+  /// The rows of the last step on all ranks.
+  size_t lastBatch = 0;
   /// The rows of the current epoch, or none until a step needs them.
   std::vector<int64_t> order;
 };

@@ -14,8 +14,10 @@ void checkOptions(const OptimizerOptions &options);
 /// Adds one step of an optimizer to the entry: checks that the sum of `loss` is
 /// finite, and moves `variables` down its gradient. One that the loss does not
 /// depend on is left alone. The optimizer's state is in internal variables.
-void minimize(Expr loss, ArrayRef<VariableOp> variables,
-              const OptimizerOptions &options);
+/// With `isShare`, the ranks add up their losses and gradients. Returns the
+/// sum.
+Expr minimize(Expr loss, ArrayRef<VariableOp> variables,
+              const OptimizerOptions &options, bool isShare = false);
 
 /// The first half of that: the sum of `loss`, checked to be finite.
 Expr checkLoss(Expr loss);

@@ -5,6 +5,7 @@
 #include "HostEmitter.h"
 #include "LaunchTable.h"
 
+#include "Sched/IR/Exchange.h"
 #include "Sched/IR/FileOffset.h"
 #include "Sched/IR/Profile.h"
 #include "kiln/Codegen/CPU/MovableBuffers.h"
@@ -52,6 +53,9 @@ private:
   }
   void emit(sched::SendOp op);
   void emit(sched::RecvOp op);
+  void emit(sched::ExchangeStartOp op);
+  void emit(sched::ExchangeWaitOp op);
+  void emit(sched::ExchangeAgreeOp op);
   void emit(sched::CheckOp op);
   void emit(sched::AssignOp op);
   void emit(sched::BindOp op);
@@ -80,7 +84,7 @@ private:
   }
 
   int64_t inputCount = 0, launchFieldCount = 0, launchCount = 0;
-  /// The arguments of the kernel that is being launched.
+  /// The arguments of the kernel or exchange that is being started.
   Value fields;
   Value tableValues;
 };
@@ -101,6 +105,10 @@ RunEmitter::RunEmitter(ModuleEmitter &module, HostFunction &shared)
     : HostEmitter(module, shared, ".run", 5) {
   for (unsigned index : llvm::seq(source.getNumArguments()))
     inputCount += !source.getArgAttr(index, sched::kOutputAttr);
+  source.walk([&](sched::ExchangeStartOp op) {
+    launchFieldCount = std::max<int64_t>(
+        launchFieldCount, op.getNumOperands() * sizeof(kiln_abi_exchanged) / 8);
+  });
   source.walk([&](sched::LaunchOp op) {
     ++launchCount;
     launchFieldCount = std::max<int64_t>(
@@ -278,6 +286,51 @@ void RunEmitter::emit(sched::CheckOp op) {
 }
 
 //===----------------------------------------------------------------------===//
+// Other ranks
+//===----------------------------------------------------------------------===//
+
+void RunEmitter::emit(sched::ExchangeStartOp op) {
+  using Kind = sched::ExchangeKind;
+  static_assert(int(Kind::Sum) == KILN_ABI_SUM &&
+                int(Kind::Max) == KILN_ABI_MAX &&
+                int(Kind::Min) == KILN_ABI_MIN &&
+                int(Kind::SumOfLower) == KILN_ABI_SUM_OF_LOWER);
+  if (!fields)
+    fields = allocateFields(launchFieldCount);
+  int64_t next = 0;
+  for (auto [buffer, contents, kind] : llvm::zip(
+           op.getBuffers(), op.getContents().getAsValueRange<mlir::TypeAttr>(),
+           op.getKinds())) {
+    auto type = cast<TensorType>(contents);
+    for (Value field :
+         {getPointer(buffer), getValue(evaluate(type.getNumElements())),
+          getValue(int64_t(type.getDType())), getValue(kind)})
+      storeField(field, fields, next++);
+  }
+  returnIfFailed(callService(offsetof(kiln_abi_services, start_exchange),
+                             getI32Type(),
+                             {getArgument(0), getValue(op.getChannel()), fields,
+                              getValue(std::ssize(op.getKinds()))}));
+}
+
+void RunEmitter::emit(sched::ExchangeWaitOp op) {
+  returnIfFailed(callService(offsetof(kiln_abi_services, wait_exchange),
+                             getI32Type(),
+                             {getArgument(0), getValue(op.getChannel())}));
+}
+
+/// The entry's descriptor takes the fingerprint from this global.
+void RunEmitter::emit(sched::ExchangeAgreeOp op) {
+  OpBuilder detached(getContext());
+  module.add(LLVM::GlobalOp::create(
+      detached, op.getLoc(), getI64Type(), /*isConstant=*/true,
+      LLVM::Linkage::External, (source.getName() + ".fingerprint").str(),
+      op.getFingerprintAttr()));
+  returnIfFailed(callService(offsetof(kiln_abi_services, agree), getI32Type(),
+                             getArgument(0)));
+}
+
+//===----------------------------------------------------------------------===//
 // Control flow
 //===----------------------------------------------------------------------===//
 
@@ -334,9 +387,10 @@ void RunEmitter::emit(sched::ForOp op) {
 void RunEmitter::emitOp(Operation *op) {
   llvm::TypeSwitch<Operation *>(op)
       .Case<sched::ResizeOp, sched::CopyOp, sched::LaunchOp, sched::CallOp,
-            sched::SendOp, sched::RecvOp, sched::CheckOp, sched::AssignOp,
-            sched::BindOp, sched::IfOp, sched::WhileOp, sched::ForOp,
-            RequireOp>([&](auto op) { emit(op); })
+            sched::SendOp, sched::RecvOp, sched::ExchangeStartOp,
+            sched::ExchangeWaitOp, sched::ExchangeAgreeOp, sched::CheckOp,
+            sched::AssignOp, sched::BindOp, sched::IfOp, sched::WhileOp,
+            sched::ForOp, RequireOp>([&](auto op) { emit(op); })
       .DefaultUnreachable("not an op of a planned host program");
 }
 

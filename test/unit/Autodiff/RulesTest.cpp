@@ -2,6 +2,7 @@
 
 #include "Kiln/Autodiff/Rules.h"
 #include "Check.h"
+#include "Kiln/IR/AllReduce.h"
 #include "Kiln/Transforms/Rewriting.h"
 
 #include <gtest/gtest.h>
@@ -262,4 +263,9 @@ TEST(Kinks, Saturation) {
     EXPECT_EQ(
         GRADIENT_AT(x[0].emit<GeluOp>(x[0].getValue(), approximate), -1e4, 1e4),
         (Numbers{0, 1}));
+}
+
+TEST(Rules, AllReduceOnOneRank) {
+  for (Combiner combiner : {Combiner::Add, Combiner::Max, Combiner::Min})
+    CHECK_FORMULA(x[0].emit<AllReduceOp>(combiner, x[0].getValue()), {2, 3});
 }
