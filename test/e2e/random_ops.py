@@ -40,6 +40,13 @@ class TensorRules(Choices):
         name = (
             self.choose(["opaque", "stop_gradient"]) if x.dtype in FLOATS else "opaque"
         )
+        # On one rank this is the identity too.
+        if (
+            name == "opaque"
+            and x.dtype in ("f32", "f64", "i64")
+            and len(self.lines) % 2
+        ):
+            name = "all_reduce " + ("add", "max", "min")[len(self.lines) % 3]
         return self.elementwise(name, [x], x.bound, x.error)
 
     def grow_sign(self, x):
