@@ -3,6 +3,7 @@
 #include "Kiln/IR/Constants.h"
 #include "kiln/Builder/Ops.h"
 #include "kiln/Builder/SizeLimits.h"
+#include "kiln/Support/Advice.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -217,9 +218,9 @@ static std::string suggestFixing(const Builder &builder, ArrayRef<Dim> sizes) {
   }
   if (flags.empty())
     return "";
-  return "; an open size does not broadcast when it is 1, so if that is meant, "
-         "give --dim " +
-         llvm::join(flags, " or --dim ");
+  return "; an open size does not broadcast when it is 1" +
+         adviseCommandLine(", so if that is meant, give --dim " +
+                           llvm::join(flags, " or --dim "));
 }
 
 /// Whether an open size is 1, or 0 if it was cut from an empty axis, as that of

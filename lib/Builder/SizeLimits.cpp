@@ -3,6 +3,7 @@
 #include "kiln/Builder/SizeLimits.h"
 
 #include "kiln/Builder/Builder.h"
+#include "kiln/Support/Advice.h"
 
 #include "llvm/Support/MathExtras.h"
 
@@ -16,8 +17,10 @@ void build::checkLimit(const Limit &limit, int64_t count,
 }
 
 void build::failOnOpenDims(const Twine &what) {
-  fail(what, " depends on the open dimensions in a way that kiln cannot leave "
-             "to run time; fix them with --dim NAME=SIZE");
+  fail(what,
+       " depends on the open dimensions in a way that kiln cannot leave "
+       "to run time",
+       adviseCommandLine("; fix them with --dim NAME=SIZE"));
 }
 
 int64_t build::getMagnitude(Dim size) {

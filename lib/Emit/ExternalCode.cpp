@@ -5,6 +5,7 @@
 #include "Kiln/IR/Extern.h"
 #include "Sched/IR/Call.h"
 #include "kiln/Emit/Link.h"
+#include "kiln/Support/Advice.h"
 #include "kiln/Support/InputFile.h"
 #include "kiln/Support/OutputFiles.h"
 #include "kiln/Support/Text.h"
@@ -77,8 +78,10 @@ static Error checkDefined(const Calls &calls, ArrayRef<std::string> files) {
     std::string text = (node.empty() ? "the model" : "node " + quote(node)) +
                        " calls the C function " + quote(symbol);
     if (files.empty())
-      return makeError(text + "; give the object file or library that defines "
-                              "it with --link");
+      return makeError(text +
+                       "; give the object file or library that defines "
+                       "it" +
+                       adviseCommandLine(" with --link"));
     return makeError(text + ", which is not in " + quoteAll(files) +
                      "; define it with KILN_CUSTOM_OP(" + symbol + ")");
   }

@@ -4,6 +4,8 @@
 
 #include "kiln/Support/Text.h"
 
+#include "llvm/ADT/DenseSet.h"
+
 namespace kiln::graph {
 
 using namespace detail;
@@ -44,22 +46,35 @@ Tensor Graph::placeholder(const std::string &name, const Shape &shape,
 
 using Nodes = llvm::SetVector<Node *>;
 
-/// Whether an entry that runs `needed` can also run `check`, without asking for
-/// another input or changing another variable.
-static bool canRun(Node *check, const Nodes &needed, const Assembly &assembly) {
-  for (Node *node : findAncestors(check)) {
-    bool isOnRequest = node->role == Role::Placeholder ||
-                       node->role == Role::Step || !node->assigns.empty();
-    if (isOnRequest && !needed.contains(node))
-      return false;
-    SmallVector<StringRef> symbols;
-    for (Size size : node->sizes)
-      size.collectSymbols(symbols);
-    for (StringRef symbol : symbols)
-      if (!node->graph->findAxis(symbol) && !assembly.openDims.contains(symbol))
-        return false;
+/// Adds `node` to `barred` if an entry that runs `needed` cannot also run it
+/// without asking for another input or changing another variable. The nodes
+/// that were recorded before it have been through this.
+static void bar(Node &node, const Nodes &needed, const Assembly &assembly,
+                llvm::DenseSet<Node *> &barred) {
+  if (needed.contains(&node))
+    return;
+  auto isBarred = [&](TensorState *tensor) {
+    return barred.contains(tensor->node);
+  };
+  auto isUnknown = [&](StringRef symbol) {
+    return !node.graph->findAxis(symbol) && !assembly.openDims.contains(symbol);
+  };
+  SmallVector<StringRef> symbols;
+  for (Size size : node.sizes)
+    size.collectSymbols(symbols);
+  bool cannotRun = node.role == Role::Placeholder || node.role == Role::Step ||
+                   !node.assigns.empty() || llvm::any_of(symbols, isUnknown) ||
+                   llvm::any_of(node.operands, isBarred) ||
+                   llvm::any_of(node.measured, isBarred);
+  for (Body &body : node.bodies) {
+    for (Node *inner : body.nodes) {
+      bar(*inner, needed, assembly, barred);
+      cannotRun |= barred.contains(inner);
+    }
+    cannotRun |= llvm::any_of(body.results, isBarred);
   }
-  return true;
+  if (cannotRun)
+    barred.insert(&node);
 }
 
 void detail::addEntry(GraphState &graph, mlir::ModuleOp module,
@@ -100,9 +115,14 @@ void detail::addEntry(GraphState &graph, mlir::ModuleOp module,
     if (node->role == Role::Placeholder && !inputs.contains(node))
       refuse("the outputs depend on placeholder ", quote(node->name),
              ", which is not given");
-  for (Node *node : graph.top.nodes)
-    if (node->role == Role::Check && canRun(node, needed, assembly))
-      needed.set_union(findAncestors(node));
+  llvm::DenseSet<Node *> barred;
+  SmallVector<Node *> checks;
+  for (Node *node : graph.top.nodes) {
+    bar(*node, needed, assembly, barred);
+    if (node->role == Role::Check && !barred.contains(node))
+      checks.push_back(node);
+  }
+  needed.set_union(findAncestors(checks));
 
   assembly.hasDerivatives = llvm::any_of(
       needed, [](Node *node) { return node->role == Role::Derivative; });

@@ -2,6 +2,8 @@
 
 #include "Record.h"
 
+#include "kiln/Support/Advice.h"
+#include "kiln/Support/Limits.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/ADT/ScopeExit.h"
@@ -9,13 +11,7 @@
 
 namespace kiln::graph::detail {
 
-void rethrow(StringRef message) {
-  for (StringRef advice :
-       {", so if that is meant, give --dim", "; fix them with --dim",
-        "; convert it with astype", " with --link"})
-    message = message.substr(0, message.find(advice));
-  throw Error(message.str());
-}
+void rethrow(StringRef message) { throw Error(message.str()); }
 
 void raiseIf(llvm::Error error) {
   if (error)
@@ -41,6 +37,7 @@ GraphState::GraphState(uint64_t seed)
       draftModule(mlir::ModuleOp::create(mlir::UnknownLoc::get(&context))),
       draft(*draftModule, "kiln.draft", /*isDraft=*/true) {
   top.isOpen = true;
+  omitCommandLineAdvice();
 }
 
 std::string GraphState::qualify(StringRef name) const {
@@ -125,7 +122,24 @@ static void recordBody(Body &body) {
   }
 }
 
+/// The builder limits shapes and regions. A step is no region, but is inlined
+/// as a function is.
+static void checkLimits(const GraphState &graph, const Op &op) {
+  auto check = [&](const Limit &limit, int64_t count, StringRef subject) {
+    if (count > limit.most)
+      refuse(escapeUnprintable(graph.qualify(op.name)), ": ", subject, " has ",
+             limit.describe());
+  };
+  int64_t depth = !op.bodies.empty();
+  for (Body *body = graph.current; body->owner; body = body->owner->parent)
+    ++depth;
+  check(limits::kCallDepth, depth, "the graph");
+  check(limits::kNodes, std::ssize(graph.nodes) + 1, "the graph");
+  check(limits::kParts, std::ssize(op.operands), "it");
+}
+
 Tensors record(GraphState &graph, const Op &op, BuildFunction build) {
+  checkLimits(graph, op);
   Node &node = graph.nodes.emplace_back();
   node.graph = &graph;
   node.parent = graph.current;

@@ -2,6 +2,7 @@
 
 #include "kiln/Weights/Coerce.h"
 
+#include "kiln/Support/Advice.h"
 #include "kiln/Support/MappedPages.h"
 
 #include "llvm/Support/MathExtras.h"
@@ -34,7 +35,9 @@ Expected<Tensor> kiln::coerce(const Tensor &value, DType type) {
     }
     return result;
   }
-  return makeError("has type " + getName(given) + ", but the model needs " +
-                   getName(type) + "; convert it with astype(\"" +
-                   getName(type == DType::BF16 ? DType::F32 : type) + "\")");
+  return makeError(
+      "has type " + getName(given) + ", but the model needs " + getName(type) +
+      adviseCommandLine("; convert it with astype(\"" +
+                        getName(type == DType::BF16 ? DType::F32 : type) +
+                        "\")"));
 }
