@@ -25,6 +25,8 @@ static constexpr int64_t kFewResults = 64;
 static constexpr int64_t kLongForThreads = 1 << 15;
 /// From this many elements for each result, a sum's rounding errors matter.
 static constexpr int64_t kLongForAccuracy = 1 << 17;
+/// The longest chain of ops that is repeated for the rest of an axis.
+static constexpr int64_t kMaxRepeatedDepth = 4;
 
 static bool isWorthSplitting(ArrayRef<Dim> shape, ArrayRef<int64_t> axes) {
   Dim length = product(takeAxes(shape, axes));
@@ -74,6 +76,19 @@ static bool isBroadcastBack(ReduceOp op) {
   return false;
 }
 
+/// The chunks and the rest are two kernels, so what both read is stored. Tells
+/// whether that could be far too large: it is huge, or it is the positions of
+/// an argmax, which take 8 bytes for each element of an axis that may be.
+static bool isTooLargeToStore(Value input, int64_t axis) {
+  constexpr int64_t kHuge = 1 << 26;
+  Interval lengths = getShape(input)[axis].getBounds();
+  auto select = input.getDefiningOp<SelectOp>();
+  Value chosen = select ? select->getOperand(1) : input;
+  if (auto broadcast = chosen.getDefiningOp<BroadcastOp>())
+    chosen = broadcast.getInput();
+  return (chosen.getDefiningOp<IotaOp>() ? lengths.high : lengths.low) >= kHuge;
+}
+
 /// A length near `ideal` that divides `size`, so that there is no remainder, or
 /// else `ideal`.
 static int64_t chooseChunk(Dim size, int64_t ideal) {
@@ -95,10 +110,20 @@ struct Splitter {
     return ReduceOp::create(builder, location, combiner, input, axes);
   }
 
-  Value slice(Value input, int64_t axis, Dim start, Dim size) const {
+  /// Goes above up to `depth` elementwise ops, and repeats them on the part.
+  Value slice(Value input, int64_t axis, Dim start, Dim size,
+              int64_t depth) const {
     Shape starts(getRank(input), 0), sizes(getShape(input));
     starts[axis] = start;
     sizes[axis] = size;
+    Operation *op = input.getDefiningOp();
+    if (depth > 0 && op && isElementwise(op) && input.hasOneUse() &&
+        op->getBlock() == builder.getInsertionBlock()) {
+      auto parts = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+        return slice(operand, axis, start, size, depth - 1);
+      });
+      return cloneWith(builder, op, parts, sizes);
+    }
     return builder.createOrFold<SliceOp>(location, input, starts, sizes,
                                          Axes(sizes.size(), 1));
   }
@@ -125,15 +150,19 @@ struct Splitter {
     Dim size = shape[axis], chunks = floorDiv(size, chunk);
     shape[axis] = chunk;
     shape.insert(shape.begin() + axis, chunks);
+    bool hasRest = size != chunks * chunk;
+    int64_t depth =
+        hasRest && isTooLargeToStore(input, axis) ? kMaxRepeatedDepth : 0;
     Value whole = ReshapeOp::create(
-        builder, location, slice(input, axis, 0, chunks * chunk), shape);
+        builder, location, slice(input, axis, 0, chunks * chunk, depth), shape);
     Axes inner(axes);
     for (int64_t &innerAxis : inner)
       ++innerAxis;
     Value total = reduce(reduce(whole, inner), axis);
-    if (size == chunks * chunk)
+    if (!hasRest)
       return total;
-    Value rest = slice(input, axis, chunks * chunk, size - chunks * chunk);
+    Value rest =
+        slice(input, axis, chunks * chunk, size - chunks * chunk, depth);
     return combine(total, reduce(rest, axes));
   }
 
