@@ -35,6 +35,11 @@ Expr build::suppress(Expr boxes, Expr scores, const Suppression &rules) {
   expectRank(scores, 3, "the scores");
   scores = toF32(scores, "the scores");
   Dim count = scores.getDim(2);
+  // The kernel keeps a box's score and position in one 64-bit key.
+  builder.requireAtMost(
+      count, int64_t(UINT32_MAX),
+      Message("there are ", count,
+              " boxes, more than kiln's limit of 4294967295"));
   boxes = conform(toF32(boxes, "the boxes"), {scores.getDim(0), count, 4},
                   "the boxes");
   Expr overlap = toF32(rules.overlap, "the thresholds");

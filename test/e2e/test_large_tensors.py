@@ -1,11 +1,13 @@
 """Weights that are folded in parts, and tensors of more than 2^32 elements."""
 
 import platform
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
-from cli_support import in_own_folder, kiln, tool
+from c_models import link
+from cli_support import in_own_folder, kiln, refusal, tool
 from harness import Graph, assert_same, compare, floats, integers, run_kiln
 from ir_model import RUN_ALL
 
@@ -14,6 +16,18 @@ only_in_all = pytest.mark.skipif(not RUN_ALL, reason="needs KILN_TEST_ALL=1")
 
 # From 1 MiB a weight is folded in parts, and from 16 MiB it is freed in parts.
 LARGE = 17 << 20
+
+# With the 136 MiB of its model, this has more than 2 GiB of data.
+CROWDED_HOST = """
+#include "m.h"
+char other_data[2000 << 20];
+int main(void) {
+  kiln_instance *m;
+  int64_t picks[] = {5, (17 << 20) - 1}, picked[2];
+  return kiln_create(&m_model, NULL, &m) || m_run(m, picks, picked) ||
+         picked[0] != picks[0] || picked[1] != picks[1] || other_data[7];
+}
+"""
 
 
 def check_folded(g, value, expected):
@@ -56,6 +70,28 @@ def test_grouped_filters_with_batch_norm():
     compare(g, [], atol=1e-3)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_argmax_stores_no_positions(dtype):
+    g, x = Graph(), integers(0, 100, 70_001).astype(dtype)
+    x[[69_000, -1]] = 200
+    source = g.input(x, ["n"])
+    g.ArgMax(source)
+    g.ArgMax(source, select_last_index=1)
+    compare(g, ["--keep-dims"])
+    Path("m.onnx").write_bytes(g.model().SerializeToString())
+    count = 2**32 + 15
+    report = kiln("show", "m.onnx", "--dim", f"n={count}", "--output", "ArgMax_0")
+    assert int(re.search(r"workspace: +(\d+) bytes", report)[1]) < count / 50
+
+
+def test_too_many_boxes_are_refused():
+    g = Graph()
+    boxes = g.input(floats(1, 1, 4), [1, 2**32, 4])
+    g.NonMaxSuppression(boxes, g.input(floats(1, 1, 1), [1, 1, 2**32]), [5])
+    Path("m.onnx").write_bytes(g.model().SerializeToString())
+    assert "limit of 4294967295" in refusal("compile", "m.onnx", "-o", "m.o")
+
+
 @only_in_all
 def test_large_weights_leave_room_for_other_models():
     if platform.machine() != "x86_64":
@@ -63,15 +99,13 @@ def test_large_weights_leave_room_for_other_models():
     g, table = Graph(), np.arange(17 << 20)
     g.Gather(table, g.input(np.array([5, len(table) - 1])))
     Path("m.onnx").write_bytes(g.model().SerializeToString())
-    kiln("compile", "m.onnx", "-o", "m.so")
-    assert ".lrodata" in tool("readelf", "-SW", "m.so")
-    outputs = run_kiln(Path("m.so"), g.feeds, outputs=["Gather_0"])
-    assert outputs["Gather_0"].tolist() == [5, len(table) - 1]
+    kiln("compile", "m.onnx", "-o", "m.o")
+    Path("host.c").write_text(CROWDED_HOST)
+    tool(link(Path("host.c"), Path("m.o").absolute()))
 
 
 @only_in_all
-@pytest.mark.parametrize("flags", [[], ["--keep-dims"]], ids=["fixed", "open"])
-def test_positions_past_32_bits(flags):
+def test_positions_past_32_bits():
     """The input is a file with holes, so it takes no memory of its own."""
     count = 2**32 + 77
     picks = np.array([3, 2**31 + 1, count - 2])
@@ -82,10 +116,13 @@ def test_positions_past_32_bits(flags):
     g = Graph()
     source = g.input(x[:1], ["n"], "x")
     g.Gather(source, g.input(picks, name="picks"), name="picked")
-    g.ReduceMax(source, name="largest")
+    g.ArgMax(source, name="best")
     g.Slice(source, [-3], [2**62], name="end")
+    g.Slice(g.Range(0, g.Size(source), 1), [-1], [2**62], name="last")
     Path("m.onnx").write_bytes(g.model().SerializeToString())
-    expected = {"picked": [7, 8, 9], "largest": [9], "end": [0, 9, 0]}
+    expected = {"picked": [7, 8, 9], "end": [0, 9, 0]}
+    expected |= {"best": [count - 2], "last": [count - 1]}
     words = [f"--output={name}={name}.npy" for name in expected]
-    kiln("run", "m.onnx", "--input=x=x.npy", "--input=picks=picks.npy", *words, *flags)
+    words += "--input=x=x.npy", "--input=picks=picks.npy", "--keep-dims"
+    kiln("run", "m.onnx", *words)
     assert {name: np.load(f"{name}.npy").tolist() for name in expected} == expected
