@@ -113,7 +113,7 @@ def make_gemm(folder: Path, rows: int, columns: int) -> tuple[Network, Array]:
 def make_convolutions(folder: Path) -> tuple[Network, Array]:
     channels, side = 1024, 3
     net = Network(folder, y := normal(1, channels, side, side))
-    scale, shift = normal(2, channels) / 8 + np.float32([[0.8], [0]])
+    scale, shift = normal(2, channels) / 8 + np.array([[0.8], [0]], np.float32)
     mean, variance = np.zeros_like(scale), np.ones_like(scale)
     norm = [net.small(value) for value in (scale, shift, mean, variance)]
     for _ in range(80):
