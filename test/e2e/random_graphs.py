@@ -45,7 +45,7 @@ THEMES = {
 }
 SHARES = [36, 22, 7, 6, 7, 7, 5, 6, 4]
 
-# What real models are mostly made of.
+# What real models are mostly made of. The first cost little, since they fuse.
 FUSING = "arithmetic " * 7 + "math bits " * 4 + "transpose reshape convert " * 2
 FUSING += "activation round sign quotient select slice broadcast compare"
 COMMON = FUSING + " dot reduce"
@@ -66,13 +66,14 @@ class RandomGraph(FlowRules):
         self.symbols = [self.open_size() for _ in range(self.choose([0, 1, 1, 2, 3]))]
         fixing_flags = self.fix_some_sizes()
 
-        rules = self.inner_rules = self.choose_rules()
+        rules, openings = self.choose_rules()
+        self.inner_rules = rules
         self.fusing_rules = [getattr(self, "grow_" + name) for name in FUSING.split()]
         budget = self.choose([2, 2.5, 3, 4, 5]) * (4 if self.chance(0.02) else 1)
         if self.is_for_gpu:
             budget *= 0.5
         if self.theme != "state":
-            self.open_with(self.choose(self.openings))
+            self.open_with(self.choose(openings))
         if self.has_gradients:
             self.grow(rules, 0.5 * budget)
             self.differentiate(rules)
@@ -92,6 +93,7 @@ class RandomGraph(FlowRules):
         return self.choose(FLOATS if needs_floats else FLOATS * 2 + INTEGERS + ["i1"])
 
     def choose_rules(self):
+        """The rules to grow by, and the names of those to start with."""
         every = [name[5:] for name in dir(self) if name.startswith("grow_")]
         unwanted = [] if self.has_gradients else ["gradient", "tangent"]
         if self.has_special_values:
@@ -99,11 +101,11 @@ class RandomGraph(FlowRules):
             unwanted += ["conv", "winograd", "attention", "quantize", "quantized_layer"]
         every = [name for name in every if name not in unwanted]
         favourites = THEMES[self.theme].split() or self.dice.sample(every, 4)
-        self.openings = favourites + every * (self.theme == "gradients")
+        openings = favourites + every * (self.theme == "gradients")
         names = favourites * (24 // len(favourites))
         if self.theme != "state":
             names += every + COMMON.split() * 2
-        return [getattr(self, "grow_" + name) for name in names]
+        return [getattr(self, "grow_" + name) for name in names], openings
 
     def start_anew(self):
         ranks = [0, 1, 2, 2, 2, 3, 3, 3, 4, 4, 5]

@@ -239,7 +239,9 @@ class LayerRules(TensorRules):
     def grow_quantized_layer(self, x):
         x = self.grow_quantize(x) if x.rank and x.dtype == "f32" else None
         y = x and self.choose([self.grow_dot, self.grow_conv, self.grow_pool])(x)
-        return y and self.chance(0.6) and self.grow_quantize(y) or y or x
+        if y and self.chance(0.6):
+            return self.grow_quantize(y) or y
+        return y or x
 
     def grow_block_weights(self, x):
         if x.dtype != "f32" or x.rank == 0 or not x.shape[-1].is_constant:

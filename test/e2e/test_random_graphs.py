@@ -134,6 +134,14 @@ def test_near_ties_are_counted_and_not_blamed(checker):
     assert counts["elements within rounding"] > 0
 
 
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "layer_norm"])
+def test_long_sum_inside_a_composite_is_not_blamed(checker, name):
+    case, n = make_case(n=9)
+    case.outputs = [case.normalize(name, case.input("f32", [4099, n]), [0])]
+    fault, counts = checker.check(case)
+    assert (fault, counts["elements not compared"]) == (None, 0)
+
+
 def make_temporary(case, size):
     x = case.input("i32", [size])
     return case.emit(f"cumulate add {x} along 0 : ", "i32", x.shape)

@@ -5,6 +5,8 @@
 #include "Kiln/IR/BlockWeights.h"
 #include "Kiln/IR/Quantization.h"
 
+#include "llvm/ADT/TypeSwitch.h"
+
 #include <bit>
 #include <cmath>
 
@@ -129,9 +131,10 @@ static double getUnderflow(DType type) {
                               : 0x1p-126;
 }
 
-Tensor Noise::disturb(const Tensor &exact, const Error &error) {
+Tensor Noise::disturb(const Tensor &exact, const Allowance &allowed) {
   DType type = exact.getDType();
-  double step = error.steps * getEpsilon(type), underflow = getUnderflow(type);
+  double step = allowed.steps * getEpsilon(type),
+         underflow = getUnderflow(type);
   double narrowing = type == DType::F16    ? 0x1p-10
                      : type == DType::BF16 ? 0x1p-7
                                            : 0;
@@ -139,8 +142,9 @@ Tensor Noise::disturb(const Tensor &exact, const Error &error) {
   Tensor result(type, exact.getShape());
   for (int64_t i : llvm::seq(exact.getNumElements())) {
     double value = exact.getAsDouble(i);
-    double scale = std::fabs(error.scale ? error.scale->getAsDouble(i) : value);
-    double most = step * scale + narrowing * std::fabs(value) + error.floor +
+    double scale =
+        std::fabs(allowed.scale ? allowed.scale->getAsDouble(i) : value);
+    double most = step * scale + narrowing * std::fabs(value) + allowed.floor +
                   (scale == 0 ? 0 : underflow);
     // Real errors may be independent, or equal for equal values, or all lean
     // one way. The samples take those in turn.
@@ -171,6 +175,23 @@ static double countTerms(Operation *op, ArrayRef<Tensor> operands,
   return count(operands[0].getShape()) / count(result.getShape());
 }
 
+/// The roundings that the sums inside `op` may add up to.
+static double getInnerSteps(Operation *op, ArrayRef<Tensor> operands) {
+  auto along = [&](auto norm) {
+    double terms = 1;
+    for (int64_t axis : norm.getAxes())
+      terms *= double(operands[0].getShape()[axis]);
+    return std::sqrt(terms);
+  };
+  return llvm::TypeSwitch<Operation *, double>(op)
+      .Case<SoftmaxOp, LogSoftmaxOp, LayerNormOp>(along)
+      .Case([&](AttentionOp) {
+        ArrayRef<int64_t> keys = operands[1].getShape().take_back(2);
+        return std::sqrt(keys[0]) + std::sqrt(keys[1]);
+      })
+      .Default(0.0);
+}
+
 static Tensor getMagnitudes(const Tensor &tensor) {
   if (!isFloat(tensor.getDType()))
     return tensor;
@@ -185,9 +206,9 @@ static bool mayBeWinograd(Operation *op, ArrayRef<Tensor> operands) {
          operands[1].getShape().drop_back(2) == ArrayRef<int64_t>{1, 3, 3};
 }
 
-Noise::Error Noise::getError(Operation *op, ArrayRef<Tensor> operands,
-                             const SymbolValues &symbols,
-                             const Tensor &result) {
+Noise::Allowance Noise::getAllowance(Operation *op, ArrayRef<Tensor> operands,
+                                     const SymbolValues &symbols,
+                                     const Tensor &result) {
   DType type = result.getDType();
   if (getCombiner(op) == Combiner::Mul)
     return {countTerms(op, operands, result), getUnderflow(type)};
@@ -200,12 +221,13 @@ Noise::Error Noise::getError(Operation *op, ArrayRef<Tensor> operands,
                                         : 0,
             scale};
   }
+  double steps = kMathSteps + getInnerSteps(op, operands);
   // These two add 1 to a number that may be about -1.
   if (isa<GeluOp>(op))
-    return {kMathSteps, 0, operands[0]};
+    return {steps, 0, operands[0]};
   if (isa<LogSoftmaxOp>(op))
-    return {kMathSteps, kMathSteps * getEpsilon(type)};
-  return {isMathFunction(op) || isComposite(op) ? kMathSteps : 1};
+    return {steps, steps * getEpsilon(type)};
+  return {isMathFunction(op) || isComposite(op) ? steps : 1};
 }
 
 Tensor Noise::operator()(Operation *op, ArrayRef<Tensor> operands,
@@ -220,9 +242,9 @@ Tensor Noise::operator()(Operation *op, ArrayRef<Tensor> operands,
   }
   if (disturbsOperands(op))
     for (Tensor &operand : given)
-      operand = disturb(operand, {/*steps=*/2});
+      operand = disturb(operand, {2 + getInnerSteps(op, operands)});
   Tensor result = evaluate(op, given, symbols);
   if (result.getNumElements() == 0 || (!hasFreedom(op) && !rounds(op)))
     return result;
-  return disturb(result, getError(op, operands, symbols, result));
+  return disturb(result, getAllowance(op, operands, symbols, result));
 }

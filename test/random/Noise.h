@@ -36,14 +36,15 @@ public:
 private:
   /// An error of up to `steps` roundings at the size of `scale`, which by
   /// default is the element's own, and up to `floor` more.
-  struct Error {
+  struct Allowance {
     double steps = 1, floor = 0;
     std::optional<Tensor> scale = std::nullopt;
   };
 
-  Tensor disturb(const Tensor &exact, const Error &error);
-  static Error getError(Operation *op, ArrayRef<Tensor> operands,
-                        const SymbolValues &symbols, const Tensor &result);
+  Tensor disturb(const Tensor &exact, const Allowance &allowed);
+  static Allowance getAllowance(Operation *op, ArrayRef<Tensor> operands,
+                                const SymbolValues &symbols,
+                                const Tensor &result);
 
   /// The floats that are computed with some freedom, or from such.
   llvm::DenseSet<Value> inexact;
