@@ -13,6 +13,7 @@
 #include "Oracle.h"
 #include "kiln/Driver/Model.h"
 #include "kiln/Emit/Link.h"
+#include "kiln/Emit/WeightsFile.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
@@ -134,7 +135,10 @@ Error Check::compile() {
   Expected<TemporaryFile> file = TemporaryFile::create();
   if (!file)
     return file.takeError();
-  if (Error error = (*model)->writeLibrary(*target, "graph", file->getPath()))
+  // These graphs are far too small for their weights to need a file.
+  WeightsFile weights;
+  if (Error error =
+          (*model)->writeLibrary(*target, "graph", file->getPath(), weights))
     return error;
   library = dlopen(file->getPath().c_str(), RTLD_NOW | RTLD_LOCAL);
   return library ? Error::success() : makeError(dlerror());
