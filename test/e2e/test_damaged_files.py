@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import os
+import re
 import resource
 import struct
 import zipfile
@@ -12,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cli_support import X, in_own_folder, kiln, refusal, save_dense
+from harness import ROOT
 
 pytestmark = in_own_folder
 HUGE = 2**63 - 1
@@ -186,3 +188,14 @@ def test_a_gzip_file_of_several_parts():
     from_parts = Path("w.safetensors").read_bytes()
     kiln(*words, "x=x.npy")
     assert from_parts == Path("w.safetensors").read_bytes()
+
+
+def test_the_manual_states_each_limit():
+    header = (ROOT / "include/kiln/Support/Limits.h").read_text()
+    manual = (ROOT / "docs/limits.md").read_text()
+    limits = re.findall(r'Limit k\w+\{\s*([^,]+),\s*"([^"]+)"', header)
+    assert len(limits) == header.count("constexpr Limit")
+    for value, unit in limits:
+        power = value.partition("<< ")[2]
+        spelled = f"2^{power}" if power else f"{int(value.replace(chr(39), '')):,}"
+        assert f"| {spelled} {unit} |" in manual

@@ -1,4 +1,4 @@
-"""Fuzzes kiln's readers for a given CPU time each. See docs/fuzzing.md."""
+"""Fuzzes each reader for a given CPU time, and checks random graphs."""
 
 import argparse
 import os
@@ -88,20 +88,28 @@ def fuzz(reader, options):
 
 def main():
     parser = argparse.ArgumentParser(prog="./dev fuzz", description=__doc__)
-    parser.add_argument("readers", nargs="*", help=f"any of {', '.join(READERS)}")
+    names = [*READERS, "graphs"]
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(names)}")
+    parser.add_argument("--count", type=int, default=20000, help="of random graphs")
     parser.add_argument("--seconds", type=int, default=600, help="for each reader")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--keep-going", action="store_true", help="go on after a fault")
     parser.add_argument("--reseed", action="store_true", help="make the seeds again")
     options = parser.parse_args()
-    if unknown := set(options.readers) - set(READERS):
-        parser.error(f"no reader is called {min(unknown)}")
+    if unknown := set(options.names) - set(names):
+        parser.error(f"there is no {min(unknown)} to fuzz; see --help")
     if options.reseed or not (STORE / "seeds/ir").exists():
         shutil.rmtree(STORE / "seeds", ignore_errors=True)
         seeds.make(STORE / "seeds", is_whole=True)
+    chosen = options.names or names
     with ThreadPoolExecutor(options.jobs) as pool:
-        readers = options.readers or READERS
-        return not all(list(pool.map(lambda name: fuzz(name, options), readers)))
+        readers = [name for name in chosen if name in READERS]
+        passed = list(pool.map(lambda name: fuzz(name, options), readers))
+    if "graphs" in chosen:
+        words = [sys.executable, seeds.ROOT / "test/e2e/random_graphs.py"]
+        words += [f"--count={options.count}", f"--jobs={options.jobs}"]
+        passed.append(subprocess.run(words).returncode == 0)
+    return not all(passed)
 
 
 if __name__ == "__main__":
