@@ -44,7 +44,7 @@ class TensorRules(Choices):
         if (
             name == "opaque"
             and x.dtype in ("f32", "f64", "i64")
-            and len(self.lines) % 2
+            and len(self.lines) % 4
         ):
             name = "all_reduce " + ("add", "max", "min")[len(self.lines) % 3]
         return self.elementwise(name, [x], x.bound, x.error)
