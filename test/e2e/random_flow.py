@@ -30,8 +30,8 @@ def with_size(shape, axis, size):
 class FlowRules(LayerRules):
     def __init__(self, seed, call_count):
         super().__init__(seed, call_count)
-        # What a region's body grows by.
-        self.inner_rules = []
+        # What a region's body grows by, until the cost is `budget` and after that.
+        self.inner_rules, self.fusing_rules, self.budget = [], [], 0
         self.has_gradients = False
         self.states = {}
         # The values of regions that have ended.
@@ -142,7 +142,8 @@ class FlowRules(LayerRules):
     def wander(self, x):
         """Grows a few steps from `x`, and gives where that ends."""
         for _ in range(self.choose([0, 1, 1, 2, 2, 3])):
-            x = self.step(self.inner_rules, x) or x
+            rules = self.inner_rules if self.cost < self.budget else self.fusing_rules
+            x = self.step(rules, x) or x
         return x
 
     def fit(self, y, like):

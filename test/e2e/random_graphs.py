@@ -43,7 +43,7 @@ THEMES = {
     "long": "reduce cumulate argsort dot norm scatter transpose conv pool",
     "attention": "attention attention spelled_norm norm spelled_gelu dot",
 }
-SHARES = [36, 22, 7, 6, 7, 7, 5, 6, 4]
+SHARES = [40, 22, 6, 5, 7, 7, 5, 4, 4]
 
 # What real models are mostly made of. The first cost little, since they fuse.
 FUSING = "arithmetic " * 7 + "math bits " * 4 + "transpose reshape convert " * 2
@@ -58,7 +58,7 @@ class RandomGraph(FlowRules):
         (self.theme,) = self.dice.choices(list(THEMES), SHARES)
         self.has_gradients = self.theme == "gradients"
         self.has_special_values = self.theme == "special values"
-        self.max_elements = 40_000 if self.theme == "long" else 1500
+        self.max_elements = 24_000 if self.theme == "long" else 1500
         if self.is_for_gpu:
             self.max_elements //= 3
             self.calls.pop()
@@ -69,16 +69,17 @@ class RandomGraph(FlowRules):
         rules, openings = self.choose_rules()
         self.inner_rules = rules
         self.fusing_rules = [getattr(self, "grow_" + name) for name in FUSING.split()]
-        budget = self.choose([2, 2.5, 3, 4, 5]) * (4 if self.chance(0.02) else 1)
+        budget = self.choose([1.5, 2, 2.5, 3, 4]) * (4 if self.chance(0.015) else 1)
         if self.is_for_gpu:
             budget *= 0.5
+        self.budget = 2 * budget
         if self.theme != "state":
             self.open_with(self.choose(openings))
         if self.has_gradients:
             self.grow(rules, 0.5 * budget)
             self.differentiate(rules)
         else:
-            self.grow(rules, budget * (2.5 if self.theme == "state" else 1))
+            self.grow(rules, budget * (2 if self.theme == "state" else 1))
         for y in self.unread:
             self.expose(y)
         self.words = fixing_flags + self.choose_flags()
@@ -156,6 +157,8 @@ class RandomGraph(FlowRules):
                     if self.chance(0.3):
                         self.expose(y)
                     break
+            if self.cost > 2 * self.budget:
+                break
             if self.chance(0.3):
                 self.grow(rules, self.cost + 0.3)
 

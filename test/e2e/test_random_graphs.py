@@ -9,6 +9,7 @@ import shlex
 import subprocess
 from collections import Counter
 
+import numpy as np
 import pytest
 from harness import ROOT
 from ir_model import RUN_ALL, TYPES, Size
@@ -140,6 +141,15 @@ def test_long_sum_inside_a_composite_is_not_blamed(checker, name):
     case.outputs = [case.normalize(name, case.input("f32", [4099, n]), [0])]
     fault, counts = checker.check(case)
     assert (fault, counts["elements not compared"]) == (None, 0)
+
+
+def test_long_sum_of_one_number_is_not_blamed(checker):
+    """Its errors do not cancel, in the interpreter's own sum either."""
+    case, n = make_case(n=20_620)
+    x = case.input("f64", [n], lambda shape: np.full(shape, 1 / 6))
+    case.outputs = [case.reduce("add", x, [0])]
+    fault, counts = checker.check(case)
+    assert (fault, counts["elements within rounding"]) == (None, 2)
 
 
 def make_temporary(case, size):

@@ -175,19 +175,43 @@ static double countTerms(Operation *op, ArrayRef<Tensor> operands,
   return count(operands[0].getShape()) / count(result.getShape());
 }
 
+/// The roundings that a sum of `terms` from `operands` may add up to. Different
+/// terms round independently, but those that repeat round the same way.
+static double getSumSteps(double terms, ArrayRef<Tensor> operands) {
+  std::optional<double> repeats;
+  for (const Tensor &operand : operands) {
+    if (!isFloat(operand.getDType()))
+      continue;
+    llvm::DenseSet<uint64_t> distinct;
+    double count = 0;
+    for (int64_t i : llvm::seq(operand.getNumElements())) {
+      // A number of a few bits adds without rounding.
+      auto bits = std::bit_cast<uint64_t>(std::fabs(operand.getAsDouble(i)));
+      if (std::countr_zero(bits) < 40) {
+        distinct.insert(bits);
+        ++count;
+      }
+    }
+    if (count > 0)
+      repeats = std::min(repeats.value_or(terms), count / distinct.size());
+  }
+  return std::sqrt(terms * repeats.value_or(1));
+}
+
 /// The roundings that the sums inside `op` may add up to.
 static double getInnerSteps(Operation *op, ArrayRef<Tensor> operands) {
   auto along = [&](auto norm) {
     double terms = 1;
     for (int64_t axis : norm.getAxes())
       terms *= double(operands[0].getShape()[axis]);
-    return std::sqrt(terms);
+    return getSumSteps(terms, operands);
   };
   return llvm::TypeSwitch<Operation *, double>(op)
       .Case<SoftmaxOp, LogSoftmaxOp, LayerNormOp>(along)
       .Case([&](AttentionOp) {
         ArrayRef<int64_t> keys = operands[1].getShape().take_back(2);
-        return std::sqrt(keys[0]) + std::sqrt(keys[1]);
+        return getSumSteps(double(keys[0]), operands[2]) +
+               getSumSteps(double(keys[1]), operands.take_front(2));
       })
       .Default(0.0);
 }
@@ -216,7 +240,7 @@ Noise::Allowance Noise::getAllowance(Operation *op, ArrayRef<Tensor> operands,
     // A sum rounds at the size of its terms, however much they cancel.
     Tensor scale =
         evaluate(op, llvm::map_to_vector<3>(operands, getMagnitudes), symbols);
-    return {1 + std::sqrt(countTerms(op, operands, result)),
+    return {1 + getSumSteps(countTerms(op, operands, result), operands),
             mayBeWinograd(op, operands) ? kWinogradError * getLargest(result)
                                         : 0,
             scale};
@@ -240,9 +264,11 @@ Tensor Noise::operator()(Operation *op, ArrayRef<Tensor> operands,
     given[0] = disturb(given[0], {/*steps=*/4});
     return evaluate(op, given, symbols);
   }
-  if (disturbsOperands(op))
+  if (disturbsOperands(op)) {
+    Allowance allowed = {2 + getInnerSteps(op, operands)};
     for (Tensor &operand : given)
-      operand = disturb(operand, {2 + getInnerSteps(op, operands)});
+      operand = disturb(operand, allowed);
+  }
   Tensor result = evaluate(op, given, symbols);
   if (result.getNumElements() == 0 || (!hasFreedom(op) && !rounds(op)))
     return result;
