@@ -76,7 +76,7 @@ Expr build::fromBits(Expr bits, DType type) {
     return convert(bits, type);
   FloatLayout layout(type);
   auto field = [&](int first, int width) {
-    return convert(apply<ShrOp>(bits, first) & ((int64_t(1) << width) - 1),
+    return convert(apply<ShrOp>(bits, first) & llvm::maxUIntN(width),
                    DType::I64);
   };
   Expr steps = apply<MaxOp>(field(layout.fraction, layout.exponent) - 1, 0);

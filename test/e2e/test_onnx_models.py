@@ -1,5 +1,7 @@
 """The structure of a model and its file, and the flags that select from it."""
 
+import os
+
 import numpy as np
 import onnx
 import pytest
@@ -246,19 +248,40 @@ class TestFiles:
         return folder / "model.onnx"
 
     def test_external_data_unaligned_and_through_a_link(self, tmp_path):
-        (tmp_path / "blob").write_bytes(b"abc" + W.tobytes())
-        (tmp_path / "snapshot").mkdir()
-        (tmp_path / "snapshot/data").symlink_to("../blob")
-        path = self.save_external(tmp_path / "snapshot", "data")
-        assert_same(self.run(path), np.maximum(X @ W, 0))
+        blobs = tmp_path / "models--owner--name/blobs"
+        snapshot = blobs.parent / "snapshots/main"
+        blobs.mkdir(parents=True)
+        snapshot.mkdir(parents=True)
+        (blobs / "1").write_bytes(b"abc" + W.tobytes())
+        self.save_external(blobs, "data").rename(blobs / "2")
+        (snapshot / "data").symlink_to("../../blobs/1")
+        (snapshot / "model.onnx").symlink_to("../../blobs/2")
+        assert_same(self.run(snapshot / "model.onnx"), np.maximum(X @ W, 0))
+
+    def test_external_data_outside_the_folder(self, tmp_path):
+        (tmp_path / "data").write_bytes(b"abc" + W.tobytes())
+        folder = tmp_path / "model"
+        folder.mkdir()
+        (folder / "link").symlink_to("../data")
+        (folder / "up").symlink_to("..")
+        os.mkfifo(folder / "pipe")
+        for location, message in [
+            ("../data", "'w'.*outside the model's folder"),
+            ("link", "'w'.*outside the model's folder"),
+            ("up/data", "'w'.*outside the model's folder"),
+            (str(tmp_path / "data"), "'w'.*not a file within"),
+            ("pipe", "'w'.*not an ordinary file"),
+        ]:
+            with pytest.raises(KilnError, match=message):
+                self.run(self.save_external(folder, location))
 
     def test_external_data_that_is_not_there(self, tmp_path):
         (tmp_path / "short").write_bytes(W.tobytes())
+        (tmp_path / "pointer").write_text("version https://git-lfs.github.com/spec/v1")
         for location, message in [
             ("absent", "cannot read .*absent.*'w'"),
             ("short", "truncated"),
-            (f"../{tmp_path.name}/short", "not a file within"),
-            (str(tmp_path / "short"), "not a file within"),
+            ("pointer", "'w' is a Git LFS pointer"),
         ]:
             with pytest.raises(KilnError, match=message):
                 self.run(self.save_external(tmp_path, location))

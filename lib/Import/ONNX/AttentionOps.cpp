@@ -2,6 +2,7 @@
 
 #include "OpTable.h"
 #include "kiln/Builder/ControlFlow.h"
+#include "kiln/Builder/SizeLimits.h"
 #include "kiln/Builder/Transformers.h"
 #include "kiln/Builder/Windows.h"
 
@@ -137,7 +138,8 @@ Binding onnx::importCausalConvWithState(Node &node) {
   if (dilation < 1 || dilation > INT32_MAX)
     fail("dilation must be from 1 to ", INT32_MAX, ", but is ", dilation);
   node.getBuilder().requireAtMost(1, taps, Message("the filter has no taps"));
-  Shape stateShape = {x.getDim(0), channels, (taps - 1) * dilation};
+  Shape stateShape = {x.getDim(0), channels,
+                      checkedProduct({taps - 1, dilation})};
   Expr past = node.hasInput(3)
                   ? conform(node.input(3), stateShape, "past_state")
                   : node.getBuilder().splat(stateShape, x.getDType(), 0);

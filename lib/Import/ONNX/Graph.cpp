@@ -8,8 +8,9 @@
 
 #include "CustomOps.h"
 #include "OpTable.h"
+#include "kiln/Builder/SizeLimits.h"
 
-#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace kiln;
 using namespace kiln::onnx;
@@ -30,9 +31,15 @@ struct GraphImporter {
                           ArrayRef<int64_t> wanted, const Scope &outer);
   void inlineCall(const proto::Function &function, Node &node, Scope &scope);
 
+  Expr share(const void *source, function_ref<Tensor()> read);
+  void countNode();
+
   Builder &builder;
   Model &model;
-  SmallVector<const proto::Function *> activeCalls = {};
+  /// `checkExpansion` sees neither the bodies that are imported many times, nor
+  /// the graphs that are passed to functions. So these are counted here too.
+  int64_t nodes = 0, calls = 0, nesting = 0;
+  DenseMap<const void *, Tensor> shared{};
 };
 } // namespace
 
@@ -50,15 +57,33 @@ static Attributes resolveAttributes(const proto::Node &node,
   return attributes;
 }
 
+void GraphImporter::countNode() {
+  checkLimit(limits::kNodes, ++nodes,
+             "with its loops and functions expanded, the model has");
+}
+
+/// A constant that is read from `source` once, however often it is imported.
+Expr GraphImporter::share(const void *source, function_ref<Tensor()> read) {
+  if (!shared.contains(source))
+    shared.try_emplace(source, read());
+  return builder.constant(shared.at(source));
+}
+
 Bindings GraphImporter::importSubgraph(const proto::Graph &graph,
                                        ArrayRef<Binding> inputs,
                                        ArrayRef<int64_t> wanted,
                                        const Scope &outer) {
+  llvm::SaveAndRestore depth(nesting, nesting + 1);
+  checkLimit(limits::kNesting, nesting, "the model has");
+  countNode();
+
   Scope scope{&outer, outer.opset, outer.attributes, outer.prefix, {}};
   for (const proto::Tensor &tensor : graph.initializer())
-    scope.values[tensor.name()] = builder.constant(model.read(tensor));
+    scope.values[tensor.name()] =
+        share(&tensor, [&] { return model.read(tensor); });
   for (const proto::SparseTensor &tensor : graph.sparse_initializer())
-    scope.values[tensor.values().name()] = builder.constant(model.read(tensor));
+    scope.values[tensor.values().name()] =
+        share(&tensor, [&] { return model.read(tensor); });
   // Old files list initializers among the inputs too, after the real ones.
   SmallVector<std::string> names = getNames(graph.input());
   while (names.size() > inputs.size() && scope.values.contains(names.back()))
@@ -75,14 +100,15 @@ Bindings GraphImporter::importSubgraph(const proto::Graph &graph,
   importNodes(order, scope);
   Bindings results;
   for (const std::string &name : outputs)
-    results.push_back(scope.lookUp(name));
+    if (!results.emplace_back(scope.lookUp(name)))
+      fail("its subgraph gives '", name, "', an input that is left out");
   return results;
 }
 
 void GraphImporter::inlineCall(const proto::Function &function, Node &node,
                                Scope &scope) {
-  if (llvm::is_contained(activeCalls, &function))
-    fail("the function '", function.name(), "' is recursive");
+  llvm::SaveAndRestore depth(calls, calls + 1);
+  checkLimit(limits::kCallDepth, calls, "the model has");
   if (node.getNumInputs() > function.input_size() ||
       node.getNumOutputs() > function.output_size())
     fail("the call has more inputs or outputs than the function '",
@@ -97,9 +123,6 @@ void GraphImporter::inlineCall(const proto::Function &function, Node &node,
   for (int i : llvm::seq(function.output_size()))
     if (node.wants(i))
       wanted.push_back(function.output(i));
-  activeCalls.push_back(&function);
-  // A loop around the call may catch an exception, and import its body again.
-  llvm::scope_exit leave([&] { activeCalls.pop_back(); });
   importNodes(orderNodes(function.node(), wanted), scope);
   for (int i : llvm::seq(function.output_size()))
     if (node.wants(i))
@@ -134,8 +157,31 @@ void GraphImporter::importOp(const OpInfo &op, Node &node) {
   node.setOutput(0, result.tensor ? node.narrow(result.tensor) : result);
 }
 
+/// Each op on a sequence copies its list, so a chain of them must not keep all.
+static void releaseSequences(const proto::Node &reader, const Order &order,
+                             Scope &scope) {
+  for (const std::string &name : reader.input())
+    if (auto it = scope.values.find(name);
+        it != scope.values.end() && it->second.sequence &&
+        ++scope.sequenceReads[name] == order.used.lookup(name))
+      it->second = {};
+}
+
+/// The name of the attribute that is the data of a Constant, or "".
+static StringRef findData(const proto::Node &source,
+                          const Attributes &attributes) {
+  if (source.op_type() != "Constant" || source.input_size() > 0 ||
+      attributes.size() != 1)
+    return "";
+  StringRef name = attributes.begin()->getKey();
+  return name == "value" || name == "sparse_value" ? name : "";
+}
+
 void GraphImporter::importNode(const proto::Node &source, const Order &order,
                                Scope &scope) {
+  countNode();
+  checkLimit(limits::kParts,
+             std::max(source.input_size(), source.output_size()), "it has");
   SmallVector<Binding, 0> inputs;
   for (const std::string &name : source.input())
     inputs.push_back(name.empty() ? Binding() : scope.lookUp(name));
@@ -168,7 +214,12 @@ void GraphImporter::importNode(const proto::Node &source, const Order &order,
     };
     if (scope.opset == 0 && isStandardDomain(source.domain()))
       fail("the model declares no opset for the standard ops");
-    importOp(*findOp(source.op_type(), source.domain()), node);
+    if (StringRef data = findData(source, attributes);
+        !data.empty() && calls + nesting > 0)
+      node.setOutput(
+          0, share(attributes.at(data), [&] { return node.getTensor(data); }));
+    else
+      importOp(*findOp(source.op_type(), source.domain()), node);
   }
 
   for (int i : llvm::seq(source.output_size())) {
@@ -178,6 +229,7 @@ void GraphImporter::importNode(const proto::Node &source, const Order &order,
       fail("its output ", i, ", '", source.output(i), "', is not supported");
     scope.values[source.output(i)] = node.getOutputs()[i];
   }
+  releaseSequences(source, order, scope);
 }
 
 void GraphImporter::importNodes(const Order &order, Scope &scope) {

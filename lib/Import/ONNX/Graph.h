@@ -18,6 +18,8 @@ struct Scope {
   /// The calls that this is within, to go before the names of nodes.
   std::string prefix;
   llvm::StringMap<Binding> values;
+  /// How often the nodes so far have read each sequence among `values`.
+  llvm::StringMap<int> sequenceReads = {};
 
   const Binding &lookUp(StringRef name) const;
 };

@@ -2,6 +2,8 @@
 
 #include "kiln/Import/ONNX/Import.h"
 
+#include "Declarations.h"
+#include "Expansion.h"
 #include "Graph.h"
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Signature.h"
@@ -36,15 +38,17 @@ private:
   /// The graph's inputs, less those that have an initializer.
   SmallVector<std::string> graphInputs;
   llvm::StringSet<> computed;
+  llvm::StringMap<const proto::ValueInfo *> declared;
 };
 } // namespace
 
 EntryImporter::EntryImporter(MLIRContext &context, Model &model,
                              const ImportOptions &options)
-    : context(context), model(model), graph(model.getGraph()),
-      options(options) {
+    : context(context), model(model), graph(model.getGraph()), options(options),
+      declared(findDeclarations(graph)) {
+  llvm::StringSet<> seen;
   for (const std::string &name : getNames(graph.input()))
-    if (!model.hasInitializer(name) && !llvm::is_contained(graphInputs, name))
+    if (!model.hasInitializer(name) && seen.insert(name).second)
       graphInputs.push_back(name);
   for (const proto::Node &node : graph.node())
     computed.insert_range(node.output());
@@ -106,26 +110,10 @@ EntryImporter::getSources(ArrayRef<std::string> feeds) const {
   return names;
 }
 
-static Shape readShape(const proto::Type::Shape &declared, StringRef name) {
-  Shape shape;
-  for (const proto::Type::Dimension &size : declared.dim()) {
-    if (size.has_dim_value() && size.dim_value() >= 0)
-      shape.push_back(size.dim_value());
-    else if (!size.dim_param().empty())
-      shape.push_back(Dim::symbol(size.dim_param()));
-    else
-      shape.push_back(getAxisSymbol(name, std::ssize(shape)));
-  }
-  return shape;
-}
-
 Declaration EntryImporter::readDeclaration(const std::string &name) {
   Declaration result{name, {}, {}};
-  for (const proto::ValueInfo &info : llvm::concat<const proto::ValueInfo>(
-           graph.input(), graph.output(), graph.value_info())) {
-    if (info.name() != name)
-      continue;
-    const proto::Type &type = info.type();
+  if (const proto::ValueInfo *info = declared.lookup(name)) {
+    const proto::Type &type = info->type();
     if (type.has_sequence_type() || type.has_map_type() ||
         type.has_optional_type() || type.has_sparse_tensor_type())
       fail("input '", name,
@@ -134,9 +122,7 @@ Declaration EntryImporter::readDeclaration(const std::string &name) {
     if (type.tensor_type().elem_type() != 0)
       result.type =
           toDType(type.tensor_type().elem_type(), "input '" + name + "'");
-    if (type.tensor_type().has_shape())
-      result.shape = readShape(type.tensor_type().shape(), name);
-    break;
+    result.shape = readShape(*info);
   }
   if (model.hasInitializer(name) && !(result.type && result.shape)) {
     Tensor value = model.getInitializer(name);
@@ -147,7 +133,8 @@ Declaration EntryImporter::readDeclaration(const std::string &name) {
 
 Declaration EntryImporter::declare(const std::string &name) {
   Declaration result = readDeclaration(name);
-  if ((result.type && result.shape) || !computed.contains(name))
+  if ((result.type && result.shape) || !computed.contains(name) ||
+      llvm::is_contained(graphInputs, name))
     return result;
 
   // Exporters seldom declare inner tensors, but importing what computes one
@@ -161,7 +148,7 @@ Declaration EntryImporter::declare(const std::string &name) {
   } catch (const BuildError &) {
     return result;
   }
-  auto entry = cast<mlir::func::FuncOp>(module->getBody()->front());
+  auto entry = *module->getOps<mlir::func::FuncOp>().begin();
   auto type = cast<TensorType>(entry.getResultTypes().front());
   SmallVector<std::string> openDims = getSignature(entry).dims;
   Shape shape;
@@ -218,6 +205,7 @@ mlir::OwningOpRef<mlir::ModuleOp> EntryImporter::run() {
   Scope scope;
   scope.opset = model.getOpset();
   Order order = orderNodes(graph.node(), wanted, given);
+  checkExpansion(&context, model, order);
   checkSupport(&context, model, order);
 
   // A run need not pass an input that it does not use.

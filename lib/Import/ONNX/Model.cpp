@@ -2,10 +2,16 @@
 
 #include "Model.h"
 
-#include "kiln/Support/MappedPages.h"
-#include "kiln/Support/ReadLog.h"
+#include "kiln/Builder/SizeLimits.h"
+#include "kiln/Support/InputFile.h"
+#include "kiln/Support/ModelFolder.h"
+#include "kiln/Support/Text.h"
 
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/LEB128.h"
 #include "llvm/Support/Path.h"
+
+#include <google/protobuf/io/coded_stream.h>
 
 using namespace kiln;
 using namespace kiln::onnx;
@@ -14,19 +20,31 @@ using namespace kiln::onnx;
 // The file
 //===----------------------------------------------------------------------===//
 
-static bool isLFSPointer(StringRef contents) {
-  return contents.starts_with("version https://git-lfs");
+/// Whether `bytes`, taken for a message, has messages more than `depth` deep.
+static bool nestsDeeperThan(StringRef bytes, int64_t depth) {
+  if (depth < 0)
+    return true;
+  auto takeNumber = [&] {
+    unsigned length = 0;
+    const char *error = nullptr;
+    uint64_t number = llvm::decodeULEB128(bytes.bytes_begin(), &length,
+                                          bytes.bytes_end(), &error);
+    bytes = error ? "" : bytes.substr(length);
+    return number;
+  };
+  enum Wire : uint8_t { Number = 0, Fixed64 = 1, Sized = 2, Fixed32 = 5 };
+  while (!bytes.empty()) {
+    uint64_t wire = takeNumber() & 7;
+    uint64_t size = wire == Fixed64 ? 8 : wire == Fixed32 ? 4 : takeNumber();
+    if (wire == Sized && nestsDeeperThan(bytes.take_front(size), depth - 1))
+      return true;
+    bytes = bytes.substr(wire == Number ? 0 : size);
+  }
+  return false;
 }
-
-static constexpr llvm::StringLiteral kLFSAdvice =
-    " is a Git LFS pointer, not the data; fetch that with `git lfs pull`";
 
 /// Says what a file that holds no model is instead.
 [[noreturn]] static void failToParse(StringRef contents) {
-  if (contents.empty())
-    fail("the file is empty");
-  if (isLFSPointer(contents))
-    fail("the file", kLFSAdvice);
   StringRef text = contents.ltrim();
   if (text.starts_with_insensitive("<!doctype") ||
       text.starts_with_insensitive("<html"))
@@ -34,15 +52,21 @@ static constexpr llvm::StringLiteral kLFSAdvice =
   if (contents.starts_with("PK\3\4"))
     fail("the file is a zip archive, such as a PyTorch checkpoint, not an ONNX "
          "model; export the model to ONNX");
+  if (nestsDeeperThan(contents, limits::kSyntaxDepth.most))
+    fail("the file has ", limits::kSyntaxDepth.describe());
   fail("the file is not a valid ONNX model: it is truncated, damaged or in "
        "another format");
 }
 
-static llvm::ErrorOr<std::unique_ptr<llvm::MemoryBuffer>>
-mapFile(const Twine &path) {
-  ReadLog::note(path);
-  return llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
-                                     /*RequiresNullTerminator=*/false);
+/// `readFile`, with `name` in place of the path in a message.
+static std::shared_ptr<const llvm::MemoryBuffer>
+mapFile(StringRef path, const std::string &name, StringRef advice = "") {
+  auto file = readFile(path);
+  if (file)
+    return *file;
+  std::string problem = llvm::toString(file.takeError());
+  auto [before, after] = StringRef(problem).split(quote(path));
+  fail(before, name, after, before.empty() ? "" : advice);
 }
 
 int64_t onnx::getOpset(const Repeated<proto::Opset> &opsets, int64_t fallback) {
@@ -67,15 +91,15 @@ SmallVector<std::string> onnx::getInitializerNames(const proto::Graph &graph) {
   return names;
 }
 
-Model::Model(StringRef path, Mode mode)
-    : mode(mode), folder(llvm::sys::path::parent_path(path)) {
-  auto buffer = mapFile(path);
-  if (!buffer)
-    fail("cannot read the file: ", buffer.getError().message());
-  StringRef contents = (*buffer)->getBuffer();
+Model::Model(StringRef path, Mode mode) : mode(mode), folder(path) {
+  auto buffer = mapFile(path, "the file");
+  StringRef contents = buffer->getBuffer();
   if (contents.size() > INT32_MAX)
     fail("an ONNX file holds at most 2 GiB; save the model with external data");
-  if (!file.ParseFromArray(contents.data(), int(contents.size())) ||
+  google::protobuf::io::CodedInputStream stream(contents.bytes_begin(),
+                                                int(contents.size()));
+  stream.SetRecursionLimit(int(limits::kSyntaxDepth.most));
+  if (!file.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage() ||
       !file.has_graph())
     failToParse(contents);
   // The opsets follow the graph, so this is also what a cut there looks like.
@@ -99,19 +123,22 @@ Model::Model(StringRef path, Mode mode)
 /// norms' are before training, and gives the others their names back with nodes
 /// called Identity_N. Each is a weight of its own, and trains on its own.
 void Model::separateMergedWeights() {
-  SmallVector<std::string> outputs;
+  llvm::StringSet<> outputs;
   for (const proto::ValueInfo &output : getGraph().output())
-    outputs.push_back(output.name());
+    outputs.insert(output.name());
   Repeated<proto::Node> &nodes = *file.mutable_graph()->mutable_node();
   int kept = 0;
   for (int i : llvm::seq(nodes.size())) {
     const proto::Node &node = nodes[i];
     if (node.op_type() == "Identity" && node.name().starts_with("Identity_") &&
         node.input_size() == 1 && node.output_size() == 1 &&
-        hasInitializer(node.input(0)) && !hasInitializer(node.output(0)) &&
+        !node.input(0).empty() && hasInitializer(node.input(0)) &&
+        !hasInitializer(node.output(0)) &&
         !initializers[node.input(0)].sparse &&
-        !llvm::is_contained(outputs, node.output(0))) {
-      initializers[node.output(0)].original = node.input(0);
+        !outputs.contains(node.output(0))) {
+      std::string original = initializers[node.input(0)].original;
+      initializers[node.output(0)].original =
+          original.empty() ? node.input(0) : original;
       copies.push_back(node.output(0));
     } else {
       nodes.SwapElements(kept++, i);
@@ -174,6 +201,17 @@ static ArrayRef<T> toArray(const google::protobuf::RepeatedField<T> &field) {
   return {field.data(), size_t(field.size())};
 }
 
+/// The elements of a tensor whose shape is within the limits.
+static int64_t countElements(const proto::Tensor &tensor,
+                             ArrayRef<int64_t> shape) {
+  try {
+    checkShape(DType::U8, Shape(shape));
+  } catch (const BuildError &error) {
+    fail(describe(tensor), ": ", error.what());
+  }
+  return product(Shape(shape)).getConstantTerm();
+}
+
 /// Reads the fields that list numbers, each of which holds an element's bits in
 /// its low bytes.
 static Tensor readListed(const proto::Tensor &tensor, DType type,
@@ -219,27 +257,26 @@ Tensor Model::readExternal(const proto::Tensor &tensor, DType type,
          "length ",
          length);
 
+  if (size == 0)
+    return {type, toArray(tensor.dims())};
   namespace path = llvm::sys::path;
-  if (location.empty() || path::is_absolute(location) ||
-      std::find(path::begin(location), path::end(location), "..") !=
-          path::end(location))
+  if (location.empty() || path::is_absolute(location))
     fail(describe(tensor), " has its external data at '", location,
          "', which is not a file within the model's folder");
-  llvm::SmallString<128> fullPath(folder);
+  llvm::SmallString<128> fullPath(path::parent_path(folder));
   path::append(fullPath, location);
-  std::string name = ("the external data file '" + fullPath + "'").str();
+  std::string name = "the external data file " + quote(fullPath);
 
   std::shared_ptr<llvm::MemoryBuffer> &mapped = externalFiles[location];
   if (!mapped) {
-    auto buffer = mapFile(fullPath);
-    if (!buffer)
-      fail("cannot read ", name, ", which holds ", describe(tensor), ": ",
-           buffer.getError().message(), "; keep it beside the model");
-    mapped = trackPages(std::move(*buffer));
+    if (Error error = checkInModelFolder(folder, fullPath))
+      fail("the external data of ", describe(tensor), ": ",
+           llvm::toString(std::move(error)));
+    mapped = std::const_pointer_cast<llvm::MemoryBuffer>(
+        mapFile(fullPath, name + " of " + describe(tensor),
+                "; keep it beside the model"));
   }
   StringRef contents = mapped->getBuffer();
-  if (isLFSPointer(contents))
-    fail(name, kLFSAdvice);
   if (offset > int64_t(contents.size()) - size)
     fail(name, " is truncated: it has ", contents.size(), " bytes, but ",
          describe(tensor), " needs ", size, " from offset ", offset);
@@ -259,17 +296,15 @@ Tensor Model::read(const proto::Tensor &tensor,
                    const std::shared_ptr<std::string> &rawData) {
   DType type = toDType(tensor.data_type(), describe(tensor));
   ArrayRef<int64_t> shape = toArray(tensor.dims());
-  std::optional<int64_t> size = getCheckedByteSize(type, shape);
-  if (!size)
-    fail(describe(tensor), " has the invalid shape ", shape);
+  int64_t size = countElements(tensor, shape) * getByteSize(type);
 
   const std::string &raw = rawData ? *rawData : tensor.raw_data();
   Tensor value;
   if (tensor.data_location() != 0)
-    value = readExternal(tensor, type, *size);
+    value = readExternal(tensor, type, size);
   else if (raw.empty())
-    value = readListed(tensor, type, *size);
-  else if (std::ssize(raw) == *size)
+    value = readListed(tensor, type, size);
+  else if (std::ssize(raw) == size)
     value = Tensor::fromBytes(type, shape, {raw.data(), raw.size()}, rawData);
   else
     fail(describe(tensor), " is ", describeTensor(type, shape), " but has ",
@@ -288,7 +323,9 @@ Tensor Model::read(const proto::SparseTensor &tensor) {
   int64_t width = getByteSize(values.getDType());
   // An index is a row-major position, or a row with a number for each axis.
   int64_t rowLength = indices.getRank() == 2 ? std::ssize(shape) : 1;
-  if (!getCheckedByteSize(values.getDType(), shape) ||
+  checkLimit(limits::kFoldedElements, countElements(tensor.values(), shape),
+             "the sparse " + describe(tensor.values()) + " has");
+  if (!isInteger(indices.getDType()) ||
       indices.getNumElements() != count * rowLength)
     fail("the sparse ", describe(tensor.values()), " is malformed");
   Tensor result(values.getDType(), shape);
@@ -312,15 +349,13 @@ Tensor Model::read(const proto::SparseTensor &tensor) {
 /// The first element of each byte is in its lowest bits.
 Tensor Model::readPacked(const proto::Tensor &tensor, PackedType type) {
   ArrayRef<int64_t> shape = toArray(tensor.dims());
-  std::optional<int64_t> count = getCheckedByteSize(type.storage, shape);
-  if (!count)
-    fail(describe(tensor), " has the invalid shape ", shape);
+  int64_t count = countElements(tensor, shape);
   constexpr int kUInt8 = 2;
   int64_t perByte = 8 / type.bits;
   proto::Tensor asBytes = tensor;
   asBytes.set_data_type(kUInt8);
   asBytes.clear_dims();
-  asBytes.add_dims(llvm::divideCeilSigned(*count, perByte));
+  asBytes.add_dims(llvm::divideCeilSigned(count, perByte));
   Tensor packed = read(asBytes), result(type.storage, shape);
   ArrayRef<uint8_t> bytes = packed.getValues<uint8_t>();
   int mask = (1 << type.bits) - 1;

@@ -78,7 +78,7 @@ Order onnx::orderNodes(const Repeated<proto::Node> &nodes,
   SmallVector<StringRef> pending(wanted.begin(), wanted.end());
   while (!pending.empty()) {
     StringRef name = pending.pop_back_val();
-    order.used.insert(name);
+    ++order.used[name];
     auto producer = producers.find(name);
     if (producer == producers.end() || states[producer->second] != Unneeded)
       continue;

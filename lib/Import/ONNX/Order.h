@@ -13,8 +13,8 @@ namespace kiln::onnx {
 struct Order {
   /// Each node follows those it reads from, and else keeps its place.
   SmallVector<const proto::Node *> nodes;
-  /// Every tensor that is wanted or read.
-  llvm::StringSet<> used;
+  /// Every tensor that is wanted or read, and how often.
+  llvm::StringMap<int> used;
 };
 
 /// Prunes and sorts `nodes`. The tensors in `given` are not computed.

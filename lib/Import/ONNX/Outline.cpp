@@ -2,6 +2,9 @@
 
 #include "kiln/Import/Outline.h"
 
+#include "CustomOps.h"
+#include "Declarations.h"
+#include "Expansion.h"
 #include "Graph.h"
 #include "kiln/Builder/Inputs.h"
 
@@ -25,19 +28,6 @@ static std::string getTypeName(int64_t code) {
   }
 }
 
-static std::optional<Shape> readShape(const proto::ValueInfo &info) {
-  if (!info.type().tensor_type().has_shape())
-    return std::nullopt;
-  Shape shape;
-  for (const auto &size : info.type().tensor_type().shape().dim())
-    shape.push_back(size.has_dim_value() && size.dim_value() >= 0
-                        ? Dim(size.dim_value())
-                    : size.dim_param().empty()
-                        ? getAxisSymbol(info.name(), std::ssize(shape))
-                        : Dim::symbol(size.dim_param()));
-  return shape;
-}
-
 static std::string describeType(const proto::ValueInfo &info) {
   const proto::Type &type = info.type();
   if (!type.has_tensor_type())
@@ -58,8 +48,10 @@ static std::string describeType(const proto::ValueInfo &info) {
 /// Turns "layer1.0.conv" into "layer1/layer1.0/conv", as PyTorch's older
 /// exporter writes the names of nodes.
 static std::string getModuleScope(StringRef module) {
+  // Each number repeats the name before it.
+  constexpr size_t kMaxLength = 1024;
   SmallVector<std::string> parts;
-  for (StringRef word : llvm::split(module, '.'))
+  for (StringRef word : llvm::split(module.take_front(kMaxLength), '.'))
     parts.push_back(!parts.empty() && llvm::all_of(word, llvm::isDigit)
                         ? parts.back() + "." + word.str()
                         : word.str());
@@ -123,7 +115,6 @@ private:
   llvm::StringMap<const proto::ValueInfo *> declared;
   SmallVector<std::string> inputs;
   llvm::StringSet<> refused;
-  SmallVector<const proto::Function *> activeCalls;
 };
 } // namespace
 
@@ -137,10 +128,8 @@ void Outliner::addCall(const proto::Function &function, const proto::Node &call,
   for (auto [formal, actual] : llvm::zip(function.input(), call.input()))
     if (producers.contains(actual))
       inner[formal] = producers.at(actual);
-  activeCalls.push_back(&function);
   addNodes(orderNodes(function.node(), llvm::to_vector(function.output())),
            prefix + getNodeName(call) + "/", inner);
-  activeCalls.pop_back();
   for (auto [formal, actual] : llvm::zip(function.output(), call.output()))
     if (inner.contains(formal))
       producers[actual] = inner.at(formal);
@@ -150,7 +139,7 @@ void Outliner::addNodes(const Order &order, const std::string &prefix,
                         Producers &producers) {
   for (const proto::Node *source : order.nodes) {
     if (const proto::Function *function = model.findFunction(*source);
-        function && !llvm::is_contained(activeCalls, function) &&
+        function && !isCustom(&context, *source) &&
         outline.nodes.size() < kMaxOutlineNodes) {
       addCall(*function, *source, prefix, producers);
       continue;
@@ -287,9 +276,7 @@ Outline::Port Outliner::getPort(const std::string &name) const {
 }
 
 Outline Outliner::run(bool isRefused) {
-  for (const proto::ValueInfo &info : llvm::concat<const proto::ValueInfo>(
-           graph.input(), graph.output(), graph.value_info()))
-    declared.try_emplace(info.name(), &info);
+  declared = findDeclarations(graph);
   llvm::StringSet<> given(llvm::from_range, options.inputs);
   given.insert_range(llvm::make_first_range(options.constants));
   inputs = options.inputs;
@@ -299,6 +286,7 @@ Outline Outliner::run(bool isRefused) {
   SmallVector<std::string> outputs =
       options.outputs.empty() ? getNames(graph.output()) : options.outputs;
   Order order = orderNodes(graph.node(), outputs, given);
+  checkExpansion(&context, model, order);
 
   outline.format = "ONNX";
   try {
@@ -343,5 +331,7 @@ Expected<Outline> kiln::outlineONNX(MLIRContext &context, StringRef path,
     return Outliner(context, model, options).run(isRefused);
   } catch (const BuildError &error) {
     return makeError(path + ": " + error.what());
+  } catch (const std::bad_alloc &) {
+    return makeError(path + ": the model's constants do not fit in memory");
   }
 }

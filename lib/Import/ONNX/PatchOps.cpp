@@ -1,6 +1,7 @@
 //===- PatchOps.cpp - Ops on the patches that windows cover ---------------===//
 
 #include "OpTable.h"
+#include "kiln/Builder/SizeLimits.h"
 #include "kiln/Builder/Windows.h"
 
 using namespace kiln;
@@ -18,6 +19,7 @@ struct WindowAxis {
 static SmallVector<WindowAxis, 3> placeWindows(Node &node, ArrayRef<Dim> sizes,
                                                ArrayRef<Dim> taps) {
   size_t rank = sizes.size();
+  checkShape(DType::I64, sizes);
   auto read = [&](StringRef name, size_t count, int64_t least) {
     SmallVector<int64_t> values = node.getInts(name);
     if (values.empty())
@@ -34,7 +36,7 @@ static SmallVector<WindowAxis, 3> placeWindows(Node &node, ArrayRef<Dim> sizes,
   SmallVector<WindowAxis, 3> axes;
   for (size_t i : llvm::seq(rank)) {
     Dim room = sizes[i] + pads[i] + pads[rank + i];
-    Dim span = (taps[i] - 1) * dilations[i] + 1;
+    Dim span = checkedProduct({taps[i] - 1, dilations[i]}) + 1;
     Message message("a window of ", taps, " does not fit an image of ", sizes);
     node.getBuilder().requireAtMost(0, sizes[i], message);
     node.getBuilder().requireAtMost(1, taps[i], message);
@@ -139,6 +141,7 @@ Binding onnx::importDeformConv(Node &node) {
   int64_t offsetGroups = node.getInt("offset_group", 1);
   if (groups < 1 || offsetGroups < 1)
     fail("group and offset_group must be positive");
+  checkLimit(limits::kSampledAxes, count, "the input has");
   Shape taps(weights.getShape().drop_front(2)), windows;
   if (Shape stated(ArrayRef<int64_t>(node.getInts("kernel_shape")));
       !stated.empty() && asConstants(taps) && stated != taps)
@@ -148,10 +151,11 @@ Binding onnx::importDeformConv(Node &node) {
   for (const WindowAxis &axis : axes)
     windows.push_back(axis.windows);
 
+  checkShape(x.getDType(), windows);
   // An input as [batch, offset group, window..., tap..., one of `numbers`].
   Dim batch = x.getDim(0), area = product(taps);
   auto getPerTap = [&](int64_t index, int64_t numbers, StringRef what) {
-    Shape shape = {batch, offsetGroups * area * numbers};
+    Shape shape = {batch, checkedProduct({offsetGroups, area, numbers})};
     shape.append(windows);
     Expr given = view(conform(node.input(index), shape, what),
                       {batch, offsetGroups, area, numbers, product(windows)});

@@ -40,15 +40,21 @@ static Quantization getQuantization(Node &node, Expr x, DType type) {
 
 /// A tensor whose elements have only been moved to make `tensor`.
 static Value findOrigin(Value tensor) {
-  Operation *op = tensor.getDefiningOp();
-  if (llvm::isa_and_present<SelectOp>(op))
-    return findOrigin(op->getOperand(1));
-  bool moves = isView(op) ||
-               llvm::isa_and_present<GatherOp, ScatterOp, ConcatOp, PadOp>(op);
-  return moves ? findOrigin(op->getOperand(0)) : tensor;
+  while (true) {
+    Operation *op = tensor.getDefiningOp();
+    if (llvm::isa_and_present<SelectOp>(op))
+      tensor = op->getOperand(1);
+    else if (isView(op) ||
+             llvm::isa_and_present<GatherOp, ScatterOp, ConcatOp, PadOp>(op))
+      tensor = op->getOperand(0);
+    else
+      return tensor;
+  }
 }
 
 std::optional<PackedType> onnx::findPackedType(Node &node, Value tensor) {
+  if (getByteSize(getDType(tensor)) != 1)
+    return std::nullopt;
   auto weight = findOrigin(tensor).getDefiningOp<WeightOp>();
   return weight ? node.getModel().getPackedType(weight.getKey()) : std::nullopt;
 }

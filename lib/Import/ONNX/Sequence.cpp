@@ -2,6 +2,8 @@
 
 #include "Sequence.h"
 
+#include "kiln/Builder/SizeLimits.h"
+
 using namespace kiln;
 using namespace kiln::onnx;
 
@@ -70,7 +72,7 @@ Stack onnx::stackTogether(Builder &builder, SmallVector<Stack, 0> pieces,
   for (int64_t axis : llvm::seq(rank)) {
     Dim largest = 0;
     for (const Stack &piece : pieces)
-      largest = maximum(largest, piece.rows.getDim(axis + 1));
+      largest = checkedProduct(maximum(largest, piece.rows.getDim(axis + 1)));
     shape.push_back(pattern.sizes[axis].value_or(largest));
   }
   if (pieces.empty())

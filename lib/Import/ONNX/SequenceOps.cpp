@@ -6,6 +6,7 @@
 
 #include "Forms.h"
 #include "OpTable.h"
+#include "Subgraphs.h"
 #include "kiln/Builder/DataSizes.h"
 
 using namespace kiln;
@@ -240,12 +241,8 @@ Binding onnx::importSplitToSequence(Node &node) {
 
 Binding onnx::importSequenceMap(Node &node) {
   Builder &builder = node.getBuilder();
-  const proto::Graph &body = node.getGraph("body");
-  if (body.output_size() < node.getNumOutputs())
-    fail("its body has ", body.output_size(), " outputs, but needs ",
-         node.getNumOutputs());
-  Axes wanted = axisRange(0, node.getNumOutputs());
-  llvm::erase_if(wanted, [&](int64_t i) { return !node.wants(i); });
+  const proto::Graph &body = getSubgraph(node, "body", node.getNumOutputs());
+  Positions wanted = getWanted(node, 0);
 
   Dim length = getSequence(node).getLength();
   Bindings inputs;
@@ -262,7 +259,8 @@ Binding onnx::importSequenceMap(Node &node) {
     isListed &= input.sequence->isListed();
   }
   // Appends what the body makes of one element of each input to `outputs`.
-  auto map = [&](Bindings &outputs, function_ref<Expr(const Sequence &)> get) {
+  auto map = [&](MutableArrayRef<Sequence> outputs,
+                 function_ref<Expr(const Sequence &)> get) {
     Bindings arguments;
     for (const Binding &input : inputs)
       arguments.push_back(input.sequence ? get(*input.sequence) : input);
@@ -270,28 +268,30 @@ Binding onnx::importSequenceMap(Node &node) {
          llvm::zip(outputs, node.importSubgraph(body, arguments, wanted))) {
       if (!result.tensor)
         fail("its body must give tensors, but gives ", result.describe());
-      Sequence longer = *output.sequence;
-      longer.tail.push_back(result.tensor);
-      output = longer;
+      output.tail.push_back(result.tensor);
     }
   };
 
   Bindings outputs(wanted.size(), Sequence());
   if (isListed || length == 0) {
+    SmallVector<Sequence, 0> lists(wanted.size());
     for (int64_t i : llvm::seq(length.getConstantTerm()))
-      map(outputs, [&](const Sequence &input) { return input.tail[i]; });
+      map(lists, [&](const Sequence &input) { return input.tail[i]; });
+    outputs.assign(lists.begin(), lists.end());
   } else {
     for (Binding &input : inputs)
       if (input.sequence)
         input = Sequence{toStack(node, *input.sequence)};
     CarriedValues carried(builder, outputs);
     auto importTrip = [&](ArrayRef<Expr> state, ArrayRef<Expr> position) {
-      Bindings next = carried.enter(state);
+      SmallVector<Sequence, 0> next;
+      for (const Binding &list : carried.enter(state))
+        next.push_back(*list.sequence);
       map(next, [&](const Sequence &input) {
         return toStack(node, input).getElement(position.front());
       });
       Trip trip;
-      carried.leave(next, trip);
+      carried.leave(Bindings(next.begin(), next.end()), trip);
       return trip;
     };
     outputs = carried.settle([&] {
@@ -301,9 +301,7 @@ Binding onnx::importSequenceMap(Node &node) {
       return carried.finish(rest);
     });
   }
-  for (auto [position, output] : llvm::zip(wanted, outputs))
-    node.setOutput(position, output);
-  return node.getOutputs().front();
+  return setOutputs(node, wanted, outputs);
 }
 
 //===----------------------------------------------------------------------===//

@@ -49,6 +49,19 @@ Binding onnx::importConstantOfShape(Node &node) {
   return node.getBuilder().splat(getShapeOperand(node, 0, "shape"), value);
 }
 
+static Dim countSteps(Dim first, Dim last, Dim step) {
+  int64_t span = 0;
+  if (llvm::SubOverflow(last.getConstantTerm(), first.getConstantTerm(),
+                        span) ||
+      span == INT64_MIN)
+    fail("the range from ", first, " to ", last, " is too long for int64");
+  // No size reaches this far, and rounding up adds the step to the span.
+  if (std::optional<int64_t> known = step.asConstant();
+      known && !(last - first).isConstant())
+    step = std::clamp<int64_t>(*known, INT64_MIN / 2, INT64_MAX / 2);
+  return ceilDiv(last - first, step);
+}
+
 Binding onnx::importRange(Node &node) {
   Builder &builder = node.getBuilder();
   Expr start = node.getScalar(0), limit = node.getScalar(1);
@@ -60,7 +73,7 @@ Binding onnx::importRange(Node &node) {
   if (!isFloat(type)) {
     std::optional<Dim> first = findFormula(start), last = findFormula(limit);
     if (std::optional<Dim> delta = findFormula(step); first && last && delta)
-      count = ceilDiv(*last - *first, *delta);
+      count = countSteps(*first, *last, *delta);
     checkDivisor(step, 1);
     limit = convert(limit, DType::I64);
   }

@@ -6,6 +6,8 @@
 #include "kiln/Support/InputFile.h"
 #include "kiln/Support/Text.h"
 
+#include "llvm/ADT/StringSet.h"
+
 using namespace kiln;
 using namespace kiln::onnx;
 
@@ -43,21 +45,26 @@ static void store(proto::Tensor &tensor, const Tensor &value) {
 /// differ.
 static void storeCopies(onnx::Model &source, proto::Model &file) {
   proto::Graph &graph = *file.mutable_graph();
-  Repeated<proto::Node> &nodes = *graph.mutable_node();
-  for (const std::string &name : source.getCopies()) {
-    auto identity = llvm::find_if(nodes, [&](const proto::Node &node) {
-      return llvm::is_contained(node.output(), name);
-    });
-    proto::Tensor copy =
-        *llvm::find_if(graph.initializer(), [&](const proto::Tensor &tensor) {
-          return tensor.name() == identity->input(0);
-        });
-    copy.set_name(name);
-    *graph.add_initializer() = std::move(copy);
-    nodes.erase(identity);
+  llvm::StringMap<const proto::Tensor *> stored;
+  for (const proto::Tensor &tensor : graph.initializer())
+    stored[tensor.name()] = &tensor;
+  llvm::StringSet<> copies(llvm::from_range, source.getCopies());
+  Repeated<proto::Node> kept;
+  for (proto::Node &node : *graph.mutable_node()) {
+    if (node.op_type() != "Identity" || node.input_size() != 1 ||
+        node.output_size() != 1 || !stored.contains(node.input(0)) ||
+        !copies.erase(node.output(0))) {
+      *kept.Add() = std::move(node);
+      continue;
+    }
+    proto::Tensor &copy = *graph.add_initializer();
+    copy = *stored.at(node.input(0));
+    copy.set_name(node.output(0));
+    stored[copy.name()] = &copy;
     // Before this version, each initializer had to be an input too.
     file.set_ir_version(std::max<int64_t>(file.ir_version(), 4));
   }
+  *graph.mutable_node() = std::move(kept);
 }
 
 namespace {

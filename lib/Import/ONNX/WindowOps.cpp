@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "OpTable.h"
+#include "kiln/Builder/SizeLimits.h"
 #include "kiln/Builder/Windows.h"
 
 using namespace kiln;
@@ -131,18 +132,29 @@ Binding onnx::importMaxUnpool(Node &node) {
   Axes sizes = node.getInts("kernel_shape");
   expectRank(x, std::ssize(sizes) + 2, "the input");
   WindowOptions options = getWindowOptions(node);
-  options.strides.resize(sizes.size(), 1);
-  options.low.resize(sizes.size());
-  options.high.resize(sizes.size());
+  auto complete = [&](Axes &list, int64_t least, StringRef what) {
+    if (list.empty())
+      list.resize(sizes.size(), least);
+    if (list.size() != sizes.size() || llvm::any_of(list, [&](int64_t number) {
+          return number < least || number > INT32_MAX;
+        }))
+      fail("the ", what, " must be ", sizes.size(), " numbers from ", least,
+           " to ", INT32_MAX, ", but are ", list);
+  };
+  complete(sizes, 1, "window's sizes");
+  complete(options.strides, 1, "strides");
+  complete(options.low, 0, "pads");
+  complete(options.high, 0, "pads");
   Shape shape(x.getShape());
   for (auto [size, taps, stride, low, high] :
        llvm::zip(llvm::drop_begin(shape, 2), sizes, options.strides,
                  options.low, options.high))
-    size = (size - 1) * stride + taps - low - high;
+    size = checkedProduct({size - 1, stride}) + taps - low - high;
   if (node.hasInput(2))
     shape = node.getDims(2, "output_shape");
   for (Dim size : shape)
     requireSize(node.getBuilder(), size, "the output's size");
+  checkShape(x.getDType(), shape);
 
   Expr zeros = node.getBuilder().splat(product(shape), x.getDType(), 0);
   Expr indices = flatten(conform(node.input(1), x.getShape(), "the indices"));
