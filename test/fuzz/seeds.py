@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import tf_seeds
 from onnx import numpy_helper
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -25,7 +26,7 @@ KILN = ROOT / "build/bin/kiln"
 DATA = ROOT / "test/e2e/data"
 TF = DATA / "tensorflow"
 MAX_BYTES = 1 << 16
-RECORDED = ["test_onnx_[!c]*", "test_onnx_control*", "test_tf_*", "test_quantized"]
+RECORDED = ["test_onnx_[!c]*", "test_onnx_control*", "test_tf_[!l]*", "test_quantized"]
 
 
 def add(folder, reader, main, parts=None, limit=MAX_BYTES):
@@ -65,6 +66,12 @@ def to_binary(text):
         return protoc.communicate(text)[0] or text
 
 
+def add_graph(folder, text, flags):
+    if len(text) < 2 * MAX_BYTES:
+        parts = {"flags": "".join(f"{flag} {name}\n" for flag, name in flags).encode()}
+        add(folder, "graphdef", to_binary(text.encode()), parts, MAX_BYTES // 4)
+
+
 def record(words, **_):
     """Stands in for subprocess.run."""
     folder = Path(os.environ["KILN_SEEDS"])
@@ -77,9 +84,14 @@ def record(words, **_):
         add_onnx(folder, onnx.load(model, load_external_data=False), feeds)
     elif model.suffix == ".pbtxt" and model.is_file():
         kept = ("--output", "--init", "--run", "--grad", "--wrt")
-        lines = [f"{f} {value.split('=')[0]}\n" for f, value in flags if f in kept]
-        parts = {"flags": "".join(lines).encode()}
-        add(folder, "graphdef", to_binary(model.read_bytes()), parts, MAX_BYTES // 4)
+        given = [(f, value.split("=")[0]) for f, value in flags if f in kept]
+        others = [pair for pair in given if pair[0] != "--output"]
+        text = model.read_text(errors="replace")
+        for output in [pair for pair in given if pair[0] == "--output"][:200]:
+            chosen = [output, *others]
+            part = tf_seeds.prune(text, [name for _, name in chosen])
+            add_graph(folder, part, chosen)
+        add_graph(folder, text, given)
     pytest.skip("recorded")
 
 
@@ -87,8 +99,10 @@ def pytest_runtest_setup():
     subprocess.run = record
 
 
-def add_recorded(folder):
-    tests = [t for name in RECORDED for t in (ROOT / "test/e2e").glob(name + ".py")]
+def add_recorded(folder, names=RECORDED):
+    for text, output in tf_seeds.single_ops():
+        add_graph(folder, text, [("--output", output)])
+    tests = [t for name in names for t in (ROOT / "test/e2e").glob(name + ".py")]
     words = [sys.executable, "-m", "pytest", "-q", "--tb=no", "-p", "seeds", *tests]
     variables = {"KILN_SEEDS": str(folder), "PYTHONPATH": str(Path(__file__).parent)}
     subprocess.run(words, env=os.environ | variables, stdout=subprocess.DEVNULL)
