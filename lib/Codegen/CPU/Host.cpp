@@ -27,8 +27,7 @@ public:
   RunEmitter(ModuleEmitter &module, HostFunction &shared);
   explicit RunEmitter(RunEmitter *caller)
       : HostEmitter(caller), inputCount(caller->inputCount),
-        launchFieldCount(caller->launchFieldCount),
-        launchCount(caller->launchCount) {}
+        launchFieldCount(caller->launchFieldCount) {}
   void run();
 
 private:
@@ -83,7 +82,7 @@ private:
                                    load(getI8Type(), getPointer(buffer)));
   }
 
-  int64_t inputCount = 0, launchFieldCount = 0, launchCount = 0;
+  int64_t inputCount = 0, launchFieldCount = 0;
   /// The arguments of the kernel or exchange that is being started.
   Value fields;
   Value tableValues;
@@ -94,12 +93,7 @@ private:
 /// A GPU's workspace takes the slot before those of its `sched.slot` ops.
 static constexpr int64_t kGPUWorkspaceSlot = -1;
 
-/// A program with fewer launches has code for each, which is a little faster.
-static constexpr int64_t kMinLaunchesForTables = 2048;
 static constexpr size_t kMinLaunchesInTable = 4;
-
-/// Whether `op` only names a buffer, and so has no code.
-static bool isDeclaration(Operation *op) { return op->getNumResults() > 0; }
 
 RunEmitter::RunEmitter(ModuleEmitter &module, HostFunction &shared)
     : HostEmitter(module, shared, ".run", 5) {
@@ -110,7 +104,6 @@ RunEmitter::RunEmitter(ModuleEmitter &module, HostFunction &shared)
         launchFieldCount, op.getNumOperands() * sizeof(kiln_abi_exchanged) / 8);
   });
   source.walk([&](sched::LaunchOp op) {
-    ++launchCount;
     launchFieldCount = std::max<int64_t>(
         launchFieldCount, op.getNumOperands() + std::ssize(op.getSizes()));
   });
@@ -419,7 +412,7 @@ size_t RunEmitter::countRun(ArrayRef<Operation *> ops) {
   auto getDevice = [](Operation *op) {
     return sched::getDevice(cast<sched::LaunchOp>(op).getOutput());
   };
-  if (launchCount < kMinLaunchesForTables)
+  if (!shared.isVeryLong)
     return 0;
   return ops.take_front(kOpsPerPiece)
       .take_while([&](Operation *op) {
@@ -480,7 +473,7 @@ void RunEmitter::emitBlock(mlir::Block &block) {
     runs.push_back(rest.take_front(std::max<size_t>(countRun(rest), 1)));
     int64_t &weight = weights.emplace_back();
     for (Operation *op : runs.back())
-      op->walk([&](Operation *inner) { weight += !isDeclaration(inner); });
+      weight += countOps(op);
   }
   emitInPieces<RunEmitter>(
       weights, [&](RunEmitter &e, size_t index) { e.emitRun(runs[index]); });

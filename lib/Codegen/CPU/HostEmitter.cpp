@@ -29,6 +29,21 @@ namespace kiln::codegen::cpu {
 /// A larger frame is kept in the instance: the caller's stack may be small.
 static constexpr int64_t kMaxFieldsOnStack = 2048;
 
+static constexpr int64_t kVeryManyOps = 2048;
+
+int64_t countOps(Operation *root) {
+  int64_t count = 0;
+  root->walk([&](Operation *op) { count += !isDeclaration(op); });
+  return count;
+}
+
+HostFunction::HostFunction(FuncOp source, const HostLayout &layout,
+                           const HostLinks &links)
+    : source(source), layout(layout), links(links),
+      openDimensions(sched::getOpenDimensions(source)),
+      isVeryLong(countOps(source) >= kVeryManyOps),
+      fieldCount(layout.fieldCount) {}
+
 static LLVM::LLVMFuncOp addFunction(ModuleEmitter &module, FuncOp entry,
                                     const Twine &name, int64_t pointerCount,
                                     bool isPublic) {
@@ -61,6 +76,8 @@ HostEmitter::HostEmitter(HostEmitter *caller)
                               caller->argumentCount + 1, /*isPublic=*/false),
                   caller->argumentCount) {
   frame = getArgument(argumentCount);
+  function.setNoInline(true);
+  function.setOptimizeNone(shared.isVeryLong);
 }
 
 size_t HostEmitter::countInPiece(ArrayRef<int64_t> weights) {

@@ -23,15 +23,15 @@ inline constexpr int64_t kOpsPerPiece = 128;
 /// What the pieces of one of an entry's functions share.
 struct HostFunction {
   HostFunction(mlir::func::FuncOp source, const HostLayout &layout,
-               const HostLinks &links)
-      : source(source), layout(layout), links(links),
-        openDimensions(sched::getOpenDimensions(source)),
-        fieldCount(layout.fieldCount) {}
+               const HostLinks &links);
 
   mlir::func::FuncOp source;
   const HostLayout &layout;
   const HostLinks &links;
   SmallVector<StringRef> openDimensions;
+  /// Whether the program has so many ops that the time to compile them counts
+  /// for more than the few nanoseconds that each could save.
+  bool isVeryLong;
 
   /// The frame starts with the fields of `layout`. The rest hold the symbols
   /// that the program assigns, the addresses of the buffers that it resizes,
@@ -155,6 +155,12 @@ private:
 
 /// Emits the `plan` function of `kiln_abi_entry`.
 void generatePlan(ModuleEmitter &module, HostFunction shared);
+
+/// Whether `op` only names a buffer, and so has no code.
+inline bool isDeclaration(Operation *op) { return op->getNumResults() > 0; }
+
+/// The ops within `root` that have code, itself included.
+int64_t countOps(Operation *root);
 
 inline ArrayRef<Dim> getBufferShape(Value buffer) {
   return sched::getBufferType(buffer).getContents().getShape();
