@@ -2,28 +2,64 @@
 
 #include "kiln/Builder/Variables.h"
 
+#include "Kiln/IR/Attachment.h"
 #include "Kiln/IR/Constants.h"
 #include "kiln/Builder/Ops.h"
+#include "kiln/Builder/WeightUses.h"
+
+#include "llvm/ADT/SmallVectorExtras.h"
 
 using namespace kiln;
 using namespace kiln::build;
 
+namespace {
+/// Spares a search of the whole module for each new variable. Variables are
+/// only added after the last, so this holds for as long as that is `last`.
+struct TakenNames {
+  std::tuple<const void *, const void *, mlir::StringAttr> last;
+  llvm::DenseSet<mlir::StringAttr> names;
+};
+} // namespace
+
+static mlir::StringAttr getSymbol(Operation &op) {
+  return op.getAttrOfType<mlir::StringAttr>(
+      mlir::SymbolTable::getSymbolAttrName());
+}
+
 static VariableOp declare(mlir::ModuleOp module, StringRef name,
                           TensorType type, mlir::ElementsAttr fill) {
-  if (Operation *existing = module.lookupSymbol(name)) {
+  auto identify = [&](Operation &op) {
+    return decltype(TakenNames::last)(module.getBody(), &op, getSymbol(op));
+  };
+  // Variables go before the entries, in the order of their declaration.
+  mlir::Block &body = *module.getBody();
+  auto last = llvm::find_if(llvm::reverse(body), llvm::IsaPred<VariableOp>);
+  OpBuilder ops(&body, last == body.rend() ? body.begin()
+                                           : std::next(last->getIterator()));
+  TakenNames &taken = Attachment<TakenNames>::get(module.getContext());
+  bool isCurrent = last != body.rend() && taken.last == identify(*last);
+  if (!isCurrent)
+    taken = {};
+  for (Operation &op : llvm::make_range(
+           isCurrent ? ops.getInsertionPoint() : body.begin(), body.end()))
+    taken.names.insert(getSymbol(op));
+  if (last != body.rend())
+    taken.last = identify(*last);
+
+  mlir::StringAttr symbol = ops.getStringAttr(name);
+  if (Operation *existing = taken.names.insert(symbol).second
+                                ? nullptr
+                                : module.lookupSymbol(symbol)) {
     auto variable = dyn_cast<VariableOp>(existing);
     if (!variable || variable.getType() != type)
       fail("cannot make a variable called '", name, "', since ",
            variable ? "another variable" : "an entry", " has that name");
     return variable;
   }
-  // Variables go before the entries, in the order of their declaration.
-  auto ops = OpBuilder::atBlockEnd(module.getBody());
-  while (ops.getInsertionPoint() != module.getBody()->begin() &&
-         !isa<VariableOp>(*std::prev(ops.getInsertionPoint())))
-    ops.setInsertionPoint(&*std::prev(ops.getInsertionPoint()));
-  return VariableOp::create(ops, mlir::NameLoc::get(ops.getStringAttr(name)),
-                            name, type, fill, /*internal=*/bool(fill));
+  auto variable = VariableOp::create(ops, mlir::NameLoc::get(symbol), name,
+                                     type, fill, /*internal=*/bool(fill));
+  taken.last = identify(*variable);
+  return variable;
 }
 
 VariableOp build::declareVariable(mlir::ModuleOp module, StringRef name,
@@ -60,37 +96,61 @@ static bool sharesLoop(Operation *read, Operation *write) {
   return false;
 }
 
-Expr build::unifyUses(Builder &builder, StringRef name) {
-  SmallVector<Operation *> uses;
+namespace {
+struct Uses {
+  SmallVector<Operation *, 1> reads;
   bool isWritten = false, isReadAfterWrite = false;
-  builder.getEntry().walk([&](Operation *op) {
-    if (auto weight = dyn_cast<WeightOp>(op);
-        weight && weight.getKey() == name) {
-      uses.push_back(op);
-    } else if (auto read = dyn_cast<ReadOp>(op);
-               read && read.getVariable() == name) {
-      uses.push_back(op);
-      isReadAfterWrite |= isWritten;
-    } else if (auto write = dyn_cast<WriteOp>(op);
-               write && write.getVariable() == name) {
-      isWritten = true;
-      isReadAfterWrite |= !uses.empty() && sharesLoop(uses.back(), op);
-    }
-  });
-  if (isReadAfterWrite)
+};
+} // namespace
+
+static Expr unify(Builder &builder, StringRef name, const Uses &uses) {
+  if (uses.isReadAfterWrite)
     fail("cannot take a gradient by the variable '", name,
          "', which the entry reads after it has written it");
-  if (uses.empty())
+  if (uses.reads.empty())
     return {};
 
   // An op stays where it is if it can, and none is erased: callers hold values.
-  Operation *first = uses.front();
+  Operation *first = uses.reads.front();
   mlir::Block &body = builder.getEntry().front();
   if (first->getBlock() != &body)
     first->moveBefore(&body.front());
-  for (Operation *other : llvm::drop_begin(uses))
+  for (Operation *other : llvm::drop_begin(uses.reads))
     other->replaceAllUsesWith(first);
   return {builder, first->getResult(0)};
+}
+
+SmallVector<Expr> build::unifyEach(Builder &builder,
+                                   ArrayRef<StringRef> names) {
+  DenseMap<StringRef, Uses> all;
+  for (StringRef name : names)
+    all.try_emplace(name);
+  builder.getEntry().walk([&](Operation *op) {
+    auto found = all.end();
+    if (auto weight = dyn_cast<WeightOp>(op))
+      found = all.find(weight.getKey());
+    else if (auto read = dyn_cast<ReadOp>(op))
+      found = all.find(read.getVariable());
+    else if (auto write = dyn_cast<WriteOp>(op))
+      found = all.find(write.getVariable());
+    if (found == all.end())
+      return;
+    Uses &uses = found->second;
+    if (isa<WriteOp>(op)) {
+      uses.isWritten = true;
+      uses.isReadAfterWrite |=
+          !uses.reads.empty() && sharesLoop(uses.reads.back(), op);
+    } else {
+      uses.reads.push_back(op);
+      uses.isReadAfterWrite |= uses.isWritten && isa<ReadOp>(op);
+    }
+  });
+  return llvm::map_to_vector(
+      names, [&](StringRef name) { return unify(builder, name, all[name]); });
+}
+
+Expr build::unifyUses(Builder &builder, StringRef name) {
+  return unifyEach(builder, name).front();
 }
 
 SmallVector<Expr> build::gradient(Expr output, ArrayRef<Expr> inputs) {

@@ -6,6 +6,7 @@
 #include "LossScale.h"
 #include "kiln/Builder/Ops.h"
 #include "kiln/Builder/Variables.h"
+#include "kiln/Builder/WeightUses.h"
 #include "kiln/Training/Losses.h"
 
 #include <cmath>
@@ -244,9 +245,10 @@ Expr build::minimize(Expr loss, ArrayRef<VariableOp> variables,
   if (!isShare)
     loss = checkLoss(loss);
 
-  SmallVector<Expr> all;
+  SmallVector<StringRef> names;
   for (VariableOp variable : variables)
-    all.push_back(unifyUses(builder, variable.getName()));
+    names.push_back(variable.getName());
+  SmallVector<Expr> all = unifyEach(builder, names);
   llvm::DenseSet<Value> sources = getDifferentiableSources(loss);
   SmallVector<VariableOp> trained;
   SmallVector<Expr> values;

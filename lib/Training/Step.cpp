@@ -122,9 +122,10 @@ void build::makeTrainingStep(mlir::func::FuncOp entry,
   if (options.isDistributed)
     shardBatch(entry);
 
+  mlir::SymbolTable symbols(module);
   SmallVector<VariableOp> variables;
   for (const std::string &key : keys)
-    variables.push_back(module.lookupSymbol<VariableOp>(key));
+    variables.push_back(symbols.lookup<VariableOp>(key));
   Builder builder(entry);
   Expr loss = builder.takeOutputs().front();
   builder.setNode(kLossName);

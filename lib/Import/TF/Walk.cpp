@@ -94,17 +94,6 @@ Binding Walk::dereference(const Binding &value) {
   return hasKind(value, Object::Ref) ? read(*value.object->variable) : value;
 }
 
-/// Declaring a variable searches the whole module for its name. These names
-/// are known to be new, so `declare` is given an empty module instead.
-static VariableOp declareNew(Builder &builder,
-                             function_ref<VariableOp(mlir::ModuleOp)> declare) {
-  mlir::OwningOpRef<mlir::ModuleOp> empty =
-      mlir::ModuleOp::create(builder.getModule().getLoc());
-  VariableOp op = declare(*empty);
-  op->moveBefore(builder.getEntry());
-  return op;
-}
-
 /// `TFImporter::finish` makes constants of those that no entry writes, and
 /// refuses one that nothing gives a value.
 VariableOp Walk::getVariable(const Variable &variable) {
@@ -117,17 +106,14 @@ VariableOp Walk::getVariable(const Variable &variable) {
   Tensor value = model.getValue(variable);
   TensorType type = getTensorType(context, value);
   getWeights(context).set(variable.name, std::move(value));
-  return variables[&variable] = declareNew(builder, [&](mlir::ModuleOp module) {
-           return declareVariable(module, variable.name, type);
-         });
+  return variables[&variable] =
+             declareVariable(builder.getModule(), variable.name, type);
 }
 
 VariableOp Walk::getFlag(const Variable &variable) {
   VariableOp &flag = flags[&variable];
   if (!flag)
-    flag = declareNew(builder, [&](mlir::ModuleOp module) {
-      return declareFlag(module, variable.name);
-    });
+    flag = declareFlag(builder.getModule(), variable.name);
   return flag;
 }
 
