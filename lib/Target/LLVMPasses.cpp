@@ -4,6 +4,7 @@
 
 #include "llvm/IR/Verifier.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/Passes/StandardInstrumentations.h"
 
 using namespace kiln;
 
@@ -18,7 +19,11 @@ Error kiln::runLLVMPasses(llvm::Module &module, llvm::TargetMachine *machine,
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager callGraphs;
   llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(machine);
+  // This makes the passes skip the functions that are marked `optnone`.
+  llvm::PassInstrumentationCallbacks callbacks;
+  llvm::OptNoneInstrumentation skipper(/*DebugLogging=*/false);
+  skipper.registerCallbacks(callbacks);
+  llvm::PassBuilder builder(machine, {}, std::nullopt, &callbacks);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(callGraphs);
   builder.registerFunctionAnalyses(functions);

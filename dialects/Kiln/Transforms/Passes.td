@@ -47,7 +47,7 @@ def HoistInvariantsPass : Kiln_Pass<"hoist-invariants"> {
 def DeduplicatePass : Kiln_Pass<"cse"> {
   let summary = "Computes each value and tests each condition once";
   let description = [{
-    Upstream's CSE, and also small weights with equal contents, and a `check` or
+    Merges equal ops, and small weights with equal contents. Erases a `check` or
     `require` whose condition is tested on every path to it.
   }];
 }

@@ -31,9 +31,13 @@ static constexpr int64_t kMaxFieldsOnStack = 2048;
 
 static constexpr int64_t kVeryManyOps = 2048;
 
+/// One with many operands counts as several.
 int64_t countOps(Operation *root) {
   int64_t count = 0;
-  root->walk([&](Operation *op) { count += !isDeclaration(op); });
+  root->walk([&](Operation *op) {
+    if (!isDeclaration(op))
+      count += 1 + op->getNumOperands() / 8;
+  });
   return count;
 }
 
