@@ -127,7 +127,7 @@ def test_known_sizes_stay_known_beside_others(flags):
         ("Expand", [4, 3], "with the size 4"),
         ("Pad", [1, 1], "'pads' must have shape [4]"),
         ("Tile", [1, -2], "is -2"),
-        ("Tile", [2**39, 2**39], "memory"),
+        ("Tile", [2**39, 2**39], "elements in a tensor"),
     ],
 )
 def test_a_bad_shape_fails_the_call(op, values, phrase):
