@@ -26,12 +26,17 @@ void kiln::registerDialects(mlir::DialectRegistry &registry) {
   registry.insert<KilnDialect, mlir::func::FuncDialect>();
 }
 
-LogicalResult kiln::prepareGraph(mlir::ModuleOp module, bool recompute) {
-  mlir::PassManager passes(module.getContext());
+static void addPreparation(mlir::PassManager &passes, mlir::ModuleOp module,
+                           bool recompute) {
   passes.addPass(createMarkUnscaledGradients());
   passes.addPass(createDifferentiatePass({recompute, /*simplify=*/true}));
   if (module->removeAttr(kCheckNumericsAttr))
     passes.addPass(createCheckNumerics());
+}
+
+LogicalResult kiln::prepareGraph(mlir::ModuleOp module, bool recompute) {
+  mlir::PassManager passes(module.getContext());
+  addPreparation(passes, module, recompute);
   return runPasses(passes, module);
 }
 
@@ -61,9 +66,9 @@ LogicalResult kiln::runPipeline(mlir::ModuleOp module, const Target &target,
     return mlir::emitError(mlir::UnknownLoc::get(module.getContext()))
            << "that stage differs from CPU to CPU; give --cpu only one of "
            << target.cpu;
-  if (stage > Stage::Graph && failed(prepareGraph(module, recompute)))
-    return failure();
   mlir::PassManager passes(module.getContext());
+  if (stage > Stage::Graph)
+    addPreparation(passes, module, recompute);
   if (stage >= Stage::Optimized) {
     buildGraphRaisingPipeline(passes);
     passes.addPass(createLowerQuantized(

@@ -361,6 +361,7 @@ struct ChooseLayoutsPass : impl::ChooseLayoutsPassBase<ChooseLayoutsPass> {
     // Sinking one kind of view can clear the way for the other. Models stack
     // few views, and a limit keeps the pass linear.
     constexpr int kMaxRounds = 4;
+    bool hasChanged = false;
     for (auto function : getOperation().getOps<mlir::func::FuncOp>()) {
       bool changed = true;
       for (int round = 0; changed && round < kMaxRounds; ++round) {
@@ -375,8 +376,11 @@ struct ChooseLayoutsPass : impl::ChooseLayoutsPassBase<ChooseLayoutsPass> {
                        Reach::SingleUse});
         changed |= sweep<ReshapeSinker, ReshapeOp>(
             function, {Reach::Elementwise, Reach::SingleUse});
+        hasChanged |= changed;
       }
     }
+    if (!hasChanged)
+      markAllAnalysesPreserved();
   }
 };
 } // namespace

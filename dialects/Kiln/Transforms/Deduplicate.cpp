@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Kiln/IR/Constants.h"
+#include "Kiln/Transforms/IdempotentPass.h"
 #include "Kiln/Transforms/Passes.h"
 
 #include "llvm/ADT/DenseSet.h"
@@ -21,17 +22,22 @@ using namespace kiln;
 /// masks and tables of about this size, and reading all weights would be slow.
 static constexpr int64_t kMaxComparedElements = 1 << 16;
 
-/// Gives small weights with equal contents one key.
-static void mergeEqualWeights(mlir::ModuleOp module) {
+/// Gives small weights with equal contents one key, and says if any changed.
+static bool mergeEqualWeights(mlir::ModuleOp module) {
   WeightStore &store = getWeights(module.getContext());
   DenseMap<std::pair<mlir::Type, ArrayRef<char>>, mlir::StringAttr> keys;
+  bool changed = false;
   module.walk([&](WeightOp op) {
     const Tensor *value = store.find(op.getKey());
-    if (value && value->getNumElements() <= kMaxComparedElements)
-      op.setKeyAttr(
-          keys.try_emplace({op.getType(), value->getBytes()}, op.getKeyAttr())
-              .first->second);
+    if (!value || value->getNumElements() > kMaxComparedElements)
+      return;
+    mlir::StringAttr key =
+        keys.try_emplace({op.getType(), value->getBytes()}, op.getKeyAttr())
+            .first->second;
+    changed |= key != op.getKeyAttr();
+    op.setKeyAttr(key);
   });
+  return changed;
 }
 
 using Equivalence = mlir::OperationEquivalence;
@@ -100,14 +106,16 @@ struct EntryInfo : llvm::DenseMapInfo<Entry> {
 using Known = llvm::DenseSet<Entry, EntryInfo>;
 } // namespace
 
-static void replace(Operation *op, Operation *earlier) {
-  if (isa<mlir::UnknownLoc>(earlier->getLoc()))
-    earlier->setLoc(op->getLoc());
-  op->replaceAllUsesWith(earlier);
-  op->erase();
-}
-
-static void deduplicate(mlir::Region &region, Known &known) {
+/// Returns whether it has erased anything.
+static bool deduplicate(mlir::Region &region, Known &known) {
+  bool changed = false;
+  auto replace = [&](Operation *op, Operation *earlier) {
+    if (isa<mlir::UnknownLoc>(earlier->getLoc()))
+      earlier->setLoc(op->getLoc());
+    op->replaceAllUsesWith(earlier);
+    op->erase();
+    changed = true;
+  };
   SmallVector<Entry, 0> added;
   llvm::SmallDenseMap<mlir::Attribute, Operation *> reads;
   for (Operation &op : llvm::make_early_inc_range(region.getOps())) {
@@ -115,13 +123,14 @@ static void deduplicate(mlir::Region &region, Known &known) {
       continue;
     if (mlir::isOpTriviallyDead(&op)) {
       op.erase();
+      changed = true;
       continue;
     }
     for (mlir::Region &nested : op.getRegions()) {
       Known nothing;
-      deduplicate(nested, op.hasTrait<mlir::OpTrait::IsIsolatedFromAbove>()
-                              ? nothing
-                              : known);
+      changed |= deduplicate(
+          nested,
+          op.hasTrait<mlir::OpTrait::IsIsolatedFromAbove>() ? nothing : known);
     }
     if (auto read = dyn_cast<ReadOp>(op)) {
       if (auto [first, isNew] = reads.try_emplace(read.getVariableAttr(), &op);
@@ -141,17 +150,20 @@ static void deduplicate(mlir::Region &region, Known &known) {
   if (!isa<mlir::func::FuncOp>(region.getParentOp()))
     for (Entry entry : added)
       known.erase(entry);
+  return changed;
 }
 
 namespace {
-struct DeduplicatePass : impl::DeduplicatePassBase<DeduplicatePass> {
-  void runOnOperation() override {
+struct DeduplicatePass
+    : IdempotentPass<impl::DeduplicatePassBase<DeduplicatePass>> {
+  bool rewrite() override {
     mlir::ModuleOp module = getOperation();
-    mergeEqualWeights(module);
+    bool changed = mergeEqualWeights(module);
     for (auto function : module.getOps<mlir::func::FuncOp>()) {
       Known known;
-      deduplicate(function.getBody(), known);
+      changed |= deduplicate(function.getBody(), known);
     }
+    return changed;
   }
 };
 } // namespace

@@ -6,6 +6,7 @@
 #include "Kiln/IR/Quantization.h"
 #include "Kiln/IR/Winograd.h"
 #include "Kiln/Transforms/FoldLarge.h"
+#include "Kiln/Transforms/IdempotentPass.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Kiln/Transforms/Rewriting.h"
 #include "kiln/Interpreter/Interpreter.h"
@@ -149,7 +150,8 @@ static Value fold(Operation *op, function_ref<bool(WeightOp)> isOnlyNamer) {
                : store();
 }
 
-void kiln::foldConstants(mlir::ModuleOp module) {
+/// Returns whether any op has folded.
+static bool foldAll(mlir::ModuleOp module) {
   llvm::for_each(module.getOps<mlir::func::FuncOp>(), eraseDeadOps);
   // A weight is freed with the last op that names it.
   DenseMap<mlir::StringAttr, int64_t> namers;
@@ -161,6 +163,7 @@ void kiln::foldConstants(mlir::ModuleOp module) {
     if (weight && --namers[weight.getKeyAttr()] == 0)
       getWeights(op->getContext()).erase(weight.getKey());
   };
+  bool changed = false;
   for (auto function : module.getOps<mlir::func::FuncOp>())
     forEachComputation(function.getBody(), [&](Operation *op) {
       Value constant = fold(op, [&](WeightOp weight) {
@@ -172,11 +175,16 @@ void kiln::foldConstants(mlir::ModuleOp module) {
         ++namers[weight.getKeyAttr()];
       op->getResult(0).replaceAllUsesWith(constant);
       eraseWithProducers(op, release);
+      changed = true;
     });
+  return changed;
 }
 
+void kiln::foldConstants(mlir::ModuleOp module) { foldAll(module); }
+
 namespace {
-struct FoldConstantsPass : impl::FoldConstantsPassBase<FoldConstantsPass> {
-  void runOnOperation() override { foldConstants(getOperation()); }
+struct FoldConstantsPass
+    : IdempotentPass<impl::FoldConstantsPassBase<FoldConstantsPass>> {
+  bool rewrite() override { return foldAll(getOperation()); }
 };
 } // namespace

@@ -147,6 +147,7 @@ namespace {
 struct HoistInvariantsPass
     : impl::HoistInvariantsPassBase<HoistInvariantsPass> {
   void runOnOperation() override {
+    bool hasLoops = false;
     for (auto function : getOperation().getOps<mlir::func::FuncOp>()) {
       // Inner loops come first, so that work can leave several.
       SmallVector<Operation *> loops;
@@ -156,8 +157,12 @@ struct HoistInvariantsPass
       });
       for (Operation *loop : loops)
         Hoister(loop).run();
-      eraseDeadOps(function);
+      if (!loops.empty())
+        eraseDeadOps(function);
+      hasLoops |= !loops.empty();
     }
+    if (!hasLoops)
+      markAllAnalysesPreserved();
   }
 };
 } // namespace

@@ -16,6 +16,8 @@ public:
   explicit Liveness(mlir::func::FuncOp function);
   void sweep(mlir::Region &region);
 
+  bool hasErased = false;
+
 private:
   /// An op or a value. The one that it is not is null.
   using Item = std::pair<Operation *, Value>;
@@ -131,6 +133,7 @@ void Liveness::trim(Operation *op) {
   for (unsigned i : llvm::reverse(llvm::seq(op->getNumResults()))) {
     if (isLive(op->getResult(i)))
       continue;
+    hasErased = true;
     dropped.set(i);
     for (mlir::Region &region : op->getRegions())
       getYielded(region).erase(i);
@@ -141,6 +144,7 @@ void Liveness::trim(Operation *op) {
   for (unsigned i : llvm::reverse(llvm::seq(body.getNumArguments()))) {
     if (isLive(body.getArgument(i)))
       continue;
+    hasErased = true;
     body.eraseArgument(i);
     if (unsigned carried = getInits(op).size(); i < carried)
       getInits(op).erase(i);
@@ -155,13 +159,17 @@ void Liveness::trim(Operation *op) {
 void Liveness::sweep(mlir::Region &region) {
   auto ops = llvm::to_vector(llvm::make_pointer_range(region.getOps()));
   for (Operation *op : llvm::reverse(ops)) {
-    if (!live.contains({op, nullptr}) && !isa<YieldOp>(op))
+    if (!live.contains({op, nullptr}) && !isa<YieldOp>(op)) {
+      hasErased = true;
       op->erase();
-    else if (isControlFlow(op))
+    } else if (isControlFlow(op)) {
       trim(op);
+    }
   }
 }
 
-void kiln::eraseUnneeded(mlir::func::FuncOp function) {
-  Liveness(function).sweep(function.getBody());
+bool kiln::eraseUnneeded(mlir::func::FuncOp function) {
+  Liveness liveness(function);
+  liveness.sweep(function.getBody());
+  return liveness.hasErased;
 }

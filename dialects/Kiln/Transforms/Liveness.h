@@ -9,8 +9,9 @@ namespace kiln {
 
 /// Erases all that no output, check or write depends on. Unlike `eraseDeadOps`
 /// this sees that a size is never mentioned, or that a carried value feeds only
-/// itself, and removes single results from branches and loops.
-void eraseUnneeded(mlir::func::FuncOp function);
+/// itself, and removes single results from branches and loops. Returns whether
+/// there was any such thing.
+bool eraseUnneeded(mlir::func::FuncOp function);
 
 } // namespace kiln
 

@@ -1,6 +1,7 @@
 //===- Prune.cpp - Removing what cannot affect a call ---------------------===//
 
 #include "Kiln/IR/Constants.h"
+#include "Kiln/Transforms/IdempotentPass.h"
 #include "Kiln/Transforms/Liveness.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Kiln/Transforms/Rewriting.h"
@@ -42,30 +43,36 @@ static bool alwaysHolds(CheckOp op) {
 }
 
 /// Erases a variable's only write, if it stores what was read.
-static void eraseIdleWrites(mlir::func::FuncOp function) {
+static bool eraseIdleWrites(mlir::func::FuncOp function) {
+  bool changed = false;
   DenseMap<mlir::Attribute, int64_t> writes;
   function.walk([&](WriteOp op) { ++writes[op.getVariableAttr()]; });
   function.walk([&](WriteOp op) {
     auto read = op.getValue().getDefiningOp<ReadOp>();
     if (read && read.getVariableAttr() == op.getVariableAttr() &&
-        writes[op.getVariableAttr()] == 1)
+        writes[op.getVariableAttr()] == 1) {
       op.erase();
+      changed = true;
+    }
   });
+  return changed;
 }
 
 namespace {
-struct PrunePass : impl::PrunePassBase<PrunePass> {
-  void runOnOperation() override {
+struct PrunePass : IdempotentPass<impl::PrunePassBase<PrunePass>> {
+  bool rewrite() override {
     mlir::ModuleOp module = getOperation();
-    auto eraseIfTrue = [](auto op) {
-      if (alwaysHolds(op))
-        op.erase();
-    };
-    module.walk([&](RequireOp op) { eraseIfTrue(op); });
-    module.walk([&](CheckOp op) { eraseIfTrue(op); });
+    bool changed = false;
+    module.walk([&](Operation *op) {
+      if ((isa<RequireOp>(op) && alwaysHolds(cast<RequireOp>(op))) ||
+          (isa<CheckOp>(op) && alwaysHolds(cast<CheckOp>(op)))) {
+        op->erase();
+        changed = true;
+      }
+    });
     for (auto function : module.getOps<mlir::func::FuncOp>()) {
-      eraseIdleWrites(function);
-      eraseUnneeded(function);
+      changed |= eraseIdleWrites(function);
+      changed |= eraseUnneeded(function);
     }
 
     llvm::StringSet<> keys;
@@ -75,6 +82,7 @@ struct PrunePass : impl::PrunePassBase<PrunePass> {
     getWeights(&getContext()).retain([&](StringRef key) {
       return keys.contains(key);
     });
+    return changed;
   }
 };
 } // namespace

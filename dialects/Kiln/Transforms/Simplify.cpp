@@ -1,6 +1,7 @@
 //===- Simplify.cpp - Algebraic simplification ----------------------------===//
 
 #include "Kiln/IR/Constants.h"
+#include "Kiln/Transforms/IdempotentPass.h"
 #include "Kiln/Transforms/Passes.h"
 #include "Kiln/Transforms/Patterns.h"
 #include "Kiln/Transforms/Rewriting.h"
@@ -189,7 +190,9 @@ static LogicalResult maxPoolOfPaddedRelu(PoolOp op, PatternRewriter &rewriter) {
   return success();
 }
 
-void kiln::applyPatterns(Operation *root, mlir::RewritePatternSet patterns) {
+/// Returns whether anything has changed.
+static bool tryPatterns(Operation *root, mlir::RewritePatternSet patterns) {
+  bool changed = false;
   // Merging constants here would hoist them and drop their locations. IR that
   // has not converged is still right, so that is no failure.
   (void)mlir::applyPatternsGreedily(
@@ -198,10 +201,16 @@ void kiln::applyPatterns(Operation *root, mlir::RewritePatternSet patterns) {
           .setUseTopDownTraversal()
           .enableConstantCSE(false)
           .setRegionSimplificationLevel(
-              mlir::GreedySimplifyRegionLevel::Disabled));
+              mlir::GreedySimplifyRegionLevel::Disabled),
+      &changed);
+  return changed;
 }
 
-void kiln::simplify(mlir::func::FuncOp function) {
+void kiln::applyPatterns(Operation *root, mlir::RewritePatternSet patterns) {
+  tryPatterns(root, std::move(patterns));
+}
+
+static bool trySimplify(mlir::func::FuncOp function) {
   mlir::RewritePatternSet patterns(function.getContext());
   populateViewPatterns(patterns);
   populateControlFlowPatterns(patterns);
@@ -211,13 +220,18 @@ void kiln::simplify(mlir::func::FuncOp function) {
   patterns.add(reductionOfOneElement);
   patterns.add(convOfPad);
   patterns.add(maxPoolOfPaddedRelu);
-  applyPatterns(function, std::move(patterns));
+  return tryPatterns(function, std::move(patterns));
 }
 
+void kiln::simplify(mlir::func::FuncOp function) { trySimplify(function); }
+
 namespace {
-struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
-  void runOnOperation() override {
-    llvm::for_each(getOperation().getOps<mlir::func::FuncOp>(), simplify);
+struct SimplifyPass : IdempotentPass<impl::SimplifyPassBase<SimplifyPass>> {
+  bool rewrite() override {
+    bool changed = false;
+    for (auto function : getOperation().getOps<mlir::func::FuncOp>())
+      changed |= trySimplify(function);
+    return changed;
   }
 };
 } // namespace
