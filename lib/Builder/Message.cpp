@@ -2,6 +2,7 @@
 
 #include "kiln/Builder/Message.h"
 
+#include "Kiln/IR/CheckMessage.h"
 #include "kiln/Support/Limits.h"
 #include "kiln/Support/Text.h"
 
@@ -11,8 +12,7 @@ using namespace kiln::build;
 void Message::append(const Twine &part) {
   std::string piece = part.str();
   text += piece;
-  for (char c : piece)
-    pattern.append(c == '{' ? 2 : 1, c);
+  pattern += escapeBraces(piece);
   pieces.emplace_back(std::move(piece));
 }
 

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "GraphFile.h"
+#include "Kiln/IR/CheckMessage.h"
 #include "Kiln/IR/Constants.h"
 #include "Kiln/Transforms/Regions.h"
 #include "kiln/Builder/Gradients.h"
@@ -154,10 +155,9 @@ static Error applyMaxDims(FuncOp entry,
     Expected<std::string> dim = findDim(signature, key, "--max-dim");
     if (!dim)
       return dim.takeError();
-    std::string message = "dimension ";
-    for (char c : quote(*dim))
-      message.append(c == '{' ? 2 : 1, c);
-    message += " is {0}, but --max-dim allows " + std::to_string(bound);
+    std::string message = "dimension " + escapeBraces(quote(*dim)) +
+                          " is {0}, but --max-dim allows " +
+                          std::to_string(bound);
     Dim size = Dim::symbol(*dim);
     RequireOp::create(builder, builder.getUnknownLoc(), size, Predicate::LE,
                       Dim(bound), message, ArrayRef(size));

@@ -3,6 +3,7 @@
 #include "kiln/Driver/Trainer.h"
 
 #include "kiln/Support/InputFile.h"
+#include "kiln/Support/Nesting.h"
 #include "kiln/Support/Text.h"
 
 #include "llvm/ADT/Sequence.h"
@@ -275,11 +276,8 @@ Error Trainer::resume(StringRef path) {
   Expected<std::string> text = library.readNote(path);
   if (!text)
     return text.takeError();
-  // The parser recurses, and a note of the trainer's nests only twice.
-  constexpr size_t kMostBrackets = 1000;
-  json::Value note = nullptr;
-  if (StringRef(*text).count('[') + StringRef(*text).count('{') < kMostBrackets)
-    note = llvm::expectedToOptional(json::parse(*text)).value_or(nullptr);
+  json::Value note =
+      llvm::expectedToOptional(parseJSON(*text)).value_or(nullptr);
 
   RunSettings saved;
   json::Path::Root root;

@@ -10,6 +10,7 @@
 #include "Sched/IR/Call.h"
 #include "Sched/IR/Exchange.h"
 #include "Sched/IR/Profile.h"
+#include "Sched/IR/Rows.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -49,12 +50,6 @@ private:
 };
 } // namespace
 
-static Value getWhole(Value buffer) {
-  while (auto row = buffer.getDefiningOp<sched::RowOp>())
-    buffer = row.getSource();
-  return buffer;
-}
-
 static TensorType getContents(Value buffer) {
   return sched::getBufferType(buffer).getContents();
 }
@@ -68,17 +63,17 @@ size_t ScheduleTracer::add(Operation *op, StringRef name, Kind kind) {
 
 void ScheduleTracer::read(ValueRange buffers, size_t vertex) {
   for (Value buffer : buffers) {
-    const Origin &origin = contents[getWhole(buffer)];
+    const Origin &origin = contents[sched::getWhole(buffer)];
     connect(origin, vertex);
     size_t latest = 0;
     for (const Edge &edge : origin.edges)
       latest = std::max(latest, edge.source);
-    reads.emplace_back(getWhole(buffer), vertex, latest);
+    reads.emplace_back(sched::getWhole(buffer), vertex, latest);
   }
 }
 
 void ScheduleTracer::write(Value buffer, size_t vertex) {
-  Value whole = getWhole(buffer);
+  Value whole = sched::getWhole(buffer);
   replaceContents(whole, {{{vertex, getSpec(getContents(whole))}}, {}, {}});
   if (auto variable = whole.getDefiningOp<sched::VariableOp>())
     if (const std::string &name = variables[variable.getIndex()];

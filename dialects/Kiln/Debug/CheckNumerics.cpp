@@ -12,6 +12,7 @@
 #include "Kiln/Debug/Passes.h"
 #include "Kiln/IR/Backward.h"
 #include "Kiln/IR/BlockWeights.h"
+#include "Kiln/IR/CheckMessage.h"
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/DeadOps.h"
 #include "Kiln/IR/Quantization.h"
@@ -110,9 +111,7 @@ Value Checker::compareWithInfinity(Predicate predicate, Value scalar) {
 
 void Checker::emitCheck(Value condition, const Twine &message,
                         Location location) {
-  std::string pattern;
-  for (char c : (message + " (--check-numerics)").str())
-    pattern.append(c == '{' ? 2 : 1, c);
+  std::string pattern = escapeBraces(message.str()) + " (--check-numerics)";
   CheckOp::create(builder, location, condition, pattern, ValueRange());
 }
 

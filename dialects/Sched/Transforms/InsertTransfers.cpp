@@ -7,6 +7,7 @@
 
 #include "Sched/IR/Call.h"
 #include "Sched/IR/Exchange.h"
+#include "Sched/IR/Rows.h"
 #include "Sched/Transforms/Passes.h"
 
 #include "mlir/IR/Iterators.h"
@@ -23,12 +24,6 @@ using namespace kiln::sched;
 /// A whole buffer, and another device that reads it.
 using Cut = std::pair<Value, Device>;
 using Mirrors = DenseMap<Value, llvm::SmallDenseMap<Device, Value, 2>>;
-
-static Value getWhole(Value buffer) {
-  while (auto row = buffer.getDefiningOp<RowOp>())
-    buffer = row.getSource();
-  return buffer;
-}
 
 /// The whole buffers that `op` itself writes, which are on one device.
 static SmallVector<Value, 1> getWritten(Operation *op) {
