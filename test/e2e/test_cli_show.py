@@ -238,6 +238,11 @@ def test_mistakes_are_refused(words, expected):
     assert expected in refusal("show", *words.split())
 
 
+DOUBLING = "".join(
+    f"""<domain: "local", opset_import: ["" : 18, "local" : 1]>
+    F{i} (a) => (b) {{ c = local.F{(i + 1) % 40}(a)  b = local.F{(i + 1) % 40}(c) }}"""
+    for i in range(40)
+)
 NODE = """node {{
   name: "{}" op: "{}" input: [{}] attr {{ key: "T" value {{ type: DT_FLOAT }} }}
 }}"""
@@ -250,6 +255,7 @@ BROKEN_ONNX = {
         "s = Constant<value_ints = [4000000000000000000, 4]>()  y = Expand(x, s)",
         "",
     ),
+    "endless calls": ("y = local.F0(x)", DOUBLING),
 }
 BROKEN_TF = {
     "cycle": [("a", "Neg", '"y"'), ("y", "Neg", '"a"')],
