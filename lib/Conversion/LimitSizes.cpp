@@ -75,7 +75,9 @@ void BlockLimiter::add(Bound bound) {
 void BlockLimiter::addTerms(Dim size, Location location, size_t minDegree) {
   int64_t share = INT64_MAX / (std::ssize(size.getTerms()) + 1);
   for (const DimTerm &term : size.getTerms()) {
-    Bound bound = {{}, std::abs(share / term.coefficient), {}, location};
+    // A choice between two numbers scales 0 or 1, by as much as INT64_MAX.
+    int64_t most = std::max<int64_t>(std::abs(share / term.coefficient), 1);
+    Bound bound = {{}, most, {}, location};
     for (const DimAtom *atom : term.factors) {
       addTerms(atom->lhs, location, minDegree);
       addTerms(atom->rhs, location, minDegree);

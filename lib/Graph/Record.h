@@ -217,7 +217,7 @@ template <typename... Parts>
   throw Error(build::Message(parts...).str());
 }
 
-/// Throws a message of the compiler's, less any advice about its flags.
+/// Throws a message of the compiler's.
 [[noreturn]] void rethrow(StringRef message);
 
 struct Access {

@@ -38,9 +38,13 @@ Error kiln::checkInModelFolder(StringRef modelPath, StringRef path) {
   fs::path target = resolve(path.str());
   if (target.empty())
     return makeError("cannot follow the links in " + quote(path));
-  if (!isWithin(target, resolve(model.parent_path())) &&
+  fs::path folder = resolve(model.parent_path());
+  // A name alone must not reach another repository's blobs.
+  bool startsInside = isWithin(
+      resolve(fs::absolute(path.str(), ignored).parent_path()), folder);
+  if (!isWithin(target, folder) &&
       !isWithin(target, resolve(model).parent_path()) &&
-      !isHuggingFaceBlob(target))
+      !(startsInside && isHuggingFaceBlob(target)))
     return makeError(quote(path) + " leads to " + quote(target.string()) +
                      ", outside the model's folder, and kiln reads no such "
                      "file for a model; copy it into the folder");

@@ -75,9 +75,9 @@ GRAPHS = {
     "product": (entry(tensor(f"{2**32}*{2**32}")), "overflows 64 bits"),
     "sum": (entry(tensor(f"{HUGE} + {HUGE} + 5")), "overflows 64 bits"),
     "formula": (entry(tensor(SUMS)), "too long a formula"),
-    "brackets": (entry(tensor("(" * 10**5 + "1")), "limit of 256 levels"),
-    "branches": (nested_ifs(33), "limit of 32 nested"),
-    "deep alias": (aliases(20000, 1), "limit of 256 levels"),
+    "brackets": (entry(tensor("(" * 10**5 + "1")), "limit of 512 levels"),
+    "branches": (nested_ifs(101), "limit of 100 nested"),
+    "deep alias": (aliases(20000, 1), "limit of 512 levels"),
     "wide alias": (aliases(60, 2), "alias expands to"),
     "result": (entry(tensor(2), body="%y = kiln.neg %x#2147483649 : {0}"), "%x#9"),
     "pad": (entry(tensor(5), tensor(3), PAD), "reaches over"),
@@ -94,7 +94,9 @@ def test_a_graph_past_a_limit(name):
     assert phrase in message and "g.mlir:" in message
 
 
-@pytest.mark.parametrize("text", [entry(tensor(*[1] * 63, 2)), nested_ifs(32)], ids=len)
+@pytest.mark.parametrize(
+    "text", [entry(tensor(*[1] * 63, 2)), nested_ifs(100)], ids=len
+)
 def test_a_graph_at_a_limit(text):
     Path("g.mlir").write_text(text)
     kiln("compile", "g.mlir", "-o", "g.o")

@@ -10,6 +10,7 @@ from c_models import link
 from cli_support import in_own_folder, kiln, refusal, tool
 from harness import Graph, assert_same, compare, floats, integers, run_kiln
 from ir_model import RUN_ALL
+from onnx import numpy_helper
 
 pytestmark = in_own_folder
 only_in_all = pytest.mark.skipif(not RUN_ALL, reason="needs KILN_TEST_ALL=1")
@@ -45,6 +46,16 @@ def test_rearranged_weights(dtype):
     x = g.Slice(g.Concat(x, extra, axis=1), [-1, 1], [0, 7], [2, 1], [-1, 1])
     y = np.pad(values.transpose(2, 3, 1, 0), [(0, 0), (1, 0), (0, 1), (2, 0)])
     check_folded(g, x, np.concatenate([y, extra], 1)[:, 1:, :0:-1])
+
+
+def test_a_weight_beside_a_splat_too_large_to_expand_on_sight():
+    g, count = Graph(), 2**26 + 1
+    seven = numpy_helper.from_array(np.uint8([7]))
+    table = np.resize(np.arange(100, 200, dtype=np.uint8), count + 1)
+    joined = g.Concat(table, g.ConstantOfShape([count], value=seven), axis=0)
+    picked = g.Gather(joined, g.input(np.int64([3, count + 1, 2 * count])))
+    actual = run_kiln(g.model(), g.feeds, ["--external-weights"])[picked]
+    assert actual.tolist() == [103, 7, 7]
 
 
 @pytest.mark.parametrize("shape", [(4099, 1091), (3, 1_500_007)], ids=str)

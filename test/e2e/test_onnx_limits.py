@@ -233,7 +233,7 @@ def test_a_graph_that_is_passed_to_itself(load):
     nodes = f"y = local.F<body = t () => (r) {{r = {again}}}>(c)"
     true = "c = Constant<value = bool {1}>() "
     model = parse("", true + nodes, function("F <body>", f"b = {again}"))
-    assert "limit of 32 nested branches and loops" in load(model)
+    assert "limit of 100 nested branches and loops" in load(model)
 
 
 def field(number, content):
@@ -259,9 +259,9 @@ def nested_branches(depth):
 
 
 def test_nested_branches(load):
-    assert load(nested_branches(32)) == ""
-    assert "limit of 32 nested branches and loops" in load(nested_branches(33))
-    assert "limit of 256 levels of nesting" in load(nested_branches(1000))
+    assert load(nested_branches(100)) == ""
+    assert "limit of 100 nested branches and loops" in load(nested_branches(101))
+    assert "limit of 512 levels of nesting" in load(nested_branches(1000))
 
 
 def test_nested_loops_that_are_each_built_twice(load):

@@ -266,7 +266,7 @@ class TestFiles:
         (folder / "up").symlink_to("..")
         os.mkfifo(folder / "pipe")
         for location, message in [
-            ("../data", "'w'.*outside the model's folder"),
+            ("../data", "'w'.*not a file within"),
             ("link", "'w'.*outside the model's folder"),
             ("up/data", "'w'.*outside the model's folder"),
             (str(tmp_path / "data"), "'w'.*not a file within"),

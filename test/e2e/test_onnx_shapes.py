@@ -204,3 +204,13 @@ def test_integer_division_by_zero(flags):
     g = Graph()
     g.Div(g.input(np.int32([4, 6])), g.input(np.int32([2, 0])), name="ratio")
     refuse(g, flags, "ratio", "division by zero")
+
+
+@in_every_mode
+def test_a_slice_whose_end_is_chosen_by_a_size(flags):
+    for length in (6, 7):
+        g = Graph()
+        x = g.input(floats(length), ["n"])
+        rest = g.Mod(g.Shape(x), [3])
+        g.Slice(x, [0], g.Where(g.Equal(rest, [0]), [END], g.Neg(rest)))
+        compare(g, flags)

@@ -87,11 +87,11 @@ def nested_branches(g):
 
 def nested_switches(g):
     x = g.input(1.0)
-    return repeated(100, lambda y: g.Switch(y, g.Less(x, 9.0)), x)
+    return repeated(200, lambda y: g.Switch(y, g.Less(x, 9.0)), x)
 
 
 def nested_frames(g):
-    return repeated(40, lambda x: g.Enter(x, frame_name=x), g.input(1.0))
+    return repeated(120, lambda x: g.Enter(x, frame_name=x), g.input(1.0))
 
 
 def endless_initializer(g):
@@ -160,9 +160,8 @@ CASES = {
     "doubling calls": (doubling_calls, "limit of 2000000 nodes"),
     "deep calls": (deep_calls, "limit of 100 nested function calls"),
     "nested loops": (nested_loops, "limit of 2000000 nodes"),
-    "nested branches": (nested_branches, "limit of 32 nested branches and loops"),
-    "nested switches": (nested_switches, "limit of 32 nested branches and loops"),
-    "nested frames": (nested_frames, "limit of 32 nested branches and loops"),
+    "nested switches": (nested_switches, "limit of 100 nested branches and loops"),
+    "nested frames": (nested_frames, "limit of 100 nested branches and loops"),
     "doubling optional": (
         lambda g: repeated(40, lambda x: g.OptionalFromValue(x, x), g.input(1.0)),
         "tensors in one node",
@@ -234,6 +233,7 @@ ACCEPTED = {
     "recursive gradient": recursive_gradient,
     "repeated text": repeated_text,
     "extreme step": extreme_step,
+    "nested branches": nested_branches,
 }
 
 
@@ -259,6 +259,13 @@ def test_values_of_constants_that_repeat():
     check(g, ["--interpret"], expected)
 
 
+def test_only_a_mutable_constant_is_filled_in():
+    g = Graph()
+    picked = g.GatherV2(listed(g, [2**27], 3), g.input([0, 5]), 0)
+    total = g.AddV2(picked, g.constant([1.0, 2.0], name="bias"))
+    check(g, ["--mutable", "bi*"], {total: [4.0, 5.0]})
+
+
 def test_variable_with_a_name_of_kilns():
     g = Graph()
     g.VarHandleOp(name="kiln.random.counter", dtype=F32, shape=Shape([]))
@@ -282,8 +289,8 @@ def signature(inputs, outputs):
         (signature({"x": "a"}, {"a": "b"}), "input 'x' declares no shape"),
         (signature({}, {"y": "gone"}), "is the tensor 'gone', which the graph does"),
         ('object_graph_def { concrete_functions { key: "" value {} } }', "--output"),
-        ("a: " + "[" * 100000, "limit of 256 levels of nesting"),
-        ("a { " * 100000, "limit of 256 levels of nesting"),
+        ("a: " + "[" * 100000, "limit of 512 levels of nesting"),
+        ("a { " * 100000, "limit of 512 levels of nesting"),
     ],
     ids=range(5),
 )

@@ -190,22 +190,20 @@ kiln::foldLarge(Operation *op, function_ref<bool(WeightOp)> isOnlyNamer) {
   ValueRange operands = op->getOperands();
   operands = operands.take_front(isMap ? operands.size() : copies.size());
   if (operands.empty() || !llvm::all_of(operands, [&](Value operand) {
-        return isMap ? isa<WeightOp, ConstantOp>(
-                           getSource(operand).getDefiningOp())
-                     : isa<WeightOp, ConstantOp>(operand.getDefiningOp());
+        return isa<WeightOp, ConstantOp>(
+            (isMap ? getSource(operand) : operand).getDefiningOp());
       }))
     return std::nullopt;
 
   SmallVector<DrainedTensor, 0> sources;
   for (Value operand : operands) {
-    std::optional<Tensor> value =
-        isMap ? getSplatValue(getSource(operand)) : std::nullopt;
-    if (!value)
-      value = getConstantValue(getSource(operand));
+    Value source = getSource(operand);
+    std::optional<Tensor> scalar = isMap ? getSplatValue(source) : std::nullopt;
+    Tensor value = scalar ? *scalar : evaluate(source.getDefiningOp(), {}, {});
     if (auto weight = operand.getDefiningOp<WeightOp>();
         weight && operand.hasOneUse() && isOnlyNamer(weight))
       getWeights(op->getContext()).erase(weight.getKey());
-    sources.emplace_back(std::move(*value));
+    sources.emplace_back(std::move(value));
   }
   // An elementwise op writes its result in order.
   Tensor result = allocateTarget(

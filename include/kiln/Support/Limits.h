@@ -32,17 +32,17 @@ inline constexpr Limit kRank{64, "axes"};
 inline constexpr Limit kElements{int64_t(1) << 46, "elements in a tensor"};
 
 /// Branches and loops inside one another.
-inline constexpr Limit kNesting{32, "nested branches and loops"};
+inline constexpr Limit kNesting{100, "nested branches and loops"};
 
-/// A body is built again when its sizes turn out to change from trip to trip,
-/// and with it each loop inside, so nesting multiplies the count.
+/// A body is built again when its sizes turn out to change or its trips to be
+/// counted, and with it each loop inside, so nesting multiplies the count.
 inline constexpr Limit kRebuilds{1024, "builds of one loop's body"};
 
 /// Functions that call one another, which are all inlined.
 inline constexpr Limit kCallDepth{100, "nested function calls"};
 
 /// Brackets in a text file, and messages in a protobuf file.
-inline constexpr Limit kSyntaxDepth{256, "levels of nesting"};
+inline constexpr Limit kSyntaxDepth{512, "levels of nesting"};
 
 /// In a model, with each function counted once for each call of it.
 inline constexpr Limit kNodes{2'000'000, "nodes"};

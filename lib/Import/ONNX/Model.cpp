@@ -91,7 +91,7 @@ SmallVector<std::string> onnx::getInitializerNames(const proto::Graph &graph) {
   return names;
 }
 
-Model::Model(StringRef path, Mode mode) : mode(mode), folder(path) {
+Model::Model(StringRef path, Mode mode) : mode(mode), modelPath(path) {
   auto buffer = mapFile(path, "the file");
   StringRef contents = buffer->getBuffer();
   if (contents.size() > INT32_MAX)
@@ -260,21 +260,22 @@ Tensor Model::readExternal(const proto::Tensor &tensor, DType type,
   if (size == 0)
     return {type, toArray(tensor.dims())};
   namespace path = llvm::sys::path;
-  if (location.empty() || path::is_absolute(location))
+  if (location.empty() || path::is_absolute(location) ||
+      std::find(path::begin(location), path::end(location), "..") !=
+          path::end(location))
     fail(describe(tensor), " has its external data at '", location,
          "', which is not a file within the model's folder");
-  llvm::SmallString<128> fullPath(path::parent_path(folder));
+  llvm::SmallString<128> fullPath(path::parent_path(modelPath));
   path::append(fullPath, location);
   std::string name = "the external data file " + quote(fullPath);
 
-  std::shared_ptr<llvm::MemoryBuffer> &mapped = externalFiles[location];
+  auto &mapped = externalFiles[location];
   if (!mapped) {
-    if (Error error = checkInModelFolder(folder, fullPath))
+    if (Error error = checkInModelFolder(modelPath, fullPath))
       fail("the external data of ", describe(tensor), ": ",
            llvm::toString(std::move(error)));
-    mapped = std::const_pointer_cast<llvm::MemoryBuffer>(
-        mapFile(fullPath, name + " of " + describe(tensor),
-                "; keep it beside the model"));
+    mapped = mapFile(fullPath, name + " of " + describe(tensor),
+                     "; keep it beside the model");
   }
   StringRef contents = mapped->getBuffer();
   if (offset > int64_t(contents.size()) - size)

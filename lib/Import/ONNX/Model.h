@@ -92,12 +92,12 @@ private:
   void separateMergedWeights();
 
   Mode mode;
-  std::string folder;
+  std::string modelPath;
   SmallVector<std::string> copies;
   proto::Model file;
   llvm::StringMap<Initializer> initializers;
   std::map<std::array<std::string, 3>, const proto::Function *> functions;
-  llvm::StringMap<std::shared_ptr<llvm::MemoryBuffer>> externalFiles;
+  llvm::StringMap<std::shared_ptr<const llvm::MemoryBuffer>> externalFiles;
 };
 
 } // namespace kiln::onnx

@@ -2,6 +2,7 @@
 
 #include "Walk.h"
 #include "kiln/Builder/Inputs.h"
+#include "kiln/Support/Pattern.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -21,9 +22,14 @@ Expr importConstant(Walk &walk, const proto::Tensor &tensor) {
 
 /// Whether to fill a splat in, so that it can be a weight. Beyond the size of a
 /// model's biases and scales, that is done only if the weight may be changed.
-static bool expands(Walk &walk, const proto::Tensor &splat) {
+static bool expands(Walk &walk, StringRef name, const proto::Tensor &splat) {
   constexpr int64_t kMostExpanded = 1 << 22;
-  if (!walk.options.mutables.empty() || walk.options.mode == Mode::Training)
+  auto matches = [&](StringRef pattern) {
+    auto names = llvm::expectedToOptional(matchNames(pattern, name));
+    return names && !names->empty();
+  };
+  if (walk.options.mode == Mode::Training ||
+      llvm::any_of(walk.options.mutables, matches))
     return true;
   if (countRepeats(splat) > kMostExpanded - walk.numExpanded)
     return false;
@@ -47,7 +53,8 @@ static Expr importWeight(Site &site, const proto::Tensor &tensor) {
   }
   bool isWeight = llvm::is_contained(walk.options.mutables, name) ||
                   (isFloat(type) && !shape.empty());
-  if (!isWeight || isVariable || (findSplat(tensor) && !expands(walk, tensor)))
+  if (!isWeight || isVariable ||
+      (findSplat(tensor) && !expands(walk, name, tensor)))
     return importConstant(walk, tensor);
   return walk.builder.parameter(name, walk.model.read(tensor));
 }

@@ -74,5 +74,6 @@ TEST_F(ModelFolder, FollowsLinksIntoTheHuggingFaceCache) {
   link("m/data", "../hub/models--a--b/blobs/1f");
   link("m/token", "../hub/models--a--b/blobs/../../token");
   EXPECT_TRUE(succeeds(check("m/model", "m/data")));
-  EXPECT_TRUE(failsWith(check("m/model", "m/token"), "outside"));
+  for (StringRef name : {"m/token", "m/../hub/models--a--b/blobs/1f"})
+    EXPECT_TRUE(failsWith(check("m/model", name), "outside")) << name.str();
 }
