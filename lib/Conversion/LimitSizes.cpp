@@ -71,6 +71,18 @@ void BlockLimiter::add(Bound bound) {
     known = std::move(bound);
 }
 
+/// Whether `size` can be a number such as INT64_MAX that the model has spelled
+/// out, to mean the end of an axis.
+static bool hasOpenEnd(Dim size) {
+  return !llvm::isInt<63>(size.getConstantTerm()) ||
+         llvm::any_of(size.getTerms(), [](const DimTerm &term) {
+           return !llvm::isInt<63>(term.coefficient) ||
+                  llvm::any_of(term.factors, [](const DimAtom *atom) {
+                    return hasOpenEnd(atom->lhs) || hasOpenEnd(atom->rhs);
+                  });
+         });
+}
+
 /// Bounds each term of at least `minDegree` factors, in `size` and its atoms.
 void BlockLimiter::addTerms(Dim size, Location location, size_t minDegree) {
   int64_t share = INT64_MAX / (std::ssize(size.getTerms()) + 1);
@@ -86,7 +98,10 @@ void BlockLimiter::addTerms(Dim size, Location location, size_t minDegree) {
     }
     if (term.coefficient != 1)
       bound.shown.push_back(term.coefficient);
-    if (term.factors.size() >= minDegree)
+    bool isUnscaled = term.factors.size() == 1 &&
+                      (term.coefficient == 1 || term.coefficient == -1);
+    if (term.factors.size() >= minDegree &&
+        !(isUnscaled && hasOpenEnd(bound.shown.front())))
       add(std::move(bound));
   }
 }

@@ -56,14 +56,19 @@ Expected<Ranks> Ranks::join() {
   if (Error error = openPlugin().moveInto(ranks.plugin))
     return error;
   ranks.plugin->join(&ranks.rank, &ranks.count);
-  // A launcher kills the rest when one exits, before the first has said why.
-  std::atexit(ranks.plugin->leave);
-  if (ranks.count == 1 && launch->count > 1)
+  if (ranks.count == 1 && launch->count > 1) {
+    ranks.finish();
     return makeError("--distributed: " + Twine(launch->count) +
                      " processes were started, but MPI sees only this one; use "
                      "the mpirun of the MPI that kiln's plugin was built for, "
                      "or srun --mpi=pmix");
+  }
   return ranks;
+}
+
+void Ranks::finish() const {
+  if (plugin)
+    std::atexit(plugin->leave);
 }
 
 Error Ranks::agree(Error own, int *highest) {

@@ -17,7 +17,9 @@ using mlir::func::FuncOp;
   fail("--distributed: node '", getNodeName(op->getLoc()),
        "' mixes the rows of the batch in a ", op->getName().stripDialect(),
        ", so ranks that each have some of them would not compute what one "
-       "process does; only sums, means, minima and maxima can go across rows");
+       "process does; only sums, means, minima and maxima can go across rows, "
+       "so leave rows out of a loss by multiplying with a mask, or by an "
+       "ignored label");
 }
 
 BatchLayout::BatchLayout(FuncOp entry) {
@@ -111,7 +113,6 @@ static bool isIndexArithmetic(Operation *op) {
 }
 
 void BatchLayout::findRowIndices(FuncOp entry) {
-  SmallVector<Operation *> lookups;
   entry.walk([&](Operation *op) {
     if (indexesRows(op) && !checkedOnly.contains(op))
       lookups.push_back(op);
@@ -150,7 +151,8 @@ void BatchLayout::findRowIndices(FuncOp entry) {
     }
   });
   for (Operation *lookup : lookups)
-    if (!counting.contains(lookup->getOperand(1).getDefiningOp()))
+    if (Value indices = lookup->getOperand(1);
+        !counting.contains(indices.getDefiningOp()) || !isSharded(indices))
       refuse(lookup);
 }
 

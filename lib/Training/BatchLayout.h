@@ -38,11 +38,15 @@ public:
   /// Whether `op`, a `reduce` or a `dot`, combines the rows.
   bool combinesRows(Operation *op) const;
 
-private:
+  /// The gathers and scatters along the batch. Only their indices can tell
+  /// whether each row keeps to itself.
+  ArrayRef<Operation *> getLookups() const { return lookups; }
+
   std::optional<int64_t> findAxis(Value tensor) const;
   /// The size along the axis with the batch, for a batch of one row.
   std::optional<Dim> getSizeOfRow(Value tensor) const;
 
+private:
   void findCheckedOnly(mlir::func::FuncOp entry);
   void findRowIndices(mlir::func::FuncOp entry);
   bool indexesRows(Operation *op) const;
@@ -53,6 +57,7 @@ private:
   void findRounds();
 
   SmallVector<StringRef> symbols;
+  SmallVector<Operation *> lookups;
   llvm::DenseSet<Operation *> checkedOnly, rowIndices;
   /// The tensors that `op` gives the same order of rows as a key.
   struct Link {

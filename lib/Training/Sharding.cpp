@@ -52,6 +52,10 @@ private:
   /// `x` on the first rank, and zeros on the others.
   Value keepOnFirst(Value x);
 
+  /// The row that each of `positions` along the batch of `tensor` is in.
+  Value getRows(Value positions, Value tensor);
+  void checkLookup(Operation *op);
+
   Value rewrite(Operation *op);
   void rewriteCustomGradient(CustomGradientOp op);
   void takeShare(mlir::OpOperand &loss);
@@ -147,6 +151,38 @@ Value Sharder::keepOnFirst(Value x) {
   return emit<SelectOp>(spread(isFirst, getShape(x)), x, fill(x, 0));
 }
 
+Value Sharder::getRows(Value positions, Value tensor) {
+  auto everywhere = [&](Dim size) {
+    return spread(emit<SizeOp>(size), getShape(positions));
+  };
+  Dim length = floorDiv(*layout.getSizeOfRow(tensor), layout.getRounds(tensor));
+  return emit<RemOp>(emit<DivOp>(positions, everywhere(length)),
+                     everywhere(Dim::symbol(layout.getSymbols().front())));
+}
+
+/// An index into another row would find it in this rank's shard, and not in the
+/// whole batch.
+void Sharder::checkLookup(Operation *op) {
+  ops.setInsertionPoint(op);
+  ops.setLoc(op->getLoc());
+  Value indices = op->getOperand(1);
+  ArrayRef<Dim> shape = getShape(indices);
+  auto axes = llvm::to_vector(llvm::seq(std::ssize(shape))), others = axes;
+  int64_t axis = *layout.findAxis(indices);
+  others.erase(others.begin() + axis);
+  Value own = emit<BroadcastOp>(emit<IotaOp>(shape[axis]), shape, others);
+  Value holds = emit<CompareOp>(Predicate::EQ, getRows(own, indices),
+                                getRows(indices, op->getOperand(0)));
+  // A scatter passes over these.
+  if (isa<ScatterOp>(op))
+    holds = emit<OrOp>(
+        holds, emit<CompareOp>(Predicate::LT, indices, fill(indices, 0)));
+  CheckOp::create(ops, emit<ReduceOp>(Combiner::Min, holds, axes),
+                  "one row of the batch indexes another, which may be on "
+                  "another rank; train this model without --distributed",
+                  ValueRange());
+}
+
 /// Returns what replaces the result of `op`, or null.
 Value Sharder::rewrite(Operation *op) {
   if (layout.isLocal(op))
@@ -223,6 +259,8 @@ void Sharder::takeShare(mlir::OpOperand &loss) {
 void Sharder::run() {
   SmallVector<Operation *> all;
   entry.getBody().walk([&](Operation *op) { all.push_back(op); });
+  for (Operation *lookup : layout.getLookups())
+    checkLookup(lookup);
   for (Operation *op : all) {
     ops.setInsertionPoint(op);
     ops.setLoc(op->getLoc());

@@ -20,7 +20,7 @@ from c_models import (
     link,
     make_model,
 )
-from cli_support import in_own_folder, kiln, refusal, tool
+from cli_support import attempt, in_own_folder, kiln, refusal, tool
 from harness import KILN
 from ir_model import RUN_ALL
 from mpi_support import (
@@ -316,6 +316,31 @@ def test_rows_that_are_looked_up_by_number():
     )
     data = "--data", "x=x.npy", "--data", "y=y.npy"
     compare(2, "train", "net.onnx", "--loss", "loss", *data, *STEPS)
+
+
+@pytest.mark.parametrize("numbers", ["last, before, before", "before, last, one"])
+def test_a_row_that_indexes_another_fails_the_step(numbers):
+    save(
+        f"""net (float[batch, 6] x) => (float[batch, 3] y)
+            <int64 zero = {{0}}, int64 one = {{1}}, int64 before = {{-1}}> {{
+            shape = Shape(x)
+            rows = Gather(shape, zero)
+            last = Sub(rows, one)
+            numbers = Range({numbers})
+            moved = Gather(x, numbers)
+            y = MatMul(moved, w)
+        }}""",
+        w=(6, 3),
+    )
+    assert "indexes another" in attempt(*TRAIN, *DATA, "--distributed").stderr
+
+
+@only_with_all
+def test_a_rank_that_exits_ends_the_job():
+    save_network()
+    words = KILN, *TRAIN, *DATA, "--log-every", "1", "--epochs", 10**8, "--distributed"
+    closes_its_output = "sh", "-c", 'mkfifo p; head -2 p & exec "$@" >p', "sh", *words
+    assert run_job(describe_job(closes_its_output, words)).returncode != 0
 
 
 @only_with_all

@@ -87,7 +87,7 @@ def nested_branches(g):
 
 def nested_switches(g):
     x = g.input(1.0)
-    return repeated(200, lambda y: g.Switch(y, g.Less(x, 9.0)), x)
+    return repeated(300, lambda y: g.Switch(y, g.Less(x, 9.0)), x)
 
 
 def nested_frames(g):

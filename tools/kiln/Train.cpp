@@ -327,6 +327,7 @@ Error kiln::trainCommand(const CommandLine &line) {
                     "--checkpoint\n";
   }
   Error error = Training(line, ranks).run();
+  ranks.finish();
   if (!error || ranks.isFirst())
     return error;
   // The first rank has the same error, and reports it.

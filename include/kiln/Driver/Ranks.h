@@ -34,9 +34,13 @@ public:
   /// This process alone.
   Ranks() = default;
 
-  /// Those that a launcher started with this one, if any did. The process then
-  /// waits for the others when it exits.
+  /// Those that a launcher started with this one, if any did.
   static Expected<Ranks> join();
+
+  /// Makes the process wait for the others when it exits, since a launcher
+  /// kills the rest when one does. All must be about to: an earlier exit is
+  /// meant to end the job.
+  void finish() const;
 
   int getCount() const { return count; }
   /// The first rank reports, and reads and writes checkpoints.
