@@ -58,7 +58,9 @@ target_include_directories(KilnOptions SYSTEM INTERFACE
 target_compile_options(KilnOptions INTERFACE ${KILN_WARNINGS})
 target_link_libraries(KilnOptions INTERFACE MLIR LLVM)
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-  kiln_precompile_headers(pch)
-  target_compile_options(KilnOptions INTERFACE
-    "SHELL:-Xclang -fno-pch-timestamp" "SHELL:-include-pch \"${pch}\"")
+  kiln_precompile_headers(KILN_PCH)
+  # A library with KILN_OWN_PCH gives each of its sources one.
+  set(is_shared $<NOT:$<BOOL:$<TARGET_PROPERTY:KILN_OWN_PCH>>>)
+  target_compile_options(KilnOptions INTERFACE "SHELL:-Xclang -fno-pch-timestamp"
+    "$<${is_shared}:SHELL:-include-pch \"${KILN_PCH}\">")
 endif()

@@ -21,6 +21,9 @@ list(APPEND flags -include-pch ${pch})
 foreach(library KilnSupport KilnShape KilnWeights KilnIR KilnInterpreter
     KilnBuilder KilnImportONNX KilnImportTF KilnDriver)
   get_target_property(sources ${library} SOURCES)
+  set_target_properties(${library} PROPERTIES KILN_OWN_PCH ON)
+  set_source_files_properties(${sources} TARGET_DIRECTORY ${library}
+    PROPERTIES COMPILE_OPTIONS "-include-pch;${KILN_PCH}")
   list(FILTER sources EXCLUDE REGEX "/(KilnOps|KilnDialect)\\.cpp$")
   if(library STREQUAL KilnDriver)
     list(FILTER sources INCLUDE REGEX "/(Entries|Graph[A-Za-z]*)\\.cpp$")
