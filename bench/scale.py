@@ -1,5 +1,6 @@
 """Compiles graphs of 10,000 and 100,000 nodes, and checks their results."""
 
+import statistics
 import subprocess
 import tempfile
 from pathlib import Path
@@ -12,6 +13,8 @@ from timing import print_heading, print_row
 
 ROWS = ["mlp", "residual-blocks", "transformer", "elementwise"]
 SIZES = 10_000, 100_000
+# The short runs, which are the noisier, go on both sides of the long one.
+ORDER = SIZES[0], SIZES[0], SIZES[1], SIZES[0], SIZES[0]
 
 
 def compile_and_check(kind: str, size: int) -> tuple[float, float]:
@@ -35,7 +38,9 @@ def main(kinds: list[str], cpus: list[list[int]], seconds: float) -> None:
         *(f"Memory, {size:,}" for size in SIZES),
     )
     for kind in kinds:
-        times, peaks = zip(*(compile_and_check(kind, n) for n in SIZES), strict=True)
+        runs = [(size, *compile_and_check(kind, size)) for size in ORDER]
+        times = [statistics.median(t for n, t, _ in runs if n == s) for s in SIZES]
+        peaks = [max(peak for n, _, peak in runs if n == s) for s in SIZES]
         print_row(
             kind,
             *(f"{time:.1f} s" for time in times),

@@ -117,9 +117,12 @@ static kiln_worker *start_worker(void) {
 
 /// Adds a worker that is already hired, or returns null.
 static kiln_worker *grow(kiln_pool *pool, int max_workers) {
-  if (pool->worker_count >= max_workers ||
-      (pool->refusals > 0 && pool->refusals-- > 0))
+  if (pool->worker_count >= max_workers)
     return NULL;
+  if (pool->refusals > 0) {
+    --pool->refusals;
+    return NULL;
+  }
   kiln_worker *worker = NULL;
   lock(pool->process);
   if (pool->worker_count < max_workers) {

@@ -19,17 +19,20 @@ public:
   bool hasErased = false;
 
 private:
-  /// An op or a value. The one that it is not is null.
-  using Item = std::pair<Operation *, Value>;
+  using Item = llvm::PointerUnion<Operation *, Value>;
 
   void findRoots(mlir::Region &region);
   void mark(Item item) {
     if (live.insert(item).second)
       pending.push_back(item);
   }
-  void mark(Operation *op) { mark(Item(op, nullptr)); }
-  void mark(Value value) { mark(Item(nullptr, value)); }
-  bool isLive(Value value) const { return live.contains({nullptr, value}); }
+  void mark(Operation *op) { mark(Item(op)); }
+  /// Only a branch or loop can lose some of its results and keep others.
+  void mark(Value value) {
+    Operation *op = value.getDefiningOp();
+    mark(op && !isControlFlow(op) ? Item(op) : Item(value));
+  }
+  bool isLive(Value value) const { return live.contains(value); }
   void markSymbols(ArrayRef<StringRef> names);
   void visit(Operation *op);
   void visit(Value value);
@@ -45,25 +48,25 @@ private:
 Liveness::Liveness(mlir::func::FuncOp function) {
   findRoots(function.getBody());
   while (!pending.empty()) {
-    auto [op, value] = pending.pop_back_val();
-    if (op)
+    Item item = pending.pop_back_val();
+    if (auto *op = dyn_cast<Operation *>(item))
       visit(op);
     else
-      visit(value);
+      visit(cast<Value>(item));
   }
 }
 
 void Liveness::findRoots(mlir::Region &region) {
   for (Operation &op : region.getOps()) {
     if (auto bind = dyn_cast<BindOp>(op)) {
-      definers[bind.getSymbol()] = {&op, nullptr};
+      definers[bind.getSymbol()] = &op;
     } else if (isControlFlow(&op)) {
       SmallVector<Value> bearers(op.getResults());
       llvm::append_range(bearers, op.getRegion(0).getArguments());
       for (StringRef name : getDefinedSymbols(&op))
         for (Value value : bearers)
           if (llvm::is_contained(getShape(value), Dim::symbol(name)))
-            definers[name] = {nullptr, value};
+            definers[name] = value;
       for (mlir::Region &nested : op.getRegions())
         findRoots(nested);
     } else if (!isa<YieldOp>(op) && !mlir::wouldOpBeTriviallyDead(&op)) {
@@ -91,7 +94,8 @@ void Liveness::visit(Operation *op) {
   } else {
     // Any other op with a region is kept whole.
     op->walk([&](Operation *part) {
-      collectSymbols(part, names);
+      if (!definers.empty())
+        collectSymbols(part, names);
       for (Value operand : part->getOperands())
         mark(operand);
     });
@@ -159,7 +163,7 @@ void Liveness::trim(Operation *op) {
 void Liveness::sweep(mlir::Region &region) {
   auto ops = llvm::to_vector(llvm::make_pointer_range(region.getOps()));
   for (Operation *op : llvm::reverse(ops)) {
-    if (!live.contains({op, nullptr}) && !isa<YieldOp>(op)) {
+    if (!live.contains(op) && !isa<YieldOp>(op)) {
       hasErased = true;
       op->erase();
     } else if (isControlFlow(op)) {

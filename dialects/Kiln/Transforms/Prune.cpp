@@ -46,15 +46,19 @@ static bool alwaysHolds(CheckOp op) {
 static bool eraseIdleWrites(mlir::func::FuncOp function) {
   bool changed = false;
   DenseMap<mlir::Attribute, int64_t> writes;
-  function.walk([&](WriteOp op) { ++writes[op.getVariableAttr()]; });
+  SmallVector<WriteOp> ops;
   function.walk([&](WriteOp op) {
+    ++writes[op.getVariableAttr()];
+    ops.push_back(op);
+  });
+  for (WriteOp op : ops) {
     auto read = op.getValue().getDefiningOp<ReadOp>();
     if (read && read.getVariableAttr() == op.getVariableAttr() &&
         writes[op.getVariableAttr()] == 1) {
       op.erase();
       changed = true;
     }
-  });
+  }
   return changed;
 }
 

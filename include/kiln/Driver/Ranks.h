@@ -14,6 +14,7 @@
 #include <optional>
 #include <string>
 
+// NOLINTNEXTLINE(readability-identifier-naming): the runtime defines it.
 struct kiln_mpi_plugin;
 
 namespace kiln {

@@ -21,6 +21,7 @@ struct Buffer {
 } // namespace
 
 TEST(Occupancy, FindsTheLowestGap) {
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): the test should repeat.
   std::mt19937 random(1);
   for (size_t moments : {1, 2, 7, 16, 61}) {
     Occupancy occupancy(moments);
