@@ -22,18 +22,7 @@ static bool containsAtom(Dim size, Dim atom) {
   });
 }
 
-static int64_t countAtoms(Dim size) {
-  int64_t count = 0;
-  for (const DimTerm &term : size.getTerms())
-    for (const DimAtom *factor : term.factors)
-      count += 1 + countAtoms(factor->lhs) + countAtoms(factor->rhs);
-  return count;
-}
-
-bool build::isUnwieldy(Dim size) {
-  constexpr int64_t kMaxAtoms = 300;
-  return countAtoms(size) > kMaxAtoms;
-}
+bool build::isUnwieldy(Dim size) { return countAtoms(size) > kMaxAtoms; }
 
 /// The most factors of any term, at any depth.
 static size_t getDegree(Dim size) {

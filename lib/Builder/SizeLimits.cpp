@@ -5,8 +5,6 @@
 #include "kiln/Builder/Builder.h"
 #include "kiln/Support/Advice.h"
 
-#include "llvm/Support/MathExtras.h"
-
 using namespace kiln;
 using namespace kiln::build;
 
@@ -21,18 +19,6 @@ void build::failOnOpenDims(const Twine &what) {
        " depends on the open dimensions in a way that kiln cannot leave "
        "to run time",
        adviseCommandLine("; fix them with --dim NAME=SIZE"));
-}
-
-int64_t build::getMagnitude(Dim size) {
-  uint64_t sum = llvm::AbsoluteValue(size.getConstantTerm());
-  for (const DimTerm &term : size.getTerms())
-    sum = llvm::SaturatingAdd(sum, llvm::AbsoluteValue(term.coefficient));
-  return int64_t(std::min<uint64_t>(sum, INT64_MAX));
-}
-
-int64_t build::countTerms(Dim size) {
-  return std::max<int64_t>(
-      std::ssize(size.getTerms()) + (size.getConstantTerm() != 0), 1);
 }
 
 static void checkFactors(ArrayRef<Dim> sizes) {

@@ -2,15 +2,20 @@
 
 #include "kiln/Shape/Complexity.h"
 
-#include <cmath>
+#include "llvm/Support/MathExtras.h"
 
 using namespace kiln;
 
-double kiln::getMagnitude(Dim size) {
-  double sum = std::fabs(double(size.getConstantTerm()));
+int64_t kiln::getMagnitude(Dim size) {
+  uint64_t sum = llvm::AbsoluteValue(size.getConstantTerm());
   for (const DimTerm &term : size.getTerms())
-    sum += std::fabs(double(term.coefficient));
-  return sum;
+    sum = llvm::SaturatingAdd(sum, llvm::AbsoluteValue(term.coefficient));
+  return int64_t(std::min<uint64_t>(sum, INT64_MAX));
+}
+
+int64_t kiln::countTerms(Dim size) {
+  return std::max<int64_t>(
+      std::ssize(size.getTerms()) + (size.getConstantTerm() != 0), 1);
 }
 
 int64_t kiln::countAtoms(Dim size) {

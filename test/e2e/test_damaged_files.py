@@ -74,6 +74,7 @@ GRAPHS = {
     "literal": (entry(tensor(2**64 - 1)), "overflows 64 bits"),
     "product": (entry(tensor(f"{2**32}*{2**32}")), "overflows 64 bits"),
     "sum": (entry(tensor(f"{HUGE} + {HUGE} + 5")), "overflows 64 bits"),
+    "terms": (entry(tensor(f"{2**62}*n + {2**62}*n")), "overflows 64 bits"),
     "formula": (entry(tensor(SUMS)), "too long a formula"),
     "brackets": (entry(tensor("(" * 10**5 + "1")), "limit of 512 levels"),
     "branches": (nested_ifs(101), "limit of 100 nested"),
@@ -101,6 +102,12 @@ def test_a_graph_at_a_limit(text):
     Path("g.mlir").write_text(text)
     kiln("compile", "g.mlir", "-o", "g.o")
     assert Path("g.o").exists()
+
+
+def test_a_size_may_be_scaled_by_the_largest_number():
+    body = f"%y = kiln.size {HUGE}*min(n, 1) - n : {{1}}"
+    Path("g.mlir").write_text(entry(tensor("n"), tensor(dtype="i64"), body))
+    assert str(HUGE) in kiln("compile", "g.mlir", "--emit", "graph")
 
 
 def test_a_dimension_that_makes_a_size_wrap():

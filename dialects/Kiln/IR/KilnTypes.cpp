@@ -35,6 +35,16 @@ static ParseResult checkSize(AsmParser &parser, bool overflows, Dim dim) {
 /// The largest that a literal may be, with a minus before it.
 static constexpr double kMaxMagnitude = 0x1p63;
 
+static bool sumOverflows(Dim a, Dim b) {
+  int64_t sum = 0;
+  for (const DimTerm &x : a.getTerms())
+    for (const DimTerm &y : b.getTerms())
+      if (x.factors == y.factors &&
+          llvm::AddOverflow(x.coefficient, y.coefficient, sum))
+        return true;
+  return llvm::AddOverflow(a.getConstantTerm(), b.getConstantTerm(), sum);
+}
+
 static ParseResult parseFactor(AsmParser &parser, Dim &dim) {
   if (succeeded(parser.parseOptionalLParen()))
     return failure(parseDim(parser, dim) || parser.parseRParen());
@@ -75,17 +85,13 @@ static ParseResult parseDim(AsmParser &parser, Dim &dim) {
       if (parseFactor(parser, factor))
         return failure();
       bool overflows =
-          getMagnitude(term) * getMagnitude(factor) > kMaxMagnitude;
+          double(getMagnitude(term)) * double(getMagnitude(factor)) >
+          kMaxMagnitude;
       term = term * factor;
       if (checkSize(parser, overflows, term))
         return failure();
     } while (succeeded(parser.parseOptionalStar()));
-    int64_t sum = 0;
-    bool overflows =
-        llvm::AddOverflow(dim.getConstantTerm(), term.getConstantTerm(), sum) ||
-        getMagnitude(dim - dim.getConstantTerm()) +
-                getMagnitude(term - term.getConstantTerm()) >=
-            kMaxMagnitude;
+    bool overflows = sumOverflows(dim, term);
     dim = dim + term;
     if (checkSize(parser, overflows, dim))
       return failure();

@@ -7,15 +7,20 @@
 
 namespace kiln {
 
-/// A copy of `op` with other operands, and a result of elements of `type`.
+/// A copy of `op` with other operands, and a result of `type`.
 inline Value cloneAs(OpBuilder &builder, Operation *op, ValueRange operands,
-                     DType type) {
+                     TensorType type) {
   Operation *copy = op->clone();
   copy->setOperands(operands);
-  Value result = copy->getResult(0);
-  result.setType(getTensorType(result).withDType(type));
-  builder.insert(copy);
-  return result;
+  copy->getResult(0).setType(type);
+  return builder.insert(copy)->getResult(0);
+}
+
+/// The same with only the type of the elements changed.
+inline Value cloneAs(OpBuilder &builder, Operation *op, ValueRange operands,
+                     DType type) {
+  return cloneAs(builder, op, operands,
+                 getTensorType(op->getResult(0)).withDType(type));
 }
 
 } // namespace kiln

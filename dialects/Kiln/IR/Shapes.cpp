@@ -48,7 +48,7 @@ LogicalResult shapes::verifyAxes(Operation *op, ArrayRef<int64_t> axes,
 }
 
 LogicalResult shapes::verifyReach(Operation *op, Dim count, int64_t step) {
-  if (getMagnitude(count) * std::fabs(double(step)) <=
+  if (double(getMagnitude(count)) * std::fabs(double(step)) <=
       double(limits::kElements.most))
     return success();
   return op->emitOpError("reaches over ") << limits::kElements.describe();

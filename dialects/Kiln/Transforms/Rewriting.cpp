@@ -3,6 +3,7 @@
 #include "Kiln/Transforms/Rewriting.h"
 
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Retype.h"
 #include "Kiln/Transforms/Regions.h"
 #include "kiln/Interpreter/Interpreter.h"
 
@@ -25,12 +26,8 @@ Axes kiln::getOtherAxes(ArrayRef<int64_t> axes, int64_t rank) {
 
 Value kiln::cloneWith(OpBuilder &builder, Operation *op, ValueRange operands,
                       ArrayRef<Dim> shape) {
-  Operation *copy = op->clone();
-  copy->setOperands(operands);
-  Value result = copy->getResult(0);
-  result.setType(getTensorType(result).withShape(shape));
-  builder.insert(copy);
-  return result;
+  return cloneAs(builder, op, operands,
+                 getTensorType(op->getResult(0)).withShape(shape));
 }
 
 Axes kiln::getRepeatedAxes(Value value) {

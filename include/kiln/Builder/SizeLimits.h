@@ -1,7 +1,6 @@
 //===- SizeLimits.h - Keeping a model within kiln's limits ----------------===//
 //
-// Arithmetic on `Dim` wraps, and a product of sums multiplies their lengths. So
-// whatever multiplies sizes that are not those of one tensor checks them first.
+// Whatever multiplies sizes that are not those of one tensor checks them first.
 // `checkShape`, of Builder.h, does so for each tensor.
 //
 //===----------------------------------------------------------------------===//
@@ -9,19 +8,13 @@
 #ifndef KILN_BUILDER_SIZELIMITS_H
 #define KILN_BUILDER_SIZELIMITS_H
 
-#include "kiln/Shape/Dim.h"
+#include "kiln/Shape/Complexity.h"
 #include "kiln/Support/Limits.h"
 
 namespace kiln::build {
 
 /// Fails with "`subject` more than kiln's limit of ..." if `count` is past it.
 void checkLimit(const Limit &limit, int64_t count, const Twine &subject);
-
-/// The sum of the magnitudes of the coefficients of `size`, which saturates.
-int64_t getMagnitude(Dim size);
-
-/// The terms of `size`, with the constant one. Zero has one too.
-int64_t countTerms(Dim size);
 
 /// The product of `sizes`, if that is within the limit on elements.
 Dim checkedProduct(ArrayRef<Dim> sizes);

@@ -12,9 +12,12 @@
 
 namespace kiln {
 
-/// The sum of the magnitudes of the coefficients. That of a product is at most
-/// the product of these.
-double getMagnitude(Dim size);
+/// The sum of the magnitudes of the coefficients, which saturates. That of a
+/// product is at most the product of these.
+int64_t getMagnitude(Dim size);
+
+/// The terms of `size`, with the constant one. Zero has one too.
+int64_t countTerms(Dim size);
 
 /// The atoms at any depth, each as often as it is written.
 int64_t countAtoms(Dim size);

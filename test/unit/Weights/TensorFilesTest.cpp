@@ -150,7 +150,7 @@ TEST_F(TensorFiles, SafetensorsHeadersAreNotTrusted) {
   EXPECT_TRUE(failsWith(readEntry("F32", "[1]", "[-4, 0]"), "damaged"));
   EXPECT_TRUE(failsWith(readEntry("F8_E5M2", "[8]", "[0, 8]"), "'F8_E5M2'"));
   EXPECT_TRUE(failsWith(readEntry("F32", std::string(1 << 20, '['), "[0, 8]"),
-                        "too deep"));
+                        "limit of 512 levels"));
 }
 
 TEST_F(TensorFiles, EveryTruncationIsAnError) {
