@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -145,7 +146,11 @@ def test_a_job_ends_with_a_rank_and_resumes_on_others(number):
         finally:
             job.terminate()
     assert job.returncode != 0 and not Path("out").exists()
-    assert not Path(f"/proc/{first}/fd/0").exists()
+    # The launcher does not wait for a rank that it has killed to be gone.
+    deadline = time.monotonic() + 30
+    while Path(f"/proc/{first}/fd/0").exists():
+        assert time.monotonic() < deadline, "the other rank is still running"
+        time.sleep(0.05)
 
     # Only the first rank has the checkpoint in its folder.
     steps = json.loads(read_safetensors("state")[1]["kiln.note"])["steps"]

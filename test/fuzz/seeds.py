@@ -127,13 +127,13 @@ def add_tensorflow(folder):
         parts = {f"variables/{file.name}": file.read_bytes() for file in files}
         main = next(model.glob("saved_model.*")).read_bytes()
         add(folder, "savedmodel", main, parts)
-    for graph, prefix, output in [
-        (TF / "regression.pb", TF / "regression/model-7", "y"),
-        (TF / "partitioned.meta", TF / "partitioned", "y"),
+    flags = {"flags": b"--output y\n--run train\n--output loss\n--init init"}
+    add(folder, "graphdef", (TF / "regression.pb").read_bytes(), flags)
+    for graph, prefix in [
+        (TF / "regression.pb", TF / "regression/model-7"),
+        (TF / "partitioned.meta", TF / "partitioned"),
     ]:
-        parts = {"flags": f"--output {output}".encode()}
-        add(folder, "graphdef", graph.read_bytes(), parts)
-        parts["model.pb"] = graph.read_bytes()
+        parts = {"flags": b"--output y", "model.pb": graph.read_bytes()}
         for shard in prefix.parent.glob(prefix.name + ".data-*"):
             parts["saved" + shard.suffix] = shard.read_bytes()
         add(folder, "tf-checkpoint", Path(f"{prefix}.index").read_bytes(), parts)

@@ -14,7 +14,9 @@ TEST(Limits, AreNamedAndLeaveTheGraphUsable) {
   auto same = [&] { return x; };
   std::function<Tensor()> branches = [&] { return cond(yes, branches, same); };
   std::function<Tensor()> steps = [&] { return graph.step(steps); };
-  EXPECT_TRUE(throws([&] { branches(); }, "nested branches and loops"));
+  EXPECT_TRUE(
+      throws([&] { branches(); },
+             "cond: the graph has more than kiln's limit of 100 nested"));
   EXPECT_TRUE(throws([&] { steps(); }, "nested function calls"));
   EXPECT_TRUE(throws([&] { graph.full(Shape(65, 1), 1); }, "axes"));
   EXPECT_TRUE(throws([&] { graph.full({1 << 30, 1 << 30}, 1); }, "limit"));
