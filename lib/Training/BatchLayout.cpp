@@ -76,8 +76,9 @@ bool BatchLayout::combinesRows(Operation *op) const {
 
 bool BatchLayout::isLocal(Operation *op) const {
   auto reduce = dyn_cast<ReduceOp>(op);
-  return rowIndices.contains(op) || (reduce && checkedOnly.contains(op) &&
-                                     reduce.getCombiner() != Combiner::Add);
+  return (isa<IotaOp, SizeOp>(op) && followsRowNumbers(op)) ||
+         (reduce && checkedOnly.contains(op) &&
+          reduce.getCombiner() != Combiner::Add);
 }
 
 void BatchLayout::findCheckedOnly(FuncOp entry) {
@@ -127,13 +128,12 @@ void BatchLayout::findRowIndices(FuncOp entry) {
       llvm::append_range(pending, op->getOperands());
 
   // What follows from this rank's own count of rows must only be such an index.
-  llvm::DenseSet<Operation *> counting, differing;
+  llvm::DenseSet<Operation *> counting;
   entry.walk([&](Operation *op) {
     auto size = dyn_cast<SizeOp>(op);
     if (arithmetic.contains(op) &&
         (size ? mentionsBatch(size.getValue())
               : isa<IotaOp>(op) && isSharded(op->getResult(0)))) {
-      rowIndices.insert(op);
       differing.insert(op);
       if (!size)
         counting.insert(op);

@@ -35,6 +35,10 @@ public:
   /// extreme that nothing but a check reads.
   bool isLocal(Operation *op) const;
 
+  /// Whether `op` is part of an index that follows from this rank's own numbers
+  /// for its rows, or its count of them.
+  bool followsRowNumbers(Operation *op) const { return differing.contains(op); }
+
   /// Whether `op`, a `reduce` or a `dot`, combines the rows.
   bool combinesRows(Operation *op) const;
 
@@ -58,7 +62,7 @@ private:
 
   SmallVector<StringRef> symbols;
   SmallVector<Operation *> lookups;
-  llvm::DenseSet<Operation *> checkedOnly, rowIndices;
+  llvm::DenseSet<Operation *> checkedOnly, differing;
   /// The tensors that `op` gives the same order of rows as a key.
   struct Link {
     Value other;

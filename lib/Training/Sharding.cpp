@@ -14,6 +14,8 @@
 #include "Kiln/IR/DeadOps.h"
 #include "Kiln/IR/Signature.h"
 
+#include "mlir/IR/IRMapping.h"
+
 using namespace kiln;
 using namespace kiln::build;
 using mlir::func::FuncOp;
@@ -45,15 +47,24 @@ private:
   Value allReduce(Value x, Combiner combiner = Combiner::Add);
   /// The sum of `size` over all ranks, or the lower ones.
   Value addUp(Dim size, bool lower = false);
-  /// What `size` is for the whole batch.
-  Value getWhole(Dim size);
-  Value getWhole(const DimAtom *atom);
+  /// What `size` is for the whole batch. With `alike`, what it would be if the
+  /// other ranks' rows were as long as this one's.
+  Value getWhole(Dim size, bool alike = false);
+  Value getWhole(const DimAtom *atom, bool alike);
   Value renumber(IotaOp op);
   /// `x` on the first rank, and zeros on the others.
   Value keepOnFirst(Value x);
 
+  Dim getBatch() const { return Dim::symbol(layout.getSymbols().front()); }
+  /// How many neighbours along the batch of `tensor` are of one row.
+  Dim getRowLength(Value tensor) const {
+    return floorDiv(*layout.getSizeOfRow(tensor), layout.getRounds(tensor));
+  }
   /// The row that each of `positions` along the batch of `tensor` is in.
   Value getRows(Value positions, Value tensor);
+  /// Where they would be in the whole batch, if all rows were as long.
+  Value locateInWhole(Value positions, Value tensor);
+  void copyForWholeBatch(Operation *op);
   void checkLookup(Operation *op);
 
   Value rewrite(Operation *op);
@@ -64,6 +75,8 @@ private:
   SmallVector<std::string> openDimensions;
   BatchLayout layout;
   mlir::ImplicitLocOpBuilder ops;
+  /// For this rank's indices of rows, those that one process would compute.
+  mlir::IRMapping inWholeBatch;
 };
 } // namespace
 
@@ -94,10 +107,10 @@ Value Sharder::addUp(Dim size, bool lower) {
   return emit<AllReduceOp>(Combiner::Add, emit<SizeOp>(size), lower);
 }
 
-Value Sharder::getWhole(const DimAtom *atom) {
+Value Sharder::getWhole(const DimAtom *atom, bool alike) {
   if (atom->kind == DimAtom::Kind::Symbol)
     return addUp(Dim::fromAtom(atom));
-  Value a = getWhole(atom->lhs), b = getWhole(atom->rhs);
+  Value a = getWhole(atom->lhs, alike), b = getWhole(atom->rhs, alike);
   if (atom->kind != DimAtom::Kind::FloorDiv)
     return atom->kind == DimAtom::Kind::Min ? emit<MinOp>(a, b)
                                             : emit<MaxOp>(a, b);
@@ -106,7 +119,7 @@ Value Sharder::getWhole(const DimAtom *atom) {
   return emit<DivOp>(emit<SubOp>(a, rest), b);
 }
 
-Value Sharder::getWhole(Dim size) {
+Value Sharder::getWhole(Dim size, bool alike) {
   Value total = emit<SizeOp>(Dim(size.getConstantTerm()));
   for (const DimTerm &term : size.getTerms()) {
     // A product with the batch in it once is the sum of the ranks' own, even if
@@ -116,7 +129,7 @@ Value Sharder::getWhole(Dim size) {
     for (const DimAtom *atom : term.factors) {
       Dim factor = Dim::fromAtom(atom);
       if (!layout.mentionsBatch(factor) ||
-          (factor.asSymbol() && !layout.mentionsBatch(linear)))
+          (!alike && factor.asSymbol() && !layout.mentionsBatch(linear)))
         linear = linear * factor;
       else
         others.push_back(atom);
@@ -124,7 +137,7 @@ Value Sharder::getWhole(Dim size) {
     Value part =
         layout.mentionsBatch(linear) ? addUp(linear) : emit<SizeOp>(linear);
     for (const DimAtom *atom : others)
-      part = emit<MulOp>(part, getWhole(atom));
+      part = emit<MulOp>(part, getWhole(atom, alike));
     total = emit<AddOp>(total, part);
   }
   return total;
@@ -155,13 +168,39 @@ Value Sharder::getRows(Value positions, Value tensor) {
   auto everywhere = [&](Dim size) {
     return spread(emit<SizeOp>(size), getShape(positions));
   };
-  Dim length = floorDiv(*layout.getSizeOfRow(tensor), layout.getRounds(tensor));
-  return emit<RemOp>(emit<DivOp>(positions, everywhere(length)),
-                     everywhere(Dim::symbol(layout.getSymbols().front())));
+  return emit<RemOp>(emit<DivOp>(positions, everywhere(getRowLength(tensor))),
+                     everywhere(getBatch()));
 }
 
-/// An index into another row would find it in this rank's shard, and not in the
-/// whole batch.
+Value Sharder::locateInWhole(Value positions, Value tensor) {
+  auto everywhere = [&](Value scalar) {
+    return spread(scalar, getShape(positions));
+  };
+  Value length = everywhere(emit<SizeOp>(getRowLength(tensor)));
+  Value rowsBefore = everywhere(addUp(getBatch(), /*lower=*/true));
+  if (layout.getRounds(tensor) != 1) {
+    Value own = everywhere(emit<SizeOp>(getBatch()));
+    Value round = emit<DivOp>(positions, emit<MulOp>(length, own));
+    Value others = emit<SubOp>(everywhere(addUp(getBatch())), own);
+    rowsBefore = emit<AddOp>(rowsBefore, emit<MulOp>(round, others));
+  }
+  return emit<AddOp>(positions, emit<MulOp>(rowsBefore, length));
+}
+
+void Sharder::copyForWholeBatch(Operation *op) {
+  ops.setInsertionPointAfter(op);
+  ops.setLoc(op->getLoc());
+  if (auto size = dyn_cast<SizeOp>(op))
+    inWholeBatch.map(size.getResult(),
+                     getWhole(size.getValue(), /*alike=*/true));
+  else if (auto iota = dyn_cast<IotaOp>(op))
+    inWholeBatch.map(iota.getResult(), locateInWhole(iota, iota));
+  else
+    ops.clone(*op, inWholeBatch);
+}
+
+/// Indices count this rank's rows. That is right only if each stays in its own
+/// row, and finds the element that it would in the whole batch.
 void Sharder::checkLookup(Operation *op) {
   ops.setInsertionPoint(op);
   ops.setLoc(op->getLoc());
@@ -173,13 +212,19 @@ void Sharder::checkLookup(Operation *op) {
   Value own = emit<BroadcastOp>(emit<IotaOp>(shape[axis]), shape, others);
   Value holds = emit<CompareOp>(Predicate::EQ, getRows(own, indices),
                                 getRows(indices, op->getOperand(0)));
+  Value whole = inWholeBatch.lookup(indices);
+  holds = emit<AndOp>(
+      holds, emit<CompareOp>(Predicate::EQ, whole,
+                             locateInWhole(indices, op->getOperand(0))));
   // A scatter passes over these.
   if (isa<ScatterOp>(op))
-    holds = emit<OrOp>(
-        holds, emit<CompareOp>(Predicate::LT, indices, fill(indices, 0)));
+    holds = emit<OrOp>(holds, emit<CompareOp>(Predicate::LT,
+                                              emit<MaxOp>(indices, whole),
+                                              fill(indices, 0)));
   CheckOp::create(ops, emit<ReduceOp>(Combiner::Min, holds, axes),
-                  "one row of the batch indexes another, which may be on "
-                  "another rank; train this model without --distributed",
+                  "one row of the batch indexes another, or its number decides "
+                  "what is taken from it, which a shard cannot follow; train "
+                  "this model without --distributed",
                   ValueRange());
 }
 
@@ -259,6 +304,9 @@ void Sharder::takeShare(mlir::OpOperand &loss) {
 void Sharder::run() {
   SmallVector<Operation *> all;
   entry.getBody().walk([&](Operation *op) { all.push_back(op); });
+  for (Operation *op : all)
+    if (layout.followsRowNumbers(op))
+      copyForWholeBatch(op);
   for (Operation *lookup : layout.getLookups())
     checkLookup(lookup);
   for (Operation *op : all) {
@@ -273,7 +321,7 @@ void Sharder::run() {
   takeShare(entry.front().getTerminator()->getOpOperand(0));
 
   ops.setInsertionPointToStart(&entry.front());
-  Dim batch = Dim::symbol(layout.getSymbols().front());
+  Dim batch = getBatch();
   for (StringRef symbol : layout.getSymbols().drop_front())
     RequireOp::create(ops, entry.getLoc(), batch, Predicate::EQ,
                       Dim::symbol(symbol),

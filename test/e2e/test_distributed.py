@@ -301,26 +301,59 @@ def test_a_loss_of_the_models_own():
     compare(3, "train", "net.onnx", "--loss", "loss", *data, *held, *STEPS)
 
 
-@only_with_all
-def test_rows_that_are_looked_up_by_number():
+def save_lookup(columns):
     save(
-        """net (float[batch, 6] x, int64[batch] y) => (float[batch] loss)
-            <int64 zero = {0}, int64 one = {1}, int64[1] last = {1}> {
+        f"""net (float[batch, 6] x, int64[batch] y) => (float[batch] loss)
+            <int64 zero = {{0}}, int64 one = {{1}}, int64[1] last = {{1}}> {{
             z = MatMul(x, w)
             logs = LogSoftmax(z)
             shape = Shape(x)
             rows = Gather(shape, zero)
             numbers = Range(zero, rows, one)
             a = Unsqueeze(numbers, last)
-            b = Unsqueeze(y, last)
+            b = Unsqueeze({columns}, last)
             pairs = Concat<axis = 1>(a, b)
             picked = GatherND(logs, pairs)
+            loss = Neg(picked)
+        }}""",
+        w=(6, 3),
+    )
+    data = "--data", "x=x.npy", "--data", "y=y.npy"
+    return "train", "net.onnx", "--loss", "loss", *data
+
+
+@only_with_all
+@pytest.mark.parametrize("batch", [2, 11])
+def test_rows_that_are_looked_up_by_number(batch):
+    compare(2, *save_lookup("y"), "--batch", batch, "--log-every", "1")
+
+
+@only_with_all
+def test_rows_that_are_looked_up_in_a_tensor_with_time_first():
+    save(
+        """net (float[batch, 6] x, int64[batch] y) => (float[batch] loss)
+            <int64 zero = {0}, int64 one = {1}, int64[1] flat = {-1}> {
+            z = MatMul(x, w)
+            logs = LogSoftmax(z)
+            turned = Transpose(logs)
+            line = Reshape(turned, flat)
+            shape = Shape(x)
+            rows = Gather(shape, zero)
+            numbers = Range(zero, rows, one)
+            starts = Mul(y, rows)
+            positions = Add(starts, numbers)
+            picked = Gather(line, positions)
             loss = Neg(picked)
         }""",
         w=(6, 3),
     )
     data = "--data", "x=x.npy", "--data", "y=y.npy"
-    compare(2, "train", "net.onnx", "--loss", "loss", *data, *STEPS)
+    compare(3, "train", "net.onnx", "--loss", "loss", *data, *STEPS)
+
+
+def test_a_diagonal_of_the_batch_fails_the_step():
+    command = KILN, *save_lookup("numbers"), *ALONE, "--batch", "3", "--distributed"
+    assert "its number decides" in describe_failure(command, command)
 
 
 @pytest.mark.parametrize("numbers", ["last, before, before", "before, last, one"])
@@ -338,6 +371,8 @@ def test_a_row_that_indexes_another_fails_the_step(numbers):
         w=(6, 3),
     )
     assert "indexes another" in attempt(*TRAIN, *DATA, "--distributed").stderr
+    one_row_each = KILN, *TRAIN, *DATA, "--batch", "2", "--distributed"
+    assert "indexes another" in describe_failure(one_row_each, one_row_each)
 
 
 @only_with_all
