@@ -69,6 +69,9 @@ void RaceDetector::writeShared(int64_t thread, uint64_t offset, uint64_t bytes,
         failShared("writes", piece, write, "wrote");
       for (uint64_t j = i; j < i + (1 << sharedShift); ++j)
         overwritten.push_back({data + j, data[j], write, offset + j, true});
+      // The first writer stays, so that what follows still races with it.
+      write |= kManyLanes;
+      continue;
     }
     write = stamp;
   }

@@ -68,6 +68,23 @@ TEST_F(Kernels, ThreadsMayStoreOnlyTheSameValue) {
   }
 }
 
+TEST_F(Kernels, FindsAChangeAfterEqualStoresInEitherOrder) {
+  for (const char *order : {"forward", "reverse"}) {
+    start({{"ORDER", order}});
+    FunctionHandle function = load(R"(
+      store i32 0, ptr addrspace(3) @s
+      %leads = icmp eq i32 %t, 0
+      br i1 %leads, label %change, label %end
+    change:
+      store i32 7, ptr addrspace(3) @s
+      br label %end
+    end:)",
+                                   kShared);
+    EXPECT_TRUE(gives(run(function, {1, 64}, allocate(4)), LaunchFailed,
+                      "a race: it changes"));
+  }
+}
+
 TEST_F(Kernels, FindsARaceBetweenBlocks) {
   FunctionHandle function = load(R"(
     %next = getelementptr i32, ptr addrspace(1) %mine, i32 1
