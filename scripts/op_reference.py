@@ -93,12 +93,15 @@ def prose(text: str) -> str:
 
 def syntax(op: Record) -> str:
     text = op["assemblyFormat"] or CONSTANT_SYNTAX
+    switches = "|".join(
+        name for kind, name in op["arguments"]["args"] if kind["def"] == "UnitAttr"
+    )
     for pattern, plain in (
         (r"qualified\((type\(\$\w+\))\)", r"\1"),
         (r"custom<DimAttr>\(\$\w+\)", "size"),
         (r"custom<DimsAttr>\(\$\w+\)", "[sizes]"),
         (r"functional-type\(operands, results\)", "(types) -> type"),
-        (r"(`\w+`) \$(approximate|descending|zeroNan)", r"\1"),
+        (rf"(`\w+`) \$(?:{switches})\^", r"\1"),
         (r"attr-dict|[`^]", ""),
         (r"\s+", " "),
         (r" ,", ","),

@@ -16,8 +16,8 @@ def Kiln_Dialect : Dialect {
   let description = [{
     A small set of primitives on immutable tensors, each with one meaning, and a
     few composites that good kernels and stable gradients need whole. Nothing
-    broadcasts implicitly. Only `require` and `check` can fail: every other op
-    has a result for all operands.
+    broadcasts implicitly. Only `require`, `check` and `extern` can fail: every
+    other op has a result for all operands.
   }];
   let dependentDialects = ["::mlir::func::FuncDialect"];
   let useDefaultTypePrinterParser = 1;
