@@ -95,7 +95,8 @@ def check(source: Path, flags: list[str], plugin: Path) -> bool:
     command = [TIDY, "--quiet", f"--load={plugin}", str(source), "--", *flags]
     if source.suffix == ".c":
         command.insert(1, f"--config-file={C_CONFIG}")
-    texts = [path.read_text() for path in (CONFIG, C_CONFIG)]
+    configs = {CONFIG, C_CONFIG, *(up / ".clang-tidy" for up in source.parents)}
+    texts = [path.read_text() for path in sorted(configs) if path.exists()]
     texts += [path.read_text() for path in find_inputs(source, flags)]
     key = json.dumps([command, texts]).replace(str(ROOT), "")
     stamp = PASSES / hashlib.sha256(key.encode()).hexdigest()
