@@ -51,7 +51,7 @@ Builder::~Builder() = default;
 
 Expr Builder::addInput(StringRef name, DType type, ArrayRef<Dim> shape,
                        std::optional<Tensor> sample) {
-  checkShape(type, shape);
+  checkShape(shape);
   for (Dim size : shape)
     if (std::optional<StringRef> symbol = size.asSymbol())
       facts.declare(*symbol);
@@ -86,7 +86,7 @@ Expr Builder::adopt(Operation *op) {
   llvm::scope_exit discard([&] { op->erase(); });
   Expr result(*this, op->getResult(0));
   known->effort.countOp();
-  checkShape(result.getDType(), result.getShape());
+  checkShape(result.getShape());
   std::string problem;
   mlir::ScopedDiagnosticHandler handler(
       ops.getContext(),
@@ -103,7 +103,7 @@ Expr Builder::adopt(Operation *op) {
 
 Expr Builder::constant(Tensor value) {
   known->effort.countOp();
-  checkShape(value.getDType(), Shape(value.getShape()));
+  checkShape(Shape(value.getShape()));
   return {*this, createConstant(ops, location, std::move(value))};
 }
 
@@ -121,7 +121,7 @@ Expr Builder::parameter(StringRef key, Tensor value) {
 
 Expr Builder::splat(ArrayRef<Dim> shape, const Tensor &scalar) {
   known->effort.countOp();
-  checkShape(scalar.getDType(), shape);
+  checkShape(shape);
   return {*this, createSplat(ops, location, shape, scalar)};
 }
 

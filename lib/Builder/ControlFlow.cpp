@@ -255,7 +255,7 @@ TensorType LoopBody::getStackType(Dim length, Expr row) const {
            row.getShape(), " may change from trip to trip");
     shape.push_back(size);
   }
-  checkShape(row.getDType(), shape);
+  checkShape(shape);
   return getTensorType(row).withShape(shape);
 }
 

@@ -58,7 +58,7 @@ static void rederiveWindowShape(Operation *op, const Window &window,
   for (int64_t axis : llvm::seq(std::ssize(taps)))
     shape[axis + 1] = window.getOutputSize(
         axis, getShape(op->getOperand(0))[axis + 1], taps[axis]);
-  checkShape(simplified.getDType(), shape);
+  checkShape(shape);
   result.setType(simplified.withShape(shape));
   reshapeUses(result, simplified.getShape(), ops);
 }
@@ -67,7 +67,7 @@ void Builder::simplifyTypes() {
   // Checks that contradict one another can make a size negative, or huge.
   auto simplifySizes = [&](Value value) {
     Shape shape = facts.simplify(getShape(value));
-    checkShape(getDType(value), shape);
+    checkShape(shape);
     return shape;
   };
   SmallVector<Operation *> body = listOps(entry);

@@ -1,13 +1,15 @@
 //===- Indexing.cpp - Gathers and scatters --------------------------------===//
 
 #include "Kiln/IR/Constants.h"
+#include "Kiln/IR/Search.h"
 #include "kiln/Builder/Arrays.h"
+#include "kiln/Shape/Complexity.h"
 
 using namespace kiln;
 using namespace kiln::build;
 
 Expr build::iota(Builder &builder, Dim size, int64_t axis, int64_t rank) {
-  checkShape(DType::I64, size);
+  checkShape(size);
   return alongAxis(builder.create<IotaOp>(size), axis, rank);
 }
 
@@ -34,8 +36,7 @@ static std::optional<std::pair<Dim, Dim>> getExtremes(Expr indices) {
 /// cut from a constant or counted out by the model usually are.
 static bool areInRange(Expr indices, Dim size) {
   Builder &builder = indices.getBuilder();
-  while (isView(indices.getValue().getDefiningOp()))
-    indices = {builder, indices.getValue().getDefiningOp()->getOperand(0)};
+  indices = {builder, skipViews(indices)};
   std::optional<std::pair<Dim, Dim>> bounds;
   if (indices.getValue().getDefiningOp<IotaOp>())
     bounds = {0, indices.getDim(0) - 1};

@@ -95,7 +95,7 @@ void build::checkInlinedShapes(FuncOp definition, const SizeBindings &sizes) {
     for (Operation &op : *block)
       llvm::append_range(values, op.getResults());
     for (Value value : values)
-      checkShape(getDType(value), substitute(getShape(value), sizes));
+      checkShape(substitute(getShape(value), sizes));
   });
 }
 

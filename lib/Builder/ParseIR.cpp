@@ -40,10 +40,10 @@ LimitChecker::Extent LimitChecker::measure(Element element, int64_t depth) {
 
   if constexpr (std::is_same_v<Element, mlir::Type>) {
     if (auto tensor = dyn_cast<TensorType>(element))
-      checkShape(tensor.getDType(), tensor.getShape());
+      checkShape(tensor.getShape());
     if (auto dense = dyn_cast<mlir::RankedTensorType>(element);
         dense && dense.hasStaticShape())
-      checkShape(DType::F32, Shape(dense.getShape()));
+      checkShape(Shape(dense.getShape()));
   }
   // MLIR's frames cannot be unwound through.
   SmallVector<mlir::Attribute> attributes;

@@ -62,7 +62,7 @@ Expr build::view(Expr x, ArrayRef<Dim> shape) {
     return x;
   if (auto earlier = x.getValue().getDefiningOp<ReshapeOp>())
     return view({x.getBuilder(), earlier.getInput()}, shape);
-  checkShape(x.getDType(), shape);
+  checkShape(shape);
   return x.getBuilder().create<ReshapeOp>(x.getValue(), shape);
 }
 
@@ -298,7 +298,7 @@ Expr build::broadcastTo(Expr x, ArrayRef<Dim> shape) {
                            Message(describe(), suggestFixing(builder, size)));
     kept.push_back(shape[axis]);
   }
-  checkShape(x.getDType(), shape);
+  checkShape(shape);
   if (std::optional<Tensor> scalar = getSplatValue(x))
     return builder.splat(shape, *scalar);
   if (!repeats)

@@ -22,8 +22,6 @@ static bool containsAtom(Dim size, Dim atom) {
   });
 }
 
-bool build::isUnwieldy(Dim size) { return countAtoms(size) > kMaxAtoms; }
-
 /// The most factors of any term, at any depth.
 static size_t getDegree(Dim size) {
   size_t degree = 0;

@@ -3,6 +3,7 @@
 #include "kiln/Builder/SizeLimits.h"
 
 #include "kiln/Builder/Builder.h"
+#include "kiln/Shape/Complexity.h"
 #include "kiln/Support/Advice.h"
 
 using namespace kiln;
@@ -42,7 +43,7 @@ Dim build::checkedProduct(ArrayRef<Dim> sizes) {
   return product(sizes);
 }
 
-void build::checkShape(DType, ArrayRef<Dim> shape) {
+void build::checkShape(ArrayRef<Dim> shape) {
   checkLimit(limits::kRank, std::ssize(shape), "a tensor has");
   for (Dim size : shape)
     if (size.asConstant().value_or(0) < 0)

@@ -2,6 +2,7 @@
 
 #include "kiln/Builder/Arrays.h"
 #include "kiln/Builder/SizeLimits.h"
+#include "kiln/Shape/Complexity.h"
 
 using namespace kiln;
 using namespace kiln::build;
@@ -15,7 +16,7 @@ Expr build::take(Expr x, int64_t axis, Dim start, Dim size, int64_t step) {
   starts[axis] = size == 0 ? 0 : start;
   sizes[axis] = size;
   steps[axis] = size == 0 || size == 1 ? 1 : step;
-  checkShape(x.getDType(), sizes);
+  checkShape(sizes);
   return x.getBuilder().create<SliceOp>(x.getValue(), starts, sizes, steps);
 }
 
@@ -104,7 +105,7 @@ Expr build::concat(ArrayRef<Expr> parts, int64_t axis) {
     values.push_back(view(part, shape));
   }
   shape[axis] = total;
-  checkShape(first.getDType(), shape);
+  checkShape(shape);
   return builder.create<ConcatOp>(values, axis);
 }
 
@@ -141,7 +142,7 @@ Expr build::pad(Expr x, ArrayRef<Dim> low, ArrayRef<Dim> high, Expr scalar) {
     Shape padded(x.getShape());
     for (auto [size, first, last] : llvm::zip(padded, before, after))
       size = first + size + last;
-    checkShape(x.getDType(), padded);
+    checkShape(padded);
     x = x.getBuilder().create<PadOp>(x.getValue(), scalar.getValue(), before,
                                      after);
   }

@@ -4,6 +4,7 @@
 
 #include "kiln/Builder/SizeLimits.h"
 #include "kiln/Interpreter/Interpreter.h"
+#include "kiln/Shape/Complexity.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/MathExtras.h"

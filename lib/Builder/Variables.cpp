@@ -5,7 +5,6 @@
 #include "Kiln/IR/Attachment.h"
 #include "Kiln/IR/Constants.h"
 #include "kiln/Builder/Ops.h"
-#include "kiln/Builder/WeightUses.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
 
@@ -120,7 +119,7 @@ static Expr unify(Builder &builder, StringRef name, const Uses &uses) {
   return {builder, first->getResult(0)};
 }
 
-SmallVector<Expr> build::unifyEach(Builder &builder,
+SmallVector<Expr> build::unifyUses(Builder &builder,
                                    ArrayRef<StringRef> names) {
   DenseMap<StringRef, Uses> all;
   for (StringRef name : names)
@@ -147,10 +146,6 @@ SmallVector<Expr> build::unifyEach(Builder &builder,
   });
   return llvm::map_to_vector(
       names, [&](StringRef name) { return unify(builder, name, all[name]); });
-}
-
-Expr build::unifyUses(Builder &builder, StringRef name) {
-  return unifyEach(builder, name).front();
 }
 
 SmallVector<Expr> build::gradient(Expr output, ArrayRef<Expr> inputs) {

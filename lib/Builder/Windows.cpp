@@ -185,7 +185,7 @@ static Window placePool(Expr x, ArrayRef<int64_t> sizes,
                         const WindowOptions &options) {
   expectRank(x, std::ssize(sizes) + 2, "the input");
   readList(sizes, std::ssize(sizes), 1, "window's sizes");
-  checkShape(x.getDType(), Shape(sizes));
+  checkShape(Shape(sizes));
   return placeWindow(x, Shape(sizes), options);
 }
 

@@ -2,6 +2,8 @@
 
 #include "kiln/Driver/Dataset.h"
 
+#include "kiln/Support/MappedPages.h"
+
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -153,14 +155,9 @@ SmallVector<Tensor, 0> Dataset::gather(ArrayRef<int64_t> rows) const {
     // The system maps this much around each page that is touched.
     constexpr int64_t kNeighborhood = 64 << 10;
     if (std::ssize(column.values.getBytes()) > kResidentBytes)
-      residentBytes +=
+      noteMemoryUse(
           shape.front() *
-          (length * getByteSize(column.values.getDType()) + kNeighborhood);
-  }
-  if (residentBytes > kResidentBytes) {
-    for (const Column &column : columns)
-      column.releasePages();
-    residentBytes = 0;
+          (length * getByteSize(column.values.getDType()) + kNeighborhood));
   }
   return batch;
 }
@@ -171,9 +168,9 @@ std::string Dataset::hash(size_t column) const {
       std::to_string(static_cast<int>(columns[column].divisor));
   for (StringRef rest(values.getBytes().data(), values.getBytes().size());
        !rest.empty(); rest = rest.substr(kResidentBytes)) {
-    digests +=
-        llvm::utohexstr(llvm::xxh3_64bits(rest.take_front(kResidentBytes)));
-    columns[column].releasePages();
+    StringRef part = rest.take_front(kResidentBytes);
+    digests += llvm::utohexstr(llvm::xxh3_64bits(part));
+    noteMemoryUse(part.size());
   }
   return describeTensor(values.getDType(), values.getShape()) + " " +
          llvm::utohexstr(llvm::xxh3_64bits(digests));

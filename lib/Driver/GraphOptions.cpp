@@ -113,7 +113,7 @@ static Error substitute(FuncOp entry, const Sizes &sizes) {
     if (!fault.empty())
       return type;
     try {
-      build::checkShape(type.getDType(), shape);
+      build::checkShape(shape);
     } catch (const build::BuildError &error) {
       fault = toString(type.getShape()) + " is impossible: " + error.what();
       return type;
@@ -228,16 +228,27 @@ static Error orderInputs(FuncOp entry, ArrayRef<std::string> names) {
   return Error::success();
 }
 
-/// An input or weight of the entry, or one of the graph that it does not use.
-static build::Expr findSource(build::Builder &builder,
-                              ArrayRef<std::string> inputs,
-                              const std::string &name) {
-  if (const auto *found = llvm::find(inputs, name); found != inputs.end())
-    return {builder, builder.getEntry().getArgument(found - inputs.begin())};
-  if (build::Expr used = build::unifyUses(builder, name))
-    return used;
-  return build::read(builder,
-                     builder.getModule().lookupSymbol<VariableOp>(name));
+/// Each of `names`: an input or weight of the entry, or one of the graph that
+/// it does not use.
+static llvm::StringMap<build::Expr> findSources(build::Builder &builder,
+                                                ArrayRef<std::string> inputs,
+                                                ArrayRef<std::string> names) {
+  llvm::StringMap<build::Expr> sources;
+  SmallVector<StringRef> stored;
+  for (const std::string &name : names) {
+    if (const auto *found = llvm::find(inputs, name); found != inputs.end())
+      sources[name] = {builder,
+                       builder.getEntry().getArgument(found - inputs.begin())};
+    else
+      stored.push_back(name);
+  }
+  for (auto [name, used] :
+       llvm::zip_equal(stored, build::unifyUses(builder, stored)))
+    sources[name] =
+        used ? used
+             : build::read(builder,
+                           builder.getModule().lookupSymbol<VariableOp>(name));
+  return sources;
 }
 
 /// Applies `--output`, `--grad` and `--wrt`. This throws, as a builder does.
@@ -264,9 +275,9 @@ static void chooseOutputs(FuncOp entry, const ImportOptions &options) {
   for (const std::string &name : build::getPlainOutputs(
            options, wrt, llvm::map_to_vector(signature.outputs, getName)))
     builder.addOutput(name, findOutput(name));
+  llvm::StringMap<build::Expr> byName = findSources(builder, inputs, wrt);
   build::addGradientOutputs(options, wrt, [&](const std::string &name) {
-    return llvm::is_contained(wrt, name) ? findSource(builder, inputs, name)
-                                         : findOutput(name);
+    return byName.contains(name) ? byName[name] : findOutput(name);
   });
   builder.finish();
 }

@@ -2,6 +2,7 @@
 
 #include "kiln/Emit/Link.h"
 
+#include "kiln/Support/InputFile.h"
 #include "kiln/Support/Text.h"
 
 #include "lld/Common/Driver.h"
@@ -51,9 +52,8 @@ static SmallVector<std::string> findSystemLibraries() {
 static SmallVector<std::string> describeFiles(ArrayRef<std::string> files) {
   SmallVector<std::string> words;
   for (const std::string &file : files) {
-    llvm::SmallString<128> path(file);
-    std::ignore = llvm::sys::fs::make_absolute(path);
-    words.push_back(path.str().str());
+    std::string path = makeAbsolute(file);
+    words.push_back(path);
     llvm::file_magic kind;
     if (!llvm::identify_magic(path, kind) &&
         kind == llvm::file_magic::elf_shared_object)

@@ -60,8 +60,7 @@ Error kiln::optimize(llvm::Module &module, const Target &target) {
 /// Makes weights declarations, so that the text cannot link without them.
 static void elideWeights(llvm::Module &module) {
   for (llvm::GlobalVariable &global : module.globals()) {
-    if (!global.hasInitializer() || getSize(global) <= kMaxPrintedBytes ||
-        !isa<llvm::ConstantDataSequential>(global.getInitializer()))
+    if (!isWeight(global))
       continue;
     global.setInitializer(nullptr);
     global.setLinkage(llvm::GlobalValue::ExternalLinkage);

@@ -40,8 +40,7 @@ ProfileRows kiln::assignProfileRows(mlir::ModuleOp module) {
       return;
     } else if (!op->hasAttr(sched::kContinuesAttr)) {
       auto nodes = op->getAttrOfType<mlir::ArrayAttr>(sched::kNodesAttr);
-      add(op, launch.getKernel().split(sched::kNodeSeparator).first,
-          launch.getOutput(),
+      add(op, sched::dropNode(launch.getKernel()), launch.getOutput(),
           llvm::join(llvm::to_vector(nodes.getAsValueRange<mlir::StringAttr>()),
                      ", "));
     }

@@ -5,6 +5,7 @@
 #include "Kiln/IR/Constants.h"
 #include "Sched/IR/FileOffset.h"
 #include "Sched/IR/SchedOps.h"
+#include "kiln/Support/InputFile.h"
 #include "kiln/Support/MappedPages.h"
 #include "kiln/Support/Text.h"
 #include "kiln/abi.h"
@@ -31,13 +32,6 @@ int64_t kiln::countWeightBytes(mlir::ModuleOp module,
       bytes += std::ssize(value->getBytes());
   });
   return bytes;
-}
-
-static std::string makeAbsolute(const Twine &path) {
-  llvm::SmallString<128> absolute(path.str());
-  std::ignore = llvm::sys::fs::make_absolute(absolute);
-  llvm::sys::path::remove_dots(absolute);
-  return absolute.str().str();
 }
 
 WeightsFile::WeightsFile(OutputFiles &files, const OutputFile &code,

@@ -39,10 +39,7 @@ static HostTensor copyArray(ElementType type, ArrayRef<int64_t> shape,
   HostTensor value(type, shape);
   std::copy_n(static_cast<const char *>(data), bytes,
               value.getMutableBytes().data());
-  if (type == ElementType::Bool)
-    for (char &element : value.getMutableBytes())
-      element = element ? 1 : 0;
-  return value;
+  return normalizeBools(value);
 }
 
 Array::Array(DType type, const Ints &shape, const void *data, size_t bytes)

@@ -83,7 +83,7 @@ void ScheduleTracer::write(Value buffer, size_t vertex) {
 
 void ScheduleTracer::traceLaunch(sched::LaunchOp op) {
   if (!op->hasAttr(sched::kContinuesAttr)) {
-    StringRef kernel = op.getKernel().split(sched::kNodeSeparator).first;
+    StringRef kernel = sched::dropNode(op.getKernel());
     Vertex &vertex = (*this)[add(op, "", classify(kernel))];
     vertex.kernel = kernel;
     vertex.device = sched::getDevice(op.getOutput());

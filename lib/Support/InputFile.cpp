@@ -6,6 +6,10 @@
 #include "kiln/Support/ReadLog.h"
 #include "kiln/Support/Text.h"
 
+#include "llvm/ADT/SmallString.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+
 using namespace kiln;
 
 Expected<std::shared_ptr<const llvm::MemoryBuffer>>
@@ -23,6 +27,13 @@ kiln::readFile(StringRef path) {
     return makeError(quote(path) + " is a Git LFS pointer, not the file "
                                    "itself; fetch that with `git lfs pull`");
   return trackPages(std::move(*file));
+}
+
+std::string kiln::makeAbsolute(const Twine &path) {
+  llvm::SmallString<128> absolute(path.str());
+  std::ignore = llvm::sys::fs::make_absolute(absolute);
+  llvm::sys::path::remove_dots(absolute);
+  return absolute.str().str();
 }
 
 Error kiln::withSubject(const Twine &subject, Error error) {

@@ -2,11 +2,10 @@
 
 #include "kiln/Support/ReadLog.h"
 
+#include "kiln/Support/InputFile.h"
 #include "kiln/Support/Text.h"
 
-#include "llvm/ADT/SmallString.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/Path.h"
 
 #include <mutex>
 
@@ -31,10 +30,7 @@ void ReadLog::note(const Twine &path) {
   if (!current || !llvm::sys::fs::is_regular_file(path))
     return;
   // The build tool may work in another folder than kiln did.
-  llvm::SmallString<128> absolute(path.str());
-  std::ignore = llvm::sys::fs::make_absolute(absolute);
-  llvm::sys::path::remove_dots(absolute);
-  current->paths.emplace(absolute.str());
+  current->paths.insert(makeAbsolute(path));
 }
 
 /// Spells a path as C compilers do in their dependency files.

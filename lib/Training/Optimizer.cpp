@@ -6,7 +6,6 @@
 #include "LossScale.h"
 #include "kiln/Builder/Ops.h"
 #include "kiln/Builder/Variables.h"
-#include "kiln/Builder/WeightUses.h"
 #include "kiln/Training/Losses.h"
 
 #include <cmath>
@@ -248,7 +247,7 @@ Expr build::minimize(Expr loss, ArrayRef<VariableOp> variables,
   SmallVector<StringRef> names;
   for (VariableOp variable : variables)
     names.push_back(variable.getName());
-  SmallVector<Expr> all = unifyEach(builder, names);
+  SmallVector<Expr> all = unifyUses(builder, names);
   llvm::DenseSet<Value> sources = getDifferentiableSources(loss);
   SmallVector<VariableOp> trained;
   SmallVector<Expr> values;

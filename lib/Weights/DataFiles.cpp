@@ -14,7 +14,6 @@
 #include "llvm/Support/Endian.h"
 
 #include <algorithm>
-#include <sys/mman.h>
 
 using namespace kiln;
 
@@ -48,18 +47,14 @@ static Expected<Tensor> parseIdx(StringRef bytes,
   return result;
 }
 
-Expected<DataFile> kiln::readDataFile(StringRef path) {
+Expected<NamedTensors> kiln::readDataFile(StringRef path) {
   auto file = readFile(path);
   if (!file)
     return file.takeError();
   StringRef bytes = (*file)->getBuffer();
   std::shared_ptr<const void> owner = *file;
-  DataFile result;
-  if (bytes.starts_with("PK")) {
-    if (Error error = parseNpz(bytes, path, owner).moveInto(result.arrays))
-      return error;
-    return result;
-  }
+  if (bytes.starts_with("PK"))
+    return parseNpz(bytes, path, owner);
   if (bytes.starts_with("\x1F\x8B")) {
     auto plain = decompress(bytes, Compression::Gzip, UINT64_MAX);
     if (!plain)
@@ -73,12 +68,5 @@ Expected<DataFile> kiln::readDataFile(StringRef path) {
                                 : parseIdx(bytes, std::move(owner));
   if (!tensor)
     return withSubject(quote(path), tensor.takeError());
-  result.arrays[""] = std::move(*tensor);
-  // The buffer's own dontNeedIfMmap goes by posix_madvise, which glibc ignores.
-  if ((*file)->getBufferKind() == llvm::MemoryBuffer::MemoryBuffer_MMap)
-    result.releasePages = [buffer = *file] {
-      madvise(const_cast<char *>(buffer->getBufferStart()),
-              buffer->getBufferSize(), MADV_DONTNEED);
-    };
-  return result;
+  return NamedTensors{{"", std::move(*tensor)}};
 }

@@ -182,13 +182,8 @@ static Tensor swapBytes(const Tensor &stored) {
 
 Tensor kiln::adoptBytes(DType type, ArrayRef<int64_t> shape, StringRef bytes,
                         std::shared_ptr<const void> owner) {
-  if (type != DType::Bool)
-    return Tensor::fromBytes(type, shape, {bytes.data(), bytes.size()},
-                             std::move(owner));
-  Tensor result(type, shape);
-  llvm::transform(bytes, result.getMutableValues<uint8_t>().begin(),
-                  [](char byte) { return byte != 0; });
-  return result;
+  return normalizeBools(Tensor::fromBytes(
+      type, shape, {bytes.data(), bytes.size()}, std::move(owner)));
 }
 
 /// Removes all that precedes the data from `bytes`, and returns the header.

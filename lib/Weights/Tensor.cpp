@@ -30,6 +30,15 @@ std::optional<int64_t> kiln::getCheckedByteSize(DType type,
   return llvm::is_contained(shape, 0) ? 0 : bytes;
 }
 
+Tensor kiln::normalizeBools(const Tensor &value) {
+  if (value.getDType() != DType::Bool)
+    return value;
+  Tensor result(DType::Bool, value.getShape());
+  llvm::transform(value.getBytes(), result.getMutableBytes().begin(),
+                  [](char byte) { return char(byte != 0); });
+  return result;
+}
+
 std::string kiln::describeTensor(DType type, ArrayRef<int64_t> shape) {
   std::string text;
   llvm::raw_string_ostream os(text);

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from c_models import PROGRAMS, ROOT, compile_learner, link, run, run_reference
 from cuda_support import assemble, needs_toolkit, split_kernels
+from harness import EMULATOR
 from ir_model import RUN_ALL
 
-EMULATOR = ROOT / "build/lib/libkiln_emulator.so"
 CHECK_FAILED, OUT_OF_MEMORY, UNSUPPORTED = 2, 3, 4
 CALLS, ROWS = 5, 5
 

@@ -103,8 +103,6 @@ static void touch(const NamedTensors &tensors) {
     touch(tensor);
 }
 
-static void touch(const DataFile &file) { touch(file.arrays); }
-
 template <auto Read>
 static Error readTensors(const Input &input) {
   auto result = Read(input.path);

@@ -14,13 +14,14 @@ namespace fs = llvm::sys::fs;
 
 namespace {
 /// The arrays of one file.
-struct Source : DataFile {
+struct Source {
   /// Reads FILE, or just one array of an archive if `word` is FILE:KEY.
   static Expected<Source> read(Flag flag, StringRef word);
 
   /// The array `name`, or else the only one.
   Expected<Column> take(const std::string &name) const;
 
+  NamedTensors arrays;
   std::string title;
 };
 
@@ -39,8 +40,7 @@ Expected<Source> Source::read(Flag flag, StringRef word) {
   if (fs::exists(word) || !fs::exists(path))
     std::tie(path, key) = std::pair(word, "");
   Source source = {{}, (getSpelling(flag) + " " + quote(word)).str()};
-  if (Error error =
-          readDataFile(path).moveInto(static_cast<DataFile &>(source)))
+  if (Error error = readDataFile(path).moveInto(source.arrays))
     return withSubject(getSpelling(flag) + ":", std::move(error));
   if (!key.empty() && !source.arrays.contains(key.str()))
     return lacks(source, key);
@@ -51,9 +51,9 @@ Expected<Source> Source::read(Flag flag, StringRef word) {
 
 Expected<Column> Source::take(const std::string &name) const {
   if (arrays.contains(name))
-    return Column{quote(name) + " of " + title, arrays.at(name), releasePages};
+    return Column{quote(name) + " of " + title, arrays.at(name)};
   if (arrays.size() == 1)
-    return Column{title, arrays.begin()->second, releasePages};
+    return Column{title, arrays.begin()->second};
   return lacks(*this, name);
 }
 

@@ -22,7 +22,8 @@ Value createSplat(OpBuilder &builder, Location location, TensorType type,
                   double value);
 
 /// The value of a `constant` or `weight` whose shape is not symbolic. A splat
-/// is expanded, so try `getSplatValue` first where it may be large.
+/// is expanded, and past the limit on folded elements gives nothing, so try
+/// `getSplatValue` first.
 std::optional<Tensor> getConstantValue(Value value);
 
 /// The scalar that fills a `constant` of any shape, if one does.

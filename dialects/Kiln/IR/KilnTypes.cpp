@@ -25,7 +25,7 @@ using mlir::ParseResult;
 static ParseResult parseDim(AsmParser &parser, Dim &dim);
 
 static ParseResult checkSize(AsmParser &parser, bool overflows, Dim dim) {
-  if (!overflows && countAtoms(dim) <= kMaxAtoms)
+  if (!overflows && !isUnwieldy(dim))
     return success();
   return parser.emitError(parser.getCurrentLocation(),
                           overflows ? "this size overflows 64 bits"

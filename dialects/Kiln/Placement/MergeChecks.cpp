@@ -2,6 +2,7 @@
 
 #include "Kiln/IR/Extern.h"
 #include "Kiln/IR/Placement.h"
+#include "Kiln/IR/Search.h"
 #include "Kiln/Placement/Passes.h"
 #include "Kiln/Transforms/Regions.h"
 
@@ -13,9 +14,7 @@ namespace kiln {
 using namespace kiln;
 
 static bool isOnGPU(CheckOp check) {
-  Operation *source = check.getCondition().getDefiningOp();
-  while (isView(source))
-    source = source->getOperand(0).getDefiningOp();
+  Operation *source = skipViews(check.getCondition()).getDefiningOp();
   return source && hasOwnDevice(source) && isOnGPU(source);
 }
 

@@ -2,6 +2,7 @@
 
 #include "Kiln/IR/Constants.h"
 #include "Kiln/IR/Contractions.h"
+#include "Kiln/IR/Retype.h"
 #include "Kiln/IR/Rounding.h"
 #include "Kiln/Precision/Layers.h"
 #include "Kiln/Precision/Passes.h"
@@ -154,9 +155,7 @@ private:
   /// Inserts a copy of `op` that has other operands and a narrow result.
   Value cloneNarrow(Operation *op, ValueRange operands) {
     builder.setInsertionPoint(op);
-    Value result = cloneWith(builder, op, operands, getShape(op->getResult(0)));
-    result.setType(getTensorType(result).withDType(type));
-    return result;
+    return cloneAs(builder, op, operands, type);
   }
 
   OpBuilder builder;

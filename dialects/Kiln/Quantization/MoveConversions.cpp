@@ -5,6 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Kiln/IR/Estimates.h"
+#include "Kiln/IR/Retype.h"
 #include "Kiln/Quantization/Steps.h"
 #include "Kiln/Transforms/Patterns.h"
 
@@ -50,9 +52,7 @@ static Value reapply(Emitter &b, Operation *op, Value input) {
 
 /// A copy of `op` whose result has the element type of its new first operand.
 static Value cloneOn(Emitter &b, Operation *op, ValueRange operands) {
-  Value result = cloneWith(b, op, operands, getShape(op->getResult(0)));
-  result.setType(getTensorType(result).withDType(getDType(operands[0])));
-  return result;
+  return cloneAs(b, op, operands, getDType(operands[0]));
 }
 
 /// Whether `op` is a max pool with an element of the input in each window.
@@ -280,13 +280,8 @@ static Value cancelPair(Emitter &, QuantizeOp op) {
 
 /// Whether `op` is a slice that drops little, as a crop does.
 static bool isCrop(Operation *op) {
-  auto estimate = [](Value value) {
-    constexpr int64_t kTypicalSize = 64;
-    return getTensorType(value).getNumElements().evaluate(
-        [](StringRef) { return kTypicalSize; });
-  };
-  return isa<SliceOp>(op) &&
-         estimate(op->getResult(0)) > estimate(op->getOperand(0)) / 2;
+  return isa<SliceOp>(op) && estimateCount(getShape(op->getResult(0))) >
+                                 estimateCount(getShape(op->getOperand(0))) / 2;
 }
 
 static Value hoistQuantize(Emitter &b, QuantizeOp op) {

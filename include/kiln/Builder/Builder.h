@@ -50,7 +50,7 @@ private:
 };
 
 /// Refuses a shape that no tensor can have, before a type is made of it.
-void checkShape(DType type, ArrayRef<Dim> shape);
+void checkShape(ArrayRef<Dim> shape);
 
 class Builder {
 public:
@@ -115,7 +115,8 @@ public:
   /// Fails the call unless the bool scalar `condition` is true.
   void check(Expr condition, const Message &message);
 
-  /// What is known of a tensor at compile time.
+  /// What is known of a tensor at compile time. A constant that is past the
+  /// limits on folding is not known.
   std::optional<Tensor> tryGetConstant(Expr value);
   std::optional<Shape> tryGetDims(Expr value);
 

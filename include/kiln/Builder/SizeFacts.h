@@ -11,9 +11,6 @@
 
 namespace kiln::build {
 
-/// Whether a formula has grown too long to be worth reasoning about.
-bool isUnwieldy(Dim size);
-
 /// Relations between sizes that hold once an entry's `require` ops have passed.
 class SizeFacts {
 public:

@@ -23,10 +23,10 @@ Expr read(Builder &builder, VariableOp variable);
 /// `value` must have the variable's element type and shape.
 void write(VariableOp variable, Expr value);
 
-/// Replaces all that `builder` has made of the weight or variable `name`, so
-/// far, by one value, which a gradient can be taken
-/// by. It is null if there is none. A read that may follow a write is refused.
-Expr unifyUses(Builder &builder, StringRef name);
+/// Replaces all that `builder` has made so far of each weight or variable in
+/// `names` by one value, which a gradient can be taken by. It is null if there
+/// is none. A read that may follow a write is refused.
+SmallVector<Expr> unifyUses(Builder &builder, ArrayRef<StringRef> names);
 
 /// The gradient of the sum of `output` by each of `inputs`.
 SmallVector<Expr> gradient(Expr output, ArrayRef<Expr> inputs);

@@ -5,8 +5,6 @@
 
 #include "kiln/Driver/Arguments.h"
 
-#include <functional>
-
 namespace kiln {
 
 /// The values of one input for all examples, which lie along the first axis.
@@ -14,8 +12,6 @@ struct Column {
   /// For messages: "--labels 'y.npy'".
   std::string source;
   Tensor values;
-  /// That of the `DataFile`.
-  std::function<void()> releasePages;
   /// What each value is divided by on its way to a floating-point input.
   float divisor = 1;
 };
@@ -44,8 +40,6 @@ public:
 private:
   SmallVector<Column, 0> columns;
   SmallVector<DType> types;
-  /// About how much `gather` has brought in since pages were last released.
-  mutable int64_t residentBytes = 0;
 };
 
 /// The arguments of `entry`, whose inputs are the first tensors of `batch`.

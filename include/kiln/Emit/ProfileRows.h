@@ -17,8 +17,8 @@ struct ProfileRow {
 };
 using ProfileRows = SmallVector<ProfileRow, 0>;
 
-/// Gives a row to each fusion and copy of a planned module, which makes the
-/// host's code time them. `kiln-to-sched` must have been asked to profile.
+/// Gives a row to each fusion, copy and call of a planned module, which makes
+/// the host's code time them. `kiln-to-sched` must have been asked to profile.
 ProfileRows assignProfileRows(mlir::ModuleOp module);
 
 } // namespace kiln

@@ -25,6 +25,8 @@ int64_t countAtoms(Dim size);
 /// A formula with more is too long to compute with.
 inline constexpr int64_t kMaxAtoms = 300;
 
+inline bool isUnwieldy(Dim size) { return countAtoms(size) > kMaxAtoms; }
+
 /// Whether computing `size` may wrap, for symbols in these ranges.
 bool mayOverflow(Dim size, Dim::SymbolRanges ranges);
 

@@ -15,6 +15,9 @@ namespace kiln {
 /// and a Git LFS pointer are errors, since neither is ever what was meant.
 Expected<std::shared_ptr<const llvm::MemoryBuffer>> readFile(StringRef path);
 
+/// `path` as it is found from any folder. Links are not followed.
+std::string makeAbsolute(const Twine &path);
+
 /// Puts `subject` and a space before the message of `error`, which continues a
 /// sentence: "is cut short".
 Error withSubject(const Twine &subject, Error error);

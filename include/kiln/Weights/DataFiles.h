@@ -5,20 +5,11 @@
 
 #include "kiln/Weights/TensorFiles.h"
 
-#include <functional>
-
 namespace kiln {
-
-struct DataFile {
-  NamedTensors arrays;
-  /// Takes the pages read so far out of the process's resident memory, if the
-  /// arrays are mapped. They stay valid.
-  std::function<void()> releasePages = [] {};
-};
 
 /// Reads an .npz archive, or an .npy or IDX file, whose one array has an empty
 /// name. The contents decide, and the last two may be gzipped.
-Expected<DataFile> readDataFile(StringRef path);
+Expected<NamedTensors> readDataFile(StringRef path);
 
 } // namespace kiln
 

@@ -58,7 +58,8 @@ public:
     return {const_cast<T *>(getValues<T>().data()), static_cast<size_t>(count)};
   }
 
-  /// One element of any type, converted as by a C++ cast. Not for inner loops.
+  /// One element of any type. A float saturates as an integer, and NaN gives 0.
+  /// Not for inner loops.
   double getAsDouble(int64_t index) const;
   int64_t getAsInteger(int64_t index) const;
   void setFromDouble(int64_t index, double value);
@@ -81,6 +82,10 @@ private:
 /// The bytes in a tensor, or nothing if a size is negative or they overflow.
 /// Readers call this before they trust a shape from a file.
 std::optional<int64_t> getCheckedByteSize(DType type, ArrayRef<int64_t> shape);
+
+/// The same value with every bool 0 or 1, which generated code relies on. Bytes
+/// from outside kiln go through this.
+Tensor normalizeBools(const Tensor &value);
 
 /// A type and shape for messages: "float32[2, 3]".
 std::string describeTensor(DType type, ArrayRef<int64_t> shape);

@@ -24,9 +24,7 @@ static constexpr size_t kMaxBodyOps = 12;
 
 static bool isTransposed(const Stage::Input &input, int64_t across,
                          int64_t along) {
-  return input.memory && input.memory->isContiguousAlong(across) &&
-         input.memory->dependsOn(along) &&
-         !input.memory->isContiguousAlong(along) &&
+  return input.memory && input.memory->isTransposed(across, along) &&
          input.memory->getElementType().getIntOrFloatBitWidth() == 32;
 }
 

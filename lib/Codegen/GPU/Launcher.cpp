@@ -137,7 +137,7 @@ Value Launcher::isNarrow(Int bound) {
 static mlir::gpu::GPUFuncOp createFunction(Launcher &l,
                                            const LaunchConfig &config) {
   StringRef whole = l.kernel.getName();
-  StringRef stem = whole.split(sched::kNodeSeparator).first;
+  StringRef stem = sched::dropNode(whole);
   std::string name =
       (stem + "_" + config.name + (config.isWide ? "_wide" : "") +
        whole.substr(stem.size()))

@@ -51,8 +51,7 @@ static std::optional<Tiling> findTiling(const LoopNest &nest) {
     auto crossing =
         llvm::filter_to_vector(llvm::seq(inputs.size()), [&](size_t i) {
           const std::optional<Access> &access = inputs[i].memory;
-          return access && access->isContiguousAlong(across) &&
-                 access->dependsOn(along) && !access->isContiguousAlong(along);
+          return access && access->isTransposed(across, along);
         });
     if (crossing.empty() || !isLong(across))
       continue;

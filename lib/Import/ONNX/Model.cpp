@@ -205,7 +205,7 @@ static ArrayRef<T> toArray(const google::protobuf::RepeatedField<T> &field) {
 static int64_t countElements(const proto::Tensor &tensor,
                              ArrayRef<int64_t> shape) {
   try {
-    checkShape(DType::U8, Shape(shape));
+    checkShape(Shape(shape));
   } catch (const BuildError &error) {
     fail(describe(tensor), ": ", error.what());
   }
@@ -285,14 +285,6 @@ Tensor Model::readExternal(const proto::Tensor &tensor, DType type,
                            {contents.data() + offset, size_t(size)}, mapped);
 }
 
-/// A bool is stored as any byte, and generated code relies on 0 or 1.
-static Tensor normalizeBools(const Tensor &value) {
-  Tensor result(DType::Bool, value.getShape());
-  for (int64_t i : llvm::seq(value.getNumElements()))
-    result.setFromInteger(i, value.getAsInteger(i));
-  return result;
-}
-
 Tensor Model::read(const proto::Tensor &tensor,
                    const std::shared_ptr<std::string> &rawData) {
   DType type = toDType(tensor.data_type(), describe(tensor));
@@ -310,7 +302,7 @@ Tensor Model::read(const proto::Tensor &tensor,
   else
     fail(describe(tensor), " is ", describeTensor(type, shape), " but has ",
          raw.size(), " bytes of data");
-  return type == DType::Bool ? normalizeBools(value) : value;
+  return normalizeBools(value);
 }
 
 Tensor Model::read(const proto::Tensor &tensor) {

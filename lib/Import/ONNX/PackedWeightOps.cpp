@@ -184,7 +184,7 @@ Binding onnx::importDequantizePacked(Node &node) {
   if (x.getDType() != DType::U8)
     fail("the input must be uint8, but is ", x.getDType());
   Shape shape(ArrayRef<int64_t>(node.getInts("shape")));
-  checkShape(DType::F32, shape);
+  checkShape(shape);
   if (shape.empty() || floorMod(shape.back(), format.elements) != 0)
     fail("the last size of the shape ", shape, " must be a multiple of ",
          format.elements);

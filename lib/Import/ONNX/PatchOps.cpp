@@ -19,7 +19,7 @@ struct WindowAxis {
 static SmallVector<WindowAxis, 3> placeWindows(Node &node, ArrayRef<Dim> sizes,
                                                ArrayRef<Dim> taps) {
   size_t rank = sizes.size();
-  checkShape(DType::I64, sizes);
+  checkShape(sizes);
   auto read = [&](StringRef name, size_t count, int64_t least) {
     SmallVector<int64_t> values = node.getInts(name);
     if (values.empty())
@@ -151,7 +151,7 @@ Binding onnx::importDeformConv(Node &node) {
   for (const WindowAxis &axis : axes)
     windows.push_back(axis.windows);
 
-  checkShape(x.getDType(), windows);
+  checkShape(windows);
   // An input as [batch, offset group, window..., tap..., one of `numbers`].
   Dim batch = x.getDim(0), area = product(taps);
   auto getPerTap = [&](int64_t index, int64_t numbers, StringRef what) {

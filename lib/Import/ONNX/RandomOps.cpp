@@ -27,7 +27,7 @@ static DType getResultType(Node &node, DType fallback) {
 
 static Shape getShapeAttribute(Node &node) {
   Shape shape(ArrayRef<int64_t>(node.getInts("shape")));
-  checkShape(DType::U64, shape);
+  checkShape(shape);
   return shape;
 }
 
@@ -70,7 +70,7 @@ Binding onnx::importBernoulli(Node &node) {
 Binding onnx::importMultinomial(Node &node) {
   Expr logits = node.input(0);
   Shape shape = {logits.getDim(0), node.getInt("sample_size", 1)};
-  checkShape(DType::F64, shape);
+  checkShape(shape);
   Expr points = randomUniform(getKey(node), shape, DType::F64);
   return convert(pickClasses(logits, points), getResultType(node, DType::I32));
 }

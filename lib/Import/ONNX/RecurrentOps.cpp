@@ -146,7 +146,7 @@ RecurrentImporter::RecurrentImporter(Node &node, const CellKind &kind)
   batch = sequence.getDim(1);
   hidden = node.has("hidden_size") ? Dim(node.getInt("hidden_size"))
                                    : node.input(kRecurrentWeights).getDim(-1);
-  checkShape(sequence.getDType(), hidden);
+  checkShape(hidden);
   if (node.hasInput(kLengths)) {
     Expr given = conform(node.input(kLengths), batch, "input sequence_lens");
     lengths = unsqueeze(checkIndices(given, time + 1, false), {1});

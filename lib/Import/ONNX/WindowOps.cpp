@@ -154,7 +154,7 @@ Binding onnx::importMaxUnpool(Node &node) {
     shape = node.getDims(2, "output_shape");
   for (Dim size : shape)
     requireSize(node.getBuilder(), size, "the output's size");
-  checkShape(x.getDType(), shape);
+  checkShape(shape);
 
   Expr zeros = node.getBuilder().splat(product(shape), x.getDType(), 0);
   Expr indices = flatten(conform(node.input(1), x.getShape(), "the indices"));

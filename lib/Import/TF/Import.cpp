@@ -271,7 +271,12 @@ OwnedModule EntryImporter::build(const Plan &plan) {
   Expr lossValue = wrt.empty() ? Expr() : getTensor(options.grad, loss);
   for (const NamedTensor &fetch : fetches)
     builder.addOutput(fetch.name, getTensor(fetch.name, fetch.edge));
-  size_t numAsked = 0;
+  SmallVector<StringRef> variableNames;
+  for (const std::string &name : wrt)
+    if (const Variable *variable = names.findVariable(name))
+      variableNames.push_back(variable->name);
+  SmallVector<Expr> uses = unifyUses(builder, variableNames);
+  size_t numAsked = 0, numVariables = 0;
   addGradientOutputs(options, wrt, [&](const std::string &name) {
     // A signature may have an input and an output with one key.
     if (numAsked++ == wrt.size())
@@ -279,7 +284,7 @@ OwnedModule EntryImporter::build(const Plan &plan) {
     const Variable *variable = names.findVariable(name);
     if (!variable)
       return getTensor(name, *names.find(name, Names::Input));
-    Expr value = unifyUses(builder, variable->name);
+    Expr value = uses[numVariables++];
     return value ? value : walk.read(*variable);
   });
   walk.placements.attachTo(builder.finish());

@@ -57,7 +57,7 @@ std::optional<SmallVector<int64_t>> tf::getSizes(const proto::Shape &shape) {
 
 void tf::checkSizes(DType type, ArrayRef<int64_t> sizes, const Twine &what) {
   try {
-    checkShape(type, Shape(sizes));
+    checkShape(Shape(sizes));
   } catch (const BuildError &error) {
     fail(what, " has an invalid shape: ", error.what());
   }
@@ -70,15 +70,6 @@ SmallVector<int64_t> tf::getFixedSizes(const proto::Shape &shape, DType type,
     fail(what, " has an unknown rank");
   checkSizes(type, *sizes, what);
   return *sizes;
-}
-
-Tensor tf::normalizeBools(const Tensor &value) {
-  if (value.getDType() != DType::Bool)
-    return value;
-  Tensor result(DType::Bool, value.getShape());
-  llvm::transform(value.getBytes(), result.getMutableBytes().begin(),
-                  [](char byte) { return char(byte != 0); });
-  return result;
 }
 
 namespace {

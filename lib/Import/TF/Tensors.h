@@ -52,9 +52,6 @@ std::optional<Tensor> findSplat(const proto::Tensor &tensor);
 Tensor readTensor(const proto::Tensor &tensor,
                   std::shared_ptr<const void> owner);
 
-/// The same value with every bool 0 or 1, which generated code relies on.
-Tensor normalizeBools(const Tensor &value);
-
 } // namespace kiln::tf
 
 #endif // KILN_LIB_IMPORT_TF_TENSORS_H

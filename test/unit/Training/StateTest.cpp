@@ -67,12 +67,12 @@ TEST_F(StateTest, TruncatedNormalInvertsItsDistributionFunction) {
 TEST_F(StateTest, AGradientIsByEveryReadOfAVariable) {
   VariableOp variable = declare("w");
   Expr product = read(builder, variable) * read(builder, variable);
-  Value only = unifyUses(builder, "w");
+  Value only = unifyUses(builder, {"w"}).front();
   EXPECT_EQ(
       llvm::count(product.getValue().getDefiningOp()->getOperands(), only), 2);
   write(variable, product);
   read(builder, variable);
-  EXPECT_THROW(unifyUses(builder, "w"), BuildError);
+  EXPECT_THROW(unifyUses(builder, {"w"}), BuildError);
 }
 
 TEST_F(StateTest, AVariableThatNoGradientReachesIsNotUpdated) {

@@ -195,7 +195,7 @@ class Instances:
             return self._lend(work)
 
     def _lend(self, work: Callable[[Instance], Any]) -> Any:
-        # Read in this order, a list that `close` has replaced is never used.
+        # Read in this order, the empty list that `close` leaves is never used.
         idle, library = self._idle, self._library
         if library is None:
             raise ValueError("the model is closed")

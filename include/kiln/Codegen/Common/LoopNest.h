@@ -40,6 +40,11 @@ struct Access {
   }
   bool dependsOn(int64_t loop) const;
   bool isContiguousAlong(int64_t loop) const;
+  /// Whether it is contiguous along `across`, and has a stride along `along`.
+  bool isTransposed(int64_t across, int64_t along) const {
+    return isContiguousAlong(across) && dependsOn(along) &&
+           !isContiguousAlong(along);
+  }
 };
 
 /// One linalg.generic.
