@@ -18,18 +18,18 @@ def student(tmp_path_factory):
     return compile_student(tmp_path_factory.mktemp("cpu"), "--profile")
 
 
-@pytest.fixture(scope="module", params=["cpu", "gpu"])
+@pytest.fixture(scope="module", params=["cpu", "gpu", "weights-file"])
 def faults(request, student, tmp_path_factory):
     """The command that takes a kind of trouble, with the runtime under sanitizers."""
-    if request.param == "gpu":
-        student = compile_student(tmp_path_factory.mktemp("gpu"), *ON_GPU)
+    target = "gpu" if request.param == "gpu" else "cpu"
+    if request.param != "cpu":
+        flags = ON_GPU if target == "gpu" else ("--profile", "--external-weights")
+        student = compile_student(tmp_path_factory.mktemp(request.param), *flags)
     wraps = [f"-Wl,--wrap={name}" for name in WRAPPED.split()]
     compiler = "clang-22", "-O1", "-g", "-fsanitize=address,undefined", *wraps
     runtime = [ROOT / "build/lib/libkiln_runtime_asan.a"]
     program = link(PROGRAMS / "faults.c", student, compiler=compiler, runtime=runtime)
-    return lambda kind, stride: run(
-        program, kind, request.param, program.parent, stride
-    )
+    return lambda kind, stride: run(program, kind, target, program.parent, stride)
 
 
 def test_calls_and_instances_leave_nothing_behind(student, tmp_path):

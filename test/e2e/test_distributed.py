@@ -204,7 +204,8 @@ def test_ranks_that_differ_are_told_so(case):
 def test_a_c_program_with_its_own_communicator(ranks):
     objects = compile_team(Path.cwd()), compile_learner(Path.cwd())
     source = PROGRAMS / "ranks.c"
-    program = link(source, *objects, compiler=("mpicc",), runtime=MPI_RUNTIME)
+    wraps = "-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign"
+    program = link(source, *objects, compiler=("mpicc", wraps), runtime=MPI_RUNTIME)
     done = run_job(describe_job(*[(program,)] * (ranks + 1)))
     assert (done.returncode, done.stdout) == (0, f"{ranks} ranks agree\n"), done.stderr
 

@@ -11,6 +11,7 @@
 #define _GNU_SOURCE
 
 #include "lessons.h"
+#include "wrap.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -56,10 +57,6 @@ static void *count_block(void *block) {
   return block;
 }
 
-#define WRAP(result, name, ...)                                                \
-  result __real_##name(__VA_ARGS__);                                           \
-  result __wrap_##name(__VA_ARGS__)
-
 // NOLINTBEGIN(readability-identifier-naming): the names are the linker's.
 WRAP(void *, malloc, size_t size) {
   return must_fail() ? NULL : count_block(__real_malloc(size));
@@ -92,9 +89,11 @@ WRAP(void, free, void *block) {
 
 WRAP(void *, mmap, void *at, size_t size, int access, int flags, int file,
      off_t offset) {
-  void *pages = must_fail()
-                    ? MAP_FAILED
-                    : __real_mmap(at, size, access, flags, file, offset);
+  if (must_fail()) {
+    errno = ENOMEM;
+    return MAP_FAILED;
+  }
+  void *pages = __real_mmap(at, size, access, flags, file, offset);
   mapped_bytes += pages == MAP_FAILED ? 0 : (long)size;
   return pages;
 }

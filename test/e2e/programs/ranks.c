@@ -6,7 +6,9 @@
 
 #include "learner.h"
 #include "team.h"
+#include "wrap.h"
 
+#include <errno.h>
 #include <kiln/mpi.h>
 #include <math.h>
 #include <stdio.h>
@@ -27,6 +29,31 @@ static int rank, size;
       MPI_Abort(MPI_COMM_WORLD, 1);                                            \
     }                                                                          \
   } while (0)
+
+/// The linker's --wrap sends allocations here. One fails when this reaches 0.
+static _Thread_local int allocations_left;
+
+static int must_fail(void) {
+  return allocations_left > 0 && --allocations_left == 0;
+}
+
+// NOLINTBEGIN(readability-identifier-naming): the names are the linker's.
+WRAP(void *, malloc, size_t bytes) {
+  return must_fail() ? NULL : __real_malloc(bytes);
+}
+
+WRAP(void *, calloc, size_t count, size_t bytes) {
+  return must_fail() ? NULL : __real_calloc(count, bytes);
+}
+
+WRAP(void *, realloc, void *block, size_t bytes) {
+  return must_fail() ? NULL : __real_realloc(block, bytes);
+}
+
+WRAP(int, posix_memalign, void **block, size_t alignment, size_t bytes) {
+  return must_fail() ? ENOMEM : __real_posix_memalign(block, alignment, bytes);
+}
+// NOLINTEND(readability-identifier-naming)
 
 static kiln_instance *create(const kiln_model *model) {
   kiln_instance *instance = NULL;
@@ -114,6 +141,37 @@ static void train(void) {
   kiln_destroy(other);
 }
 
+/// Whether a call ran out of memory, which all ranks must have learnt.
+static int ran_out(int status) {
+  float code = (float)status;
+  EXPECT(is_same_everywhere(&code, 1));
+  EXPECT(status == KILN_OK || status == KILN_OUT_OF_MEMORY);
+  return status != KILN_OK;
+}
+
+/// Fails each allocation of the last rank's in turn, as it joins and steps.
+static void starve(void) {
+  int failures = 0;
+  for (int chosen = 1, unreached = 0; !unreached; ++chosen) {
+    kiln_instance *member = create(&team_model), *alone = create(&team_model);
+    float loss = 0;
+    allocations_left = rank == size - 1 ? chosen : 0;
+    while (ran_out(kiln_mpi_attach(member, team)))
+      EXPECT(++failures <= chosen);
+    while (
+        ran_out(team_train_step(member, 1, rows[rank], labels + rank, &loss)))
+      EXPECT(++failures <= chosen);
+    unreached = allocations_left;
+    allocations_left = 0;
+    MPI_Bcast(&unreached, 1, MPI_INT, size - 1, team);
+    EXPECT(!team_train_step(alone, size, rows[0], labels, &loss));
+    expect_alike(member, alone);
+    kiln_destroy(member);
+    kiln_destroy(alone);
+  }
+  EXPECT(failures >= 10);
+}
+
 int main(void) {
   int level = 0;
   MPI_Init_thread(NULL, NULL, MPI_THREAD_SINGLE, &level);
@@ -128,6 +186,7 @@ int main(void) {
     MPI_Comm_rank(team, &rank);
     MPI_Comm_size(team, &size);
     train();
+    starve();
     if (rank == 0)
       printf("%d ranks agree\n", size);
   }
