@@ -40,7 +40,8 @@ in_overlay() {
   # Git refuses a repository of another user's.
   chown -R root "$work/kiln.git"
   dpkg --remove --force-depends llvm-22-dev libmlir-22-dev liblld-22-dev \
-    liblld-22 libprotobuf-dev libzstd-dev zlib1g-dev >/dev/null 2>&1
+    liblld-22 libjemalloc-dev libprotobuf-dev libzstd-dev zlib1g-dev \
+    >/dev/null 2>&1
   [[ ! -e /usr/lib/llvm-22/lib/libMLIR.so ]]
 
   # dpkg refuses a package whose dependencies are not there. Some images tell

@@ -16,6 +16,7 @@
 
 #include "llvm/IR/LLVMContext.h"
 
+#include <dlfcn.h>
 #include <malloc.h>
 
 using namespace kiln;
@@ -180,6 +181,16 @@ Error Model::writeLibrary(const Target &target, StringRef name, StringRef path,
                            extras);
 }
 
+/// Hands free memory back to the system, from glibc's heap or jemalloc's.
+static void trimHeap() {
+  malloc_trim(0);
+  using Control = int(const char *, void *, size_t *, void *, size_t);
+  // Arena 4096 stands for all of them.
+  if (void *control = dlsym(RTLD_DEFAULT, "mallctl"))
+    reinterpret_cast<Control *>(control)("arena.4096.purge", nullptr, nullptr,
+                                         nullptr, 0);
+}
+
 Expected<std::unique_ptr<Library>> Model::compile(const Target &target,
                                                   int threads) {
   Expected<TemporaryFile> file = TemporaryFile::create();
@@ -195,7 +206,7 @@ Expected<std::unique_ptr<Library>> Model::compile(const Target &target,
     return error;
   // The heap would keep the room that the weights took, beside their mapping.
   if (weights.isOpen())
-    malloc_trim(0);
+    trimHeap();
   return Library::open(file->getPath(), "", threads, signature.name,
                        weights.getPath());
 }
