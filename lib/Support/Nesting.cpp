@@ -41,8 +41,22 @@ bool kiln::nestsTooDeep(StringRef syntax) {
   return false;
 }
 
+/// LLVM casts a double of 2^63 to int64_t, which cannot hold it. It knows
+/// better for the same number as an unsigned integer.
+static void guardIntegers(llvm::json::Value &value) {
+  if (llvm::json::Array *array = value.getAsArray())
+    llvm::for_each(*array, guardIntegers);
+  else if (llvm::json::Object *object = value.getAsObject())
+    llvm::for_each(llvm::make_second_range(*object), guardIntegers);
+  else if (value.getAsNumber() == 0x1p63 && !value.getAsUINT64())
+    value = uint64_t(1) << 63;
+}
+
 Expected<llvm::json::Value> kiln::parseJSON(StringRef text) {
   if (nestsTooDeep(getSyntax(text)))
     return makeError("it has " + limits::kSyntaxDepth.describe());
-  return llvm::json::parse(text);
+  Expected<llvm::json::Value> value = llvm::json::parse(text);
+  if (value)
+    guardIntegers(*value);
+  return value;
 }

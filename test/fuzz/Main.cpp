@@ -44,7 +44,9 @@ static void read(StringRef text) {
   std::string error = llvm::toString(reader->read(input));
   if (isReplay)
     llvm::outs() << (error.empty() ? "accepted" : "refused: ") << error << '\n';
-  if (StringRef(error).contains("bug in kiln"))
+  // The fuzzer learns these words, and a message may quote them from a name.
+  constexpr StringRef kConfession = "bug in kiln";
+  if (StringRef(error).contains(kConfession) && !text.contains(kConfession))
     llvm::report_fatal_error(Twine(error));
   if (std::clock() - start > kMaxTime)
     llvm::report_fatal_error("this input is too slow");

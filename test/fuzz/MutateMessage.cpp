@@ -7,6 +7,8 @@
 
 #include "Mutators.h"
 
+#include "kiln/Support/Varint.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/LEB128.h"
 
@@ -40,12 +42,9 @@ struct Place {
 } // namespace
 
 static bool takeVarint(StringRef &bytes, uint64_t &value) {
-  unsigned length = 0;
-  const char *error = nullptr;
-  value = llvm::decodeULEB128(bytes.bytes_begin(), &length, bytes.bytes_end(),
-                              &error);
-  bytes = bytes.substr(length);
-  return !error && length > 0;
+  std::optional<uint64_t> number = kiln::takeVarint(bytes);
+  value = number.value_or(0);
+  return number.has_value();
 }
 
 static void putVarint(std::string &out, uint64_t value) {

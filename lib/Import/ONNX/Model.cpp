@@ -6,9 +6,9 @@
 #include "kiln/Support/InputFile.h"
 #include "kiln/Support/ModelFolder.h"
 #include "kiln/Support/Text.h"
+#include "kiln/Support/Varint.h"
 
 #include "llvm/ADT/StringSet.h"
-#include "llvm/Support/LEB128.h"
 #include "llvm/Support/Path.h"
 
 #include <google/protobuf/io/coded_stream.h>
@@ -25,12 +25,10 @@ static bool nestsDeeperThan(StringRef bytes, int64_t depth) {
   if (depth < 0)
     return true;
   auto takeNumber = [&] {
-    unsigned length = 0;
-    const char *error = nullptr;
-    uint64_t number = llvm::decodeULEB128(bytes.bytes_begin(), &length,
-                                          bytes.bytes_end(), &error);
-    bytes = error ? "" : bytes.substr(length);
-    return number;
+    std::optional<uint64_t> number = takeVarint(bytes);
+    if (!number)
+      bytes = "";
+    return number.value_or(0);
   };
   enum Wire : uint8_t { Number = 0, Fixed64 = 1, Sized = 2, Fixed32 = 5 };
   while (!bytes.empty()) {

@@ -7,6 +7,7 @@
 #include "kiln/Support/Checksum.h"
 #include "kiln/Support/ModelFolder.h"
 #include "kiln/Support/Text.h"
+#include "kiln/Support/Varint.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"

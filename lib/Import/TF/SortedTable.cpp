@@ -9,26 +9,15 @@
 
 #include "kiln/Builder/Message.h"
 #include "kiln/Support/Checksum.h"
+#include "kiln/Support/Varint.h"
 
 #include "llvm/Support/Endian.h"
-#include "llvm/Support/LEB128.h"
 
 using namespace kiln;
 using namespace kiln::tf;
 using build::fail;
 using llvm::support::endian::read32le;
 using llvm::support::endian::read64le;
-
-std::optional<uint64_t> tf::takeVarint(StringRef &bytes) {
-  unsigned length = 0;
-  const char *error = nullptr;
-  uint64_t value = llvm::decodeULEB128(bytes.bytes_begin(), &length,
-                                       bytes.bytes_end(), &error);
-  if (error || bytes.empty())
-    return std::nullopt;
-  bytes = bytes.drop_front(length);
-  return value;
-}
 
 /// Takes a varint that may be at most `limit`.
 static uint64_t takeSize(StringRef &bytes, uint64_t limit) {

@@ -10,9 +10,6 @@
 
 namespace kiln::tf {
 
-/// Takes a varint off the front of `bytes`, if one is there.
-std::optional<uint64_t> takeVarint(StringRef &bytes);
-
 /// The entries of a table in LevelDB's format, whose checksums are verified.
 /// The values refer to `file`. A BuildError continues a sentence that names it.
 std::map<std::string, StringRef> readSortedTable(StringRef file);
