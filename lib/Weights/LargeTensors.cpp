@@ -20,6 +20,10 @@ using Axis = StridedCopy::Axis;
 
 static constexpr int64_t kTileBytes = 4 << 20, kLeafBytes = 16 << 10;
 
+/// The system maps megabytes of a file around each byte that is read, so a few
+/// columns bring in all of their rows. A tile covers about this much at most.
+static constexpr int64_t kTileSpanBytes = 32 << 20;
+
 /// A tile has runs of at least this length on both sides, where it can.
 static constexpr int64_t kLeastRunBytes = 256;
 
@@ -128,10 +132,17 @@ static void copyTile(Tensor &target, const Tensor &source, StridedCopy &tile) {
   copyElements(target, source, tile);
 }
 
+/// The elements of the source that the outermost axis passes over.
+static int64_t measureSpan(const StridedCopy &copy) {
+  return copy.axes.front().size * copy.axes.front().fromStride;
+}
+
 /// Each axis is cut only at multiples of its number in `units`.
 static void forEachTile(StridedCopy &copy, ArrayRef<int64_t> units,
                         int64_t width, function_ref<void()> visit) {
-  if (countElements(copy) * width > kTileBytes)
+  if (countElements(copy) * width > kTileBytes ||
+      (measureSpan(copy) * width > kTileSpanBytes &&
+       copy.axes.front().size > units.front()))
     for (size_t i = 0; i < units.size(); ++i)
       if (Axis &axis = copy.axes[i]; axis.size > units[i])
         return cut(copy, axis,
@@ -231,6 +242,6 @@ void DrainedTensor::copyTo(Tensor &target, StridedCopy copy) {
     if (isShrinking())
       markRead(copy);
     else
-      noteMemoryUse(countElements(copy) * width);
+      noteMemoryUse(std::max(countElements(copy), measureSpan(copy)) * width);
   });
 }
