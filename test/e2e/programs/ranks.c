@@ -34,7 +34,9 @@ static int rank, size;
 static _Thread_local int allocations_left;
 
 static int must_fail(void) {
-  return allocations_left > 0 && --allocations_left == 0;
+  if (allocations_left == 0)
+    return 0;
+  return --allocations_left == 0;
 }
 
 // NOLINTBEGIN(readability-identifier-naming): the names are the linker's.
