@@ -57,11 +57,16 @@ static Value cloneOn(Emitter &b, Operation *op, ValueRange operands) {
 
 /// Whether `op` is a max pool with an element of the input in each window.
 static bool picksElements(PoolOp op) {
-  for (auto [taps, dilation, low, high] :
-       llvm::zip(op.getSizes(), op.getDilations(), op.getLow(), op.getHigh()))
-    for (Dim padding : {low, high})
-      if (padding.getBounds().high >= (dilation == 1 ? taps : 1))
-        return false;
+  for (auto [size, taps, dilation, low, high] :
+       llvm::zip(getShape(op.getInput()).drop_front(), op.getSizes(),
+                 op.getDilations(), op.getLow(), op.getHigh())) {
+    int64_t before = low.getBounds().high, after = high.getBounds().high;
+    if (std::max(before, after) >= (dilation == 1 ? taps : 1))
+      return false;
+    // Around an empty axis, the two paddings may make a window between them.
+    if (size.getBounds().low < 1 && before + after >= taps)
+      return false;
+  }
   return op.getCombiner() == Combiner::Max;
 }
 

@@ -84,3 +84,24 @@ func.func @an_input_is_divided(%x: !f) -> !q {
   %y = kiln.quantize %x, %scale, %zero : !f -> !q
   return %y : !q
 }
+
+!iq = !kiln.tensor<[1, n, 4], i8>
+!if = !kiln.tensor<[1, n, 4], f32>
+
+// If n is 0, the first pool has a window of padding alone. That gives minus
+// infinity, for which there is no level.
+// CHECK-LABEL: @pools_of_an_axis_that_may_be_empty(
+// CHECK-DAG:     kiln.pool max {{.*}} high [2] {{.*}} f32>
+// CHECK-DAG:     kiln.pool max %arg1 {{.*}} high [1] {{.*}} i8>
+func.func @pools_of_an_axis_that_may_be_empty(%x: !iq, %y: !iq)
+    -> (!kiln.tensor<[1, n + 1, 4], f32>, !if) {
+  %scale = kiln.constant 0.5 : f32 -> !if
+  %zero = kiln.constant 0 : i8 -> !iq
+  %a = kiln.dequantize %x, %scale, %zero : !iq -> !if
+  %wide = kiln.pool max %a sizes [3] strides [1] dilations [1] low [1] high [2]
+      : (!if) -> !kiln.tensor<[1, n + 1, 4], f32>
+  %b = kiln.dequantize %y, %scale, %zero : !iq -> !if
+  %same = kiln.pool max %b sizes [3] strides [1] dilations [1] low [1] high [1]
+      : (!if) -> !if
+  return %wide, %same : !kiln.tensor<[1, n + 1, 4], f32>, !if
+}
