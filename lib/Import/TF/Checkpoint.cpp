@@ -178,8 +178,7 @@ void Checkpoint::readObjects() {
 
 static SmallVector<int64_t> getStoredShape(const proto::BundleEntry &entry,
                                            StringRef name) {
-  return getFixedSizes(entry.shape(), toDType(entry.dtype(), quote(name)),
-                       "the checkpoint's " + quote(name));
+  return getFixedSizes(entry.shape(), "the checkpoint's " + quote(name));
 }
 
 Tensor Checkpoint::readWhole(const proto::BundleEntry &entry, StringRef name) {

@@ -30,7 +30,7 @@ static CompileConfig::Item readItem(const Stored &stored, StringRef kind,
   if (!item.shape || llvm::is_contained(*item.shape, -1))
     fail(what, " has an unknown or invalid size, and the class needs fixed "
                "ones; `kiln compile` can leave a size open");
-  checkSizes(item.type.value_or(DType::F64), *item.shape, what);
+  checkSizes(*item.shape, what);
   return item;
 }
 

@@ -8,15 +8,9 @@
 
 namespace kiln::tf {
 
-static SmallVector<int64_t> getSizesOf(const proto::Tensor &tensor,
-                                       DType type) {
-  return getFixedSizes(tensor.tensor_shape(), type, "a constant");
-}
-
 Expr importConstant(Walk &walk, const proto::Tensor &tensor) {
   if (std::optional<Tensor> scalar = findSplat(tensor))
-    return walk.builder.splat(
-        Shape(ArrayRef(getSizesOf(tensor, scalar->getDType()))), *scalar);
+    return walk.builder.splat(Shape(ArrayRef(getFixedSizes(tensor))), *scalar);
   return walk.builder.constant(walk.model.read(tensor));
 }
 
@@ -42,7 +36,7 @@ static Expr importWeight(Site &site, const proto::Tensor &tensor) {
   Walk &walk = site.walk;
   const std::string &name = site.name;
   DType type = toDType(tensor.dtype(), "a constant");
-  Shape shape(ArrayRef(getSizesOf(tensor, type)));
+  Shape shape(ArrayRef(getFixedSizes(tensor)));
   bool isVariable = walk.model.findVariable(name);
   if (auto given = walk.options.weights.find(name);
       given != walk.options.weights.end()) {

@@ -198,7 +198,7 @@ static Declaration getDeclaration(const Variable &variable) {
   DType type = toDType(variable.type, what);
   if (!variable.shape)
     fail(what, " has no fixed shape, which kiln needs");
-  checkSizes(type, *variable.shape, what);
+  checkSizes(*variable.shape, what);
   return {variable.name, type, Shape(ArrayRef(*variable.shape))};
 }
 

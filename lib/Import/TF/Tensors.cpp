@@ -55,7 +55,7 @@ std::optional<SmallVector<int64_t>> tf::getSizes(const proto::Shape &shape) {
   return sizes;
 }
 
-void tf::checkSizes(DType type, ArrayRef<int64_t> sizes, const Twine &what) {
+void tf::checkSizes(ArrayRef<int64_t> sizes, const Twine &what) {
   try {
     checkShape(Shape(sizes));
   } catch (const BuildError &error) {
@@ -63,12 +63,12 @@ void tf::checkSizes(DType type, ArrayRef<int64_t> sizes, const Twine &what) {
   }
 }
 
-SmallVector<int64_t> tf::getFixedSizes(const proto::Shape &shape, DType type,
+SmallVector<int64_t> tf::getFixedSizes(const proto::Shape &shape,
                                        const Twine &what) {
   std::optional<SmallVector<int64_t>> sizes = getSizes(shape);
   if (!sizes)
     fail(what, " has an unknown rank");
-  checkSizes(type, *sizes, what);
+  checkSizes(*sizes, what);
   return *sizes;
 }
 
@@ -99,8 +99,8 @@ static DType getType(const proto::Tensor &tensor) {
   return toDType(tensor.dtype(), "a constant");
 }
 
-static SmallVector<int64_t> getShape(const proto::Tensor &tensor) {
-  return getFixedSizes(tensor.tensor_shape(), getType(tensor), "a constant");
+SmallVector<int64_t> tf::getFixedSizes(const proto::Tensor &tensor) {
+  return getFixedSizes(tensor.tensor_shape(), "a constant");
 }
 
 static Listed getListed(const proto::Tensor &tensor) {
@@ -126,7 +126,7 @@ static Listed getListed(const proto::Tensor &tensor) {
 }
 
 int64_t tf::countRepeats(const proto::Tensor &tensor) {
-  SmallVector<int64_t> shape = ::getShape(tensor);
+  SmallVector<int64_t> shape = getFixedSizes(tensor);
   if (!tensor.tensor_content().empty() || llvm::is_contained(shape, 0))
     return 0;
   int64_t count = llvm::product_of(shape), listed = getListed(tensor).count;
@@ -144,7 +144,7 @@ std::optional<Tensor> tf::findSplat(const proto::Tensor &tensor) {
 Tensor tf::readTensor(const proto::Tensor &tensor,
                       std::shared_ptr<const void> owner) {
   DType type = getType(tensor);
-  SmallVector<int64_t> shape = ::getShape(tensor);
+  SmallVector<int64_t> shape = getFixedSizes(tensor);
   if (countRepeats(tensor) > limits::kFoldedElements.most)
     fail("repeating a value to fill ", describeTensor(type, shape), " takes ",
          limits::kFoldedElements.describe());

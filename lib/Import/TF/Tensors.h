@@ -35,11 +35,14 @@ DType toDType(proto::DataType type, const Twine &what);
 std::optional<SmallVector<int64_t>> getSizes(const proto::Shape &shape);
 
 /// Refuses sizes that no tensor can have. `what` names the tensor.
-void checkSizes(DType type, ArrayRef<int64_t> sizes, const Twine &what);
+void checkSizes(ArrayRef<int64_t> sizes, const Twine &what);
 
 /// The sizes of a shape that must be known, and fit for a tensor.
-SmallVector<int64_t> getFixedSizes(const proto::Shape &shape, DType type,
+SmallVector<int64_t> getFixedSizes(const proto::Shape &shape,
                                    const Twine &what);
+
+/// The sizes of a constant.
+SmallVector<int64_t> getFixedSizes(const proto::Tensor &tensor);
 
 /// How many elements a constant leaves out. They repeat the last one.
 int64_t countRepeats(const proto::Tensor &tensor);
