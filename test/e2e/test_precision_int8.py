@@ -77,6 +77,8 @@ def test_a_convolutional_network_is_bytes_throughout():
     )
     assert len(stored) >= 5
     assert set(stored) <= {"ui8", "i8"}
+    # Each ReLU is a `quantize`'s lowest level, but for that before the concat.
+    assert text.count("kiln.max") <= 1
 
 
 def test_the_report_has_the_true_error_and_blames_the_right_layer():

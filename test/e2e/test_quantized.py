@@ -244,6 +244,38 @@ def test_each_convolution_is_one_kernel_from_bytes_to_bytes(tmp_path, dtype):
 
 
 @in_every_mode
+@pytest.mark.parametrize("lowest_factor", [0.5, 0.0, -0.5])
+def test_factors_before_and_after_limits(flags, lowest_factor):
+    g = Graph()
+    factors = powers(0, 70)
+    factors[3] = lowest_factor
+    steps = {
+        "relu": g.Relu,
+        "relu6": lambda x: g.Clip(x, 0.0, 6.0),
+        "above": lambda x: g.Max(integers(-4, 12, 70).astype(f32), x),
+        "below": lambda x: g.Min(x, integers(-8, 8, 70).astype(f32)),
+        "times": lambda x: g.Mul(x, factors),
+        "negate": lambda x: g.Div(x, -2.0),
+        "plus": lambda x: g.Add(x, 1.25),
+    }
+    for chain in [
+        "plus relu times",
+        "plus relu6 times",
+        "above times below",
+        "below above times",
+        "plus relu negate",
+        "negate relu6 negate negate",
+        "relu plus times",
+        "above negate below times relu",
+    ]:
+        x = g.DequantizeLinear(g.input(levels(U8, 9, 70), ["n", 70]), 0.125, U8(131))
+        for step in chain.split():
+            x = steps[step](x)
+        g.QuantizeLinear(x, 0.25, U8(100))
+    compare(g, flags)
+
+
+@in_every_mode
 def test_bytes_pass_through_ops_that_move_them(flags):
     g = Graph()
     x = fake(g, g.input(floats(2, 6, 5, 7) * 3, ["n", 6, 5, 7]), 1 / 16, I8(5))

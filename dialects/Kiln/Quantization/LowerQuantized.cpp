@@ -73,6 +73,8 @@ struct LowerQuantized : impl::LowerQuantizedBase<LowerQuantized> {
     rewriteEachOp(module, expandConstant);
     cleanUp();
     llvm::for_each(functions, mergeScales);
+    // That may leave a limit before a `quantize`.
+    llvm::for_each(functions, moveConversions);
     cleanUp();
   }
 };

@@ -20,6 +20,8 @@ using namespace kiln::quantization;
 static constexpr double kMaxCancelledLevels = 1024;
 /// A larger constant may be there for its rounding, as in `x + 2^23 - 2^23`.
 static constexpr double kMaxAddedLevels = 1 << 16;
+/// With a larger one, a term could overflow where the whole does not.
+static constexpr double kMaxFactor = 0x1p64;
 static constexpr int kMaxDepth = 16;
 
 static bool isWithin(const ChannelValues &values, double limit) {
@@ -27,14 +29,33 @@ static bool isWithin(const ChannelValues &values, double limit) {
                              [&](double x) { return std::fabs(x) <= limit; });
 }
 
+/// The other operand of a binary op that has a constant one, and that constant.
+static std::pair<Value, ChannelValues> matchConstant(Operation *op) {
+  for (int i : {1, 0})
+    if (auto constant = getChannelValues(op->getOperand(i)))
+      return {op->getOperand(1 - i), *constant};
+  return {};
+}
+
+/// The same for a product or a quotient, with the constant as a factor.
+static std::pair<Value, ChannelValues> matchFactor(Operation *op) {
+  if (isa<MulOp>(op))
+    return matchConstant(op);
+  if (isa<DivOp>(op))
+    if (auto divisor = getChannelValues(op->getOperand(1)))
+      return {op->getOperand(0), 1.0 / *divisor};
+  return {};
+}
+
 namespace {
 /// The input of a `quantize` over its scale, as a sum of tensors that each have
-/// a factor for each channel.
+/// a factor for each channel, which is then kept between two limits.
 class WeightedSum {
 public:
   WeightedSum(QuantizeOp op, const ChannelValues &scale)
-      : b(op.getLoc(), op), op(op), offset(0.0, scale.size()) {
-    add(op.getInput(), 1.0 / scale, kMaxDepth);
+      : b(op.getLoc(), op), op(op), offset(0.0, scale.size()),
+        lowest(-HUGE_VAL, scale.size()), highest(HUGE_VAL, scale.size()) {
+    addWithLimits(op.getInput(), 1.0 / scale);
   }
 
   /// Null if no term is a quantized tensor, or if the sum is out of range.
@@ -48,6 +69,14 @@ private:
     Value zeroPoint = {};
   };
 
+  /// The op that defines `value`, if the sum may take its place.
+  Operation *getOwnSource(Value value) {
+    Operation *source = value.getDefiningOp();
+    return source && value.hasOneUse() && source->getBlock() == op->getBlock()
+               ? source
+               : nullptr;
+  }
+  void addWithLimits(Value value, ChannelValues factor);
   void add(Value value, const ChannelValues &factor, int depth);
   bool addLevels(DequantizeOp source, const ChannelValues &factor);
   bool addOperands(Operation *source, const ChannelValues &factor, int depth);
@@ -60,7 +89,7 @@ private:
   Emitter b;
   QuantizeOp op;
   SmallVector<Term, 2> terms;
-  ChannelValues offset;
+  ChannelValues offset, lowest, highest;
   bool hasLevels = false, isInRange = true;
 };
 } // namespace
@@ -95,29 +124,43 @@ bool WeightedSum::addOperands(Operation *source, const ChannelValues &factor,
     }
     return affine.has_value();
   }
-  for (int i : {1, 0}) {
-    if (!isa<MulOp>(source) && !(isa<DivOp>(source) && i == 1))
+  auto [x, constant] = matchFactor(source);
+  if (x)
+    add(x, factor * constant, depth);
+  return bool(x);
+}
+
+/// Positive factors pass through an activation such as ReLU or ReLU6.
+void WeightedSum::addWithLimits(Value value, ChannelValues factor) {
+  for (int depth = 0; depth < kMaxDepth; ++depth) {
+    Operation *source = getOwnSource(value);
+    if (!source || !isWithin(factor, kMaxFactor))
+      break;
+    bool isLimit = isa<MaxOp, MinOp>(source);
+    auto [x, constant] = isLimit ? matchConstant(source) : matchFactor(source);
+    if (!x || (isLimit && !(factor.min() > 0 && isWithin(constant, HUGE_VAL))))
+      break;
+    value = x;
+    if (!isLimit) {
+      factor *= constant;
       continue;
-    if (auto constant = getChannelValues(source->getOperand(i))) {
-      if (isa<DivOp>(source))
-        *constant = 1.0 / *constant;
-      add(source->getOperand(1 - i), factor * *constant, depth);
-      return true;
     }
+    // The limits that were met first are applied last.
+    ChannelValues &limits = isa<MaxOp>(source) ? lowest : highest;
+    for (size_t c : llvm::seq(limits.size()))
+      limits[c] = std::clamp(factor[c] * constant[c], lowest[c], highest[c]);
   }
-  return false;
+  add(value, factor, kMaxDepth);
 }
 
 void WeightedSum::add(Value value, const ChannelValues &factor, int depth) {
   if (std::optional<ChannelValues> constant = getChannelValues(value))
     return addConstant(factor * *constant);
-  Operation *source = value.getDefiningOp();
   if (auto levels = value.getDefiningOp<DequantizeOp>();
       levels && addLevels(levels, factor))
     return;
-  if (source && depth > 0 && value.hasOneUse() &&
-      source->getBlock() == op->getBlock() &&
-      addOperands(source, factor, depth - 1))
+  if (Operation *source = getOwnSource(value);
+      source && depth > 0 && addOperands(source, factor, depth - 1))
     return;
   terms.push_back({value, factor});
 }
@@ -131,7 +174,7 @@ Value WeightedSum::emitConstant(const ChannelValues &values) {
 
 Value WeightedSum::emit() {
   if (!hasLevels || !isInRange || llvm::any_of(terms, [](const Term &term) {
-        return !isWithin(term.factor, 0x1p64);
+        return !isWithin(term.factor, kMaxFactor);
       }))
     return {};
   auto mayFuse = [&](Operation *step) {
@@ -149,6 +192,11 @@ Value WeightedSum::emit() {
     x = mayFuse(MulOp::create(b, x, emitConstant(term.factor)));
     sum = sum ? mayFuse(AddOp::create(b, x, sum)) : x;
   }
+  if (highest.min() != HUGE_VAL)
+    sum = MinOp::create(b, sum, emitConstant(highest));
+  // This comes last since it is mostly 0, which the `quantize` can take in.
+  if (lowest.max() != -HUGE_VAL)
+    sum = MaxOp::create(b, sum, emitConstant(lowest));
   return sum;
 }
 

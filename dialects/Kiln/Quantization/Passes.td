@@ -17,7 +17,8 @@ def LowerQuantized : Pass<"kiln-lower-quantized", "::mlir::ModuleOp"> {
     3. Weights that are still dequantized become a `dequantize_blocks` if a `dot`
        reads them, and else floats.
     4. The constant scales and shifts before a `quantize` merge into one
-       multiply-add for each tensor that they apply to.
+       multiply-add for each tensor that they apply to. Positive ones pass
+       through a ReLU or a clip.
 
     ```
     quantize(max(conv(dequantize x, dequantize w) + bias, 0))    becomes

@@ -105,3 +105,29 @@ func.func @pools_of_an_axis_that_may_be_empty(%x: !iq, %y: !iq)
       : (!if) -> !if
   return %wide, %same : !kiln.tensor<[1, n + 1, 4], f32>, !if
 }
+
+// A factor for each channel passes through ReLU6: 0.5 * [2, 4] is left, the upper
+// limit is 6 * [2, 4], and the lower one joins the `quantize`.
+// CHECK-LABEL: @factors_after_limits(
+// CHECK-DAG:     kiln.constant dense<[1.000000e+00, 2.000000e+00]>
+// CHECK-DAG:     kiln.constant dense<[1.200000e+01, 2.400000e+01]>
+// CHECK-DAG:     kiln.mul {{.*}} {may_fuse}
+// CHECK:         %[[LIMITED:.+]] = kiln.min
+// CHECK-NOT:     kiln.max
+// CHECK:         kiln.quantize %[[LIMITED]], {{.*}} levels [8, 255]
+func.func @factors_after_limits(%x: !q) -> !q {
+  %half = kiln.constant 0.5 : f32 -> !f
+  %eight = kiln.constant 8 : ui8 -> !q
+  %a = kiln.dequantize %x, %half, %eight : !q -> !f
+  %one = kiln.constant 1.0 : f32 -> !f
+  %sum = kiln.add %a, %one : !f
+  %zero = kiln.constant 0.0 : f32 -> !f
+  %relu = kiln.max %sum, %zero : !f
+  %six = kiln.constant 6.0 : f32 -> !f
+  %relu6 = kiln.min %relu, %six : !f
+  %factors = kiln.constant dense<[2.0, 4.0]> : tensor<2xf32>
+  %spread = kiln.broadcast %factors along [0] : !kiln.tensor<[2], f32> -> !f
+  %scaled = kiln.mul %relu6, %spread : !f
+  %y = kiln.quantize %scaled, %one, %eight : !f -> !q
+  return %y : !q
+}
