@@ -58,12 +58,21 @@ def test_dot_sizes(cases, tmp_path):
     model.check(tmp_path)
 
 
-@sweep([7, 8, 16, 33, 70], [1, 16, 17, 64], [(2, 1, 0), (0, 2, 1), (1, 2, 0)], size=16)
+@sweep(
+    [7, 8, 16, 33, 70],
+    [1, 16, 17, 64],
+    [(2, 1, 0), (0, 2, 1), (1, 2, 0)],
+    ["f32", "f32", "f64", "bf16", "i16", "ui8", "i1"],
+    size=16,
+)
 def test_transpose_sizes(cases, tmp_path):
     model = Ops(seed=5)
-    for rows, columns, order in cases:
-        x = model.input("f32", [model.symbol(rows), 9, model.symbol(columns)])
+    for rows, columns, order, dtype in cases:
+        x = model.input(dtype, [model.symbol(rows), 9, model.symbol(columns)])
         y = model.transpose(x, order)
+        if dtype != "f32":
+            model.outputs.append(y)
+            y = model.convert(model.transpose(x, order), "f32")
         model.outputs.append(model.arithmetic("add", y, model.input("f32", y.shape)))
     model.check(tmp_path)
 

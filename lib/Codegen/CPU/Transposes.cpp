@@ -2,7 +2,7 @@
 //
 // When an input is contiguous along one loop and the output along another, a
 // square block of the input is loaded by rows and transposed in registers. One
-// element at a time would use a sixteenth of each cache line that it fetched.
+// element at a time would use a small part of each cache line that it fetched.
 //
 //===----------------------------------------------------------------------===//
 
@@ -24,8 +24,7 @@ static constexpr size_t kMaxBodyOps = 12;
 
 static bool isTransposed(const Stage::Input &input, int64_t across,
                          int64_t along) {
-  return input.memory && input.memory->isTransposed(across, along) &&
-         input.memory->getElementType().getIntOrFloatBitWidth() == 32;
+  return input.memory && input.memory->isTransposed(across, along);
 }
 
 /// The loop along which some input is contiguous and the output is not.
