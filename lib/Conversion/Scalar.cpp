@@ -297,13 +297,16 @@ static constexpr double kRounder = 0x1.8p23;
 
 /// Limits `x` before rounding it, which gives the same level since the limits
 /// are whole. Each limit is one instruction that also takes care of NaN.
+/// `PackedLevels` in the CPU's generators looks for these ops.
 static Value emitQuantize(ScalarBuilder &b, QuantizeOp op,
                           ValueRange operands) {
   constexpr DType kReal = DType::F32;
   DType from = getDType(op.getInput()), to = op.getType().getDType();
   Value x = arith::DivFOp::create(b, emitConvert(b, operands[0], from, kReal),
                                   emitConvert(b, operands[1], from, kReal));
-  Value zero = emitConvert(b, operands[2], to, kReal);
+  std::optional<Tensor> known = getSplatValue(op.getZeroPoint());
+  Value zero = known ? emitNumber(b, kReal, known->getAsDouble(0))
+                     : emitConvert(b, operands[2], to, kReal);
   LevelRange levels = op.getLevelRange();
   for (auto [isWithin, level] : {std::pair(Predicate::GT, levels.lowest),
                                  {Predicate::LT, levels.highest}}) {
@@ -313,7 +316,6 @@ static Value emitQuantize(ScalarBuilder &b, QuantizeOp op,
   }
   // An even zero point can go with the rounder, but an odd one would turn ties
   // the other way.
-  std::optional<Tensor> known = getSplatValue(op.getZeroPoint());
   bool isEven = known && known->getAsInteger(0) % 2 == 0;
   x = arith::AddFOp::create(
       b, x,

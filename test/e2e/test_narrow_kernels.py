@@ -100,6 +100,70 @@ def test_conv_sizes(cases, tmp_path):
 
 
 @pytest.mark.usefixtures("vectors")
+@pytest.mark.parametrize("columns", [16, 24, 48, 64, 150])
+def test_an_epilogue_rounds_and_saturates_as_the_interpreter_does(columns, tmp_path):
+    """Quarters of a level make ties, and the addend has every kind of extreme."""
+    model = NarrowOps(seed=7)
+    extremes = [0, 0.5, 300, 32767, 32768, 65536, 2**31, 2**32, 1e30, np.inf]
+    for dtype, zero, levels, rows in [
+        ("ui8", 0, "", 13),
+        ("ui8", 128, "", 1),
+        ("ui8", 255, "", 2),
+        ("ui8", 7, " levels [7, 200]", 13),
+        ("i8", 0, "", 7),
+        ("i8", -128, "", 13),
+        ("i8", 127, "", 1),
+        ("i8", -3, " levels [-127, 127]", 13),
+        ("i8", 5, " levels [0, 100]", 13),
+        ("i8", -20, " levels [-128, -10]", 13),
+    ]:
+        shape, draw = [model.symbol(rows), columns], model.random.integers
+        a = model.input("f32", [shape[0], 8], draw(-20, 21, [rows, 8]) / 4)
+        y = model.dot(a, model.weight("f32", [8, columns], draw(-20, 21, [8, columns])))
+        addend = model.random.choice(extremes + [0] * 20, [rows, columns])
+        addend *= model.random.choice([-1, 1], addend.shape)
+        x = model.input("f32", shape, addend)
+        y = model.emit(f"add {y}, {x} : ", "f32", shape)
+        scale, zero = model.splat("f32", shape, 1), model.splat(dtype, shape, zero)
+        text = f"quantize {y}, {scale}, {zero}{levels} : {y.type} -> "
+        model.outputs.append(model.emit(text, dtype, shape))
+    model.check(tmp_path)
+
+
+@pytest.mark.parametrize("cpu", ["x86-64-v3", "x86-64-v4"])
+@pytest.mark.parametrize(("dtype", "zero"), [("ui8", 0), ("ui8", 7), ("i8", -2)])
+def test_an_epilogue_packs_its_bytes(cpu, dtype, zero, tmp_path):
+    model = NarrowOps(seed=8)
+    y = model.dot(model.input("f32", [12, 8]), model.weight("f32", [8, 64]))
+    scale, zero = model.splat("f32", y.shape, 1), model.splat(dtype, y.shape, zero)
+    text = f"quantize {y}, {scale}, {zero} : {y.type} -> "
+    model.outputs.append(model.emit(text, dtype, y.shape))
+    model.save(tmp_path)
+    flags = "--triple=x86_64-linux-gnu", f"--cpu={cpu}", "--emit=asm"
+    code = call_kiln("compile", tmp_path / "model.mlir", *flags)
+    assert "vpackssdw" in code and "vmaxps" not in code
+
+
+@pytest.mark.usefixtures("vectors")
+def test_tiles_that_lie_in_the_padding_or_span_images(tmp_path):
+    model = NarrowOps(seed=9)
+    for batch, sizes, window in [
+        (1, (7, 7), (3, 1, 1, 1, 1)),
+        (3, (2, 2), (3, 1, 1, 1, 1)),
+        (2, (3, 13), (3, 2, 2, 6, 7)),
+        (1, (1, 20), (5, 1, 1, 2, 2)),
+        (2, (2, 3, 8), (2, 1, 3, 4, 2)),
+    ]:
+        window = Window(*([n] * len(sizes) for n in window))
+        for left, right in ("ui8", "i8"), ("f32", "f32"):
+            shape = [*map(model.symbol, [batch, *sizes]), 64]
+            x = model.widened(model.input, left, shape)
+            w = model.widened(model.weight, right, [1, *window.taps, 64, 5])
+            model.outputs.append(model.conv(x, w, window))
+    model.check(tmp_path)
+
+
+@pytest.mark.usefixtures("vectors")
 def test_the_largest_bytes_do_not_saturate_in_deep_sums(tmp_path):
     model = NarrowOps(seed=3)
     for left, right in PAIRS[1:5]:

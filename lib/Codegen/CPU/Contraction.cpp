@@ -15,6 +15,7 @@
 
 #include "ContractionPlan.h"
 #include "Generators.h"
+#include "PackedLevels.h"
 
 using namespace mlir;
 
@@ -58,6 +59,7 @@ private:
                         ArrayRef<SmallVector<Int>> rowIndices);
   void storeTile(const Panel &panel, Int firstRow,
                  ArrayRef<SmallVector<Int>> rowIndices, ValueRange sums);
+  SmallVector<Range> getTaps(ArrayRef<SmallVector<Int>> rowIndices);
   Value getRowPointer(ArrayRef<Int> row, Value start, ArrayRef<Int> tap);
   Values advanceColumns(ValueRange columns,
                         function_ref<Int(const Access &)> getDistance);
@@ -124,6 +126,30 @@ Values ContractionGenerator::emitRun(const Panel &panel, ValueRange rowPointers,
   };
   return sliceDepth ? e.when(e.isLess(whole, panel.slice.end), values, emitRest)
                     : emitRest();
+}
+
+/// The loops around the run, less the taps that are in the padding for all of a
+/// tile's rows. In a small image, many tiles lie along the top or the bottom.
+SmallVector<Range>
+ContractionGenerator::getTaps(ArrayRef<SmallVector<Int>> rowIndices) {
+  SmallVector<Range> taps = n.getReductionRanges();
+  taps.truncate(runLoop - n.nest.parallelCount);
+  for (const WindowAxis &axis : a.windowAxes) {
+    // A tile's rows differ along the last axis.
+    if (rowLoops.empty() || axis.outputLoop == rowLoops.back())
+      continue;
+    Int first = rowIndices.front()[axis.outputLoop];
+    Int last = rowIndices.back()[axis.outputLoop];
+    // The index starts again where the tile runs on into another image.
+    if (axis.outputLoop != rowLoops.front())
+      for (ArrayRef<Int> indices : rowIndices) {
+        first = min(first, indices[axis.outputLoop]);
+        last = max(last, indices[axis.outputLoop]);
+      }
+    taps[axis.tapLoop - n.nest.parallelCount] = {
+        n.getValidTaps(axis, last).begin, n.getValidTaps(axis, first).end};
+  }
+  return taps;
 }
 
 /// The run of A for the output at `row`, which begins at `start` for the first
@@ -194,8 +220,7 @@ void ContractionGenerator::emitTile(const Panel &panel, Int firstRow,
   }
 
   prefetchEpilogue(panel, rowIndices);
-  SmallVector<Range> taps = n.getReductionRanges();
-  taps.truncate(runLoop - n.nest.parallelCount);
+  SmallVector<Range> taps = getTaps(rowIndices);
   Values sums(rows * panel.vectors.size(), n.getIdentity(n.nest.reductions[0]));
   Type vectorType = sums.front().getType();
   sums = e.when(e.isLess(0, panel.slice.begin), sums, [&] {
@@ -237,14 +262,22 @@ void ContractionGenerator::storeTile(const Panel &panel, Int firstRow,
                                      ArrayRef<SmallVector<Int>> rowIndices,
                                      ValueRange sums) {
   bool mayOverhang = !rowCount.asConstant();
+  int64_t vectors = std::ssize(panel.vectors);
+  std::optional<PackedLevels> levels =
+      vectors > 1 && panel.vectors.back().isFull() ? PackedLevels::match(n)
+                                                   : std::nullopt;
   for (int64_t i : llvm::seq(std::ssize(rowIndices))) {
     auto storeRow = [&] {
-      e.interleave(std::ssize(panel.vectors), [&](int64_t j) {
+      ValueRange row = sums.slice(i * vectors, vectors);
+      if (levels)
+        return levels->store({rowIndices[i], columnLoop, panel.vectors[0]},
+                             row);
+      e.interleave(vectors, [&](int64_t j) {
         Lanes lanes = panel.vectors[j];
         Point point{rowIndices[i], columnLoop, lanes};
         point.indices[columnLoop] = point.indices[columnLoop] + j * n.width;
-        Value sum = sums[i * panel.vectors.size() + j];
-        e.when(e.isLess(0, lanes.active), [&] { n.storeResult(point, sum); });
+        e.when(e.isLess(0, lanes.active),
+               [&] { n.storeResult(point, row[j]); });
       });
     };
     if (mayOverhang && i > 0)

@@ -33,6 +33,13 @@ ArrayRef<WindowAxis> getWindowAxes(const LoopNest &nest) {
   return {};
 }
 
+Range NestEmitter::getValidTaps(const WindowAxis &axis, Int output) const {
+  Int before = e.getSize(axis.low) - output * axis.step;
+  Int past = before + e.getSize(axis.size);
+  return {ceilDiv(max(before, 0), axis.dilation),
+          min(ceilDiv(max(past, 0), axis.dilation), sizes[axis.tapLoop])};
+}
+
 /// Whether `point` is known to be outside the input of a window.
 static bool isInPadding(const LoopNest &nest, KernelEmitter &e,
                         const Point &point) {

@@ -24,6 +24,9 @@ public:
     return splat(e, emitConstant(e, stage.identity), width);
   }
 
+  /// The taps of output `output` that are inside the input.
+  Range getValidTaps(const WindowAxis &axis, Int output) const;
+
   /// Computes and stores the output at `points`, whose lanes run along a
   /// parallel loop. The reduction loops run over `ranges`, once for all the
   /// points. An unrolled tap that is known to be in the padding is left out.

@@ -33,14 +33,6 @@ bool isWindowed(const LoopNest &nest) {
          llvm::product_of(*taps) <= kMaxTaps;
 }
 
-/// The taps of output `output` that are inside the input.
-static Range getValidTaps(NestEmitter &n, const WindowAxis &axis, Int output) {
-  Int before = n.e.getSize(axis.low) - output * axis.step;
-  Int past = before + n.e.getSize(axis.size);
-  return {ceilDiv(max(before, 0), axis.dilation),
-          min(ceilDiv(max(past, 0), axis.dilation), n.sizes[axis.tapLoop])};
-}
-
 /// The outputs whose taps are all inside the input.
 static Range getInterior(NestEmitter &n, const WindowAxis &axis) {
   Int low = n.e.getSize(axis.low);
@@ -122,7 +114,7 @@ static void generateItem(NestEmitter &n, ArrayRef<Int> item) {
       interior = getInterior(n, *(sliding = &axis));
     else
       taps[axis.tapLoop - n.nest.parallelCount] =
-          getValidTaps(n, axis, item[axis.outputLoop]);
+          n.getValidTaps(axis, item[axis.outputLoop]);
   }
   if (isRowKnown(n, sliding, interior))
     return generateKnownRow(n, indices, *outputs.asConstant(), interior, taps);
@@ -142,7 +134,7 @@ static void generateItem(NestEmitter &n, ArrayRef<Int> item) {
     indices[outputLoop] = output;
     if (sliding)
       taps[sliding->tapLoop - n.nest.parallelCount] =
-          getValidTaps(n, *sliding, output);
+          n.getValidTaps(*sliding, output);
     n.forEachVector(indices, channelLoop, {0, n.sizes[channelLoop]}, kSmallTile,
                     {}, [&](ArrayRef<Point> points, ValueRange) {
                       n.computeColumns(points, taps);

@@ -54,9 +54,8 @@ void StageEmitter::store(Value value, const Point &point) {
              e.getSize(nest.output.strides[*point.vectorLoop]), point.lanes);
 }
 
-Values StageEmitter::evaluate(const Stage &stage, const Point &point,
-                              ValueRange reduced, Value accumulator,
-                              ArrayRef<Value> loaded) {
+Values StageEmitter::getInputs(const Stage &stage, const Point &point,
+                               ValueRange reduced, ArrayRef<Value> loaded) {
   Values arguments(loaded);
   arguments.resize(stage.inputs.size());
   for (auto [input, argument] : llvm::zip(stage.inputs, arguments)) {
@@ -65,6 +64,13 @@ Values StageEmitter::evaluate(const Stage &stage, const Point &point,
     if (input.reduction)
       argument = reduced[*input.reduction];
   }
+  return arguments;
+}
+
+Values StageEmitter::evaluate(const Stage &stage, const Point &point,
+                              ValueRange reduced, Value accumulator,
+                              ArrayRef<Value> loaded) {
+  Values arguments = getInputs(stage, point, reduced, loaded);
   arguments.push_back(accumulator);
   return vectorizeBody(e, *stage.body, point, arguments);
 }

@@ -46,8 +46,11 @@ public:
   /// Stores to the output.
   void store(Value value, const Point &point);
 
-  /// What `stage` yields at `point`. `reduced` has the results of the earlier
+  /// The inputs of `stage` at `point`. `reduced` has the results of the earlier
   /// reductions.
+  Values getInputs(const Stage &stage, const Point &point, ValueRange reduced,
+                   ArrayRef<Value> loaded = {});
+  /// What `stage` yields at `point`.
   Values evaluate(const Stage &stage, const Point &point, ValueRange reduced,
                   Value accumulator, ArrayRef<Value> loaded = {});
   /// Folds the element at `point` into `accumulator`.
