@@ -321,6 +321,17 @@ def test_upsampling_runs_on_bytes(tmp_path):
         assert not text.splitlines()[0].endswith("f32> {")
 
 
+def test_silu_before_padding_stays_in_the_epilogue(tmp_path):
+    g = Graph()
+    x = fake(g, g.input(floats(1, 8, 5, 6)), 1 / 16, U8(101))
+    for _ in range(2):
+        w = g.DequantizeLinear(small(I8, 8, 8, 3, 3), powers(-8, 8), axis=0)
+        x = g.Conv(x, w, pads=[1] * 4)
+        x = fake(g, g.Mul(x, g.Sigmoid(x)), 1 / 16, U8(5))
+    texts = kernels(g, tmp_path, "--triple", "x86_64-linux-gnu", "--cpu", "znver4")
+    assert sum("kiln.conv " in text and "sigmoid" in text for text in texts) == 2
+
+
 def test_a_sum_too_long_for_32_bits_is_in_floats():
     g = Graph()
     a = g.DequantizeLinear(g.input(np.full((2, 70000), 255, U8)), f32(1))

@@ -21,6 +21,8 @@
 #include "Kiln/IR/Quantization.h"
 #include "Kiln/IR/Winograd.h"
 
+#include "llvm/ADT/SetVector.h"
+
 #include <deque>
 
 using namespace kiln;
@@ -375,6 +377,23 @@ void Planner::startKernel(Operation *op) {
   readOperands(op, {Need::Value, &kernel});
 }
 
+/// Whether all that reads `value` is `end`, or a few elementwise ops on the way
+/// there, as in SiLU or GELU.
+static bool onlyLeadsTo(Value value, Operation *end) {
+  constexpr size_t kMaxOps = 32;
+  llvm::SmallSetVector<Value, 4> reached;
+  reached.insert(value);
+  for (size_t i = 0; i < reached.size(); ++i)
+    for (Operation *user : reached[i].getUsers()) {
+      if (user == end)
+        continue;
+      if (!isElementwise(user) || reached.size() > kMaxOps)
+        return false;
+      reached.insert(user->getResult(0));
+    }
+  return true;
+}
+
 llvm::DenseSet<Operation *> Planner::run(mlir::Block &block) {
   for (Operation &op : block) {
     if (auto reduce = dyn_cast<ReduceOp>(op))
@@ -389,7 +408,7 @@ llvm::DenseSet<Operation *> Planner::run(mlir::Block &block) {
       for (Value operand : op.getOperands())
         if (Operation *behind =
                 contractionBehind.lookup(operand.getDefiningOp());
-            behind && operand.hasOneUse() &&
+            behind && onlyLeadsTo(operand, &op) &&
             (!last || last->isBeforeInBlock(behind)))
           last = behind;
     if (last)
