@@ -85,6 +85,7 @@ private:
     offset += levels;
   }
   Value emitConstant(const ChannelValues &values);
+  Value emitLimit(Value x, const ChannelValues &limits, bool isLower);
 
   Emitter b;
   QuantizeOp op;
@@ -172,6 +173,20 @@ Value WeightedSum::emitConstant(const ChannelValues &values) {
                                getRank(op) - 1);
 }
 
+Value WeightedSum::emitLimit(Value x, const ChannelValues &limits,
+                             bool isLower) {
+  if (isLower ? limits.max() == -HUGE_VAL : limits.min() == HUGE_VAL)
+    return x;
+  Value limit = emitConstant(limits);
+  if (limits.min() == limits.max())
+    return isLower ? Value(MaxOp::create(b, x, limit))
+                   : MinOp::create(b, x, limit);
+  // On x86 this is one instruction. A `min` would test the limits for NaN.
+  Value isPast =
+      CompareOp::create(b, isLower ? Predicate::GT : Predicate::LT, limit, x);
+  return SelectOp::create(b, isPast, limit, x);
+}
+
 Value WeightedSum::emit() {
   if (!hasLevels || !isInRange || llvm::any_of(terms, [](const Term &term) {
         return !isWithin(term.factor, kMaxFactor);
@@ -192,12 +207,10 @@ Value WeightedSum::emit() {
     x = mayFuse(MulOp::create(b, x, emitConstant(term.factor)));
     sum = sum ? mayFuse(AddOp::create(b, x, sum)) : x;
   }
-  if (highest.min() != HUGE_VAL)
-    sum = MinOp::create(b, sum, emitConstant(highest));
-  // This comes last since it is mostly 0, which the `quantize` can take in.
-  if (lowest.max() != -HUGE_VAL)
-    sum = MaxOp::create(b, sum, emitConstant(lowest));
-  return sum;
+  // The lower limit is last since it is mostly 0, which the `quantize` takes
+  // in.
+  return emitLimit(emitLimit(sum, highest, /*isLower=*/false), lowest,
+                   /*isLower=*/true);
 }
 
 /// The values whose last bits are the compiler's to choose in any case.

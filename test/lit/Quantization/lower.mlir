@@ -112,7 +112,7 @@ func.func @pools_of_an_axis_that_may_be_empty(%x: !iq, %y: !iq)
 // CHECK-DAG:     kiln.constant dense<[1.000000e+00, 2.000000e+00]>
 // CHECK-DAG:     kiln.constant dense<[1.200000e+01, 2.400000e+01]>
 // CHECK-DAG:     kiln.mul {{.*}} {may_fuse}
-// CHECK:         %[[LIMITED:.+]] = kiln.min
+// CHECK:         %[[LIMITED:.+]] = kiln.select
 // CHECK-NOT:     kiln.max
 // CHECK:         kiln.quantize %[[LIMITED]], {{.*}} levels [8, 255]
 func.func @factors_after_limits(%x: !q) -> !q {
