@@ -24,6 +24,10 @@ namespace kiln::codegen::cpu {
 /// A tile of fewer steps is done before a prefetch could be.
 static constexpr int64_t kMinDepthToPrefetch = 32;
 
+/// An activation is a long chain of instructions, so several vectors take
+/// turns.
+static constexpr int64_t kEpiloguesAtOnce = 6;
+
 namespace {
 
 class ContractionGenerator : ContractionPlan {
@@ -107,6 +111,9 @@ Values ContractionGenerator::emitRun(const Panel &panel, ValueRange rowPointers,
 
   Int length = n.sizes[runLoop];
   int64_t unroll = multiplier.getUnroll();
+  // With no loop around the steps, LLVM mixes in the epilogue and spills.
+  while (unroll > 1 && depth.asConstant().value_or(INT64_MAX) < 2 * unroll)
+    unroll /= 2;
   Int whole = length - length % unroll;
   // With an open number of tiles, there are taken to be at least two.
   int64_t bytesAhead =
@@ -266,24 +273,26 @@ void ContractionGenerator::storeTile(const Panel &panel, Int firstRow,
   std::optional<PackedLevels> levels =
       vectors > 1 && panel.vectors.back().isFull() ? PackedLevels::match(n)
                                                    : std::nullopt;
-  for (int64_t i : llvm::seq(std::ssize(rowIndices))) {
-    auto storeRow = [&] {
-      ValueRange row = sums.slice(i * vectors, vectors);
-      if (levels)
-        return levels->store({rowIndices[i], columnLoop, panel.vectors[0]},
-                             row);
-      e.interleave(vectors, [&](int64_t j) {
-        Lanes lanes = panel.vectors[j];
-        Point point{rowIndices[i], columnLoop, lanes};
-        point.indices[columnLoop] = point.indices[columnLoop] + j * n.width;
-        e.when(e.isLess(0, lanes.active),
-               [&] { n.storeResult(point, row[j]); });
-      });
-    };
+  auto storeRow = [&](int64_t i) {
+    ValueRange row = sums.slice(i * vectors, vectors);
+    if (levels)
+      return levels->store({rowIndices[i], columnLoop, panel.vectors[0]}, row);
+    e.interleave(vectors, [&](int64_t j) {
+      Lanes lanes = panel.vectors[j];
+      Point point{rowIndices[i], columnLoop, lanes};
+      point.indices[columnLoop] = point.indices[columnLoop] + j * n.width;
+      e.when(e.isLess(0, lanes.active), [&] { n.storeResult(point, row[j]); });
+    });
+  };
+  int64_t rows = std::ssize(rowIndices);
+  int64_t together =
+      mayOverhang ? 1 : std::max<int64_t>(1, kEpiloguesAtOnce / vectors);
+  for (int64_t i = 0; i < rows; i += together) {
     if (mayOverhang && i > 0)
-      e.when(e.isLess(firstRow + i, rowCount), storeRow);
+      e.when(e.isLess(firstRow + i, rowCount), [&] { storeRow(i); });
     else
-      storeRow();
+      e.interleave(std::min(together, rows - i),
+                   [&](int64_t next) { storeRow(i + next); });
   }
 }
 
