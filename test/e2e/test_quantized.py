@@ -166,6 +166,7 @@ def test_dynamic_quantization(flags):
     for value in x, np.abs(x), -np.abs(x), x * 0:
         g.DynamicQuantizeLinear(g.input(value, ["n", "m", 37]), results=3)
     g.DynamicQuantizeLinear(g.input(f32([0, 2, -3, -2.5, 1.34, 0.5])), results=3)
+    g.DynamicQuantizeLinear(g.input(floats(3, 131), ["n", 131]), results=3)
     compare(g, flags)
 
 

@@ -179,5 +179,12 @@ bool kiln::reducesRows(const LoopNest &nest) {
         weigh(*input.memory);
   if (nest.storesEveryPoint)
     weigh(nest.output);
-  return balance > 0;
+  if (balance != 0)
+    return balance > 0;
+  // Else a few columns would leave most lanes idle for the length of a row.
+  constexpr int64_t kFewColumns = 4, kShortRow = 64;
+  auto getSize = [&](int64_t loop) {
+    return getConstantIntValue(nest.sizes[loop]).value_or(INT64_MAX);
+  };
+  return getSize(column) <= kFewColumns && getSize(row) > kShortRow;
 }

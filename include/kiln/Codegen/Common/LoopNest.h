@@ -99,8 +99,8 @@ struct LoopNest {
   static std::optional<LoopNest> read(mlir::func::FuncOp kernel);
 };
 
-/// Whether `nest` has reductions, and memory is more nearly contiguous along
-/// its last loop than along its last parallel one.
+/// Whether `nest` has reductions, and vectors are better off along its last
+/// loop than along its last parallel one.
 bool reducesRows(const LoopNest &nest);
 
 } // namespace kiln
