@@ -25,8 +25,6 @@ namespace kiln::codegen::cpu {
 
 /// The vectors of queries in an item.
 static constexpr int64_t kVectors = 2;
-/// A block's weights stay in L1.
-static constexpr int64_t kKeysPerBlock = 128;
 
 static constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
@@ -55,7 +53,9 @@ private:
   Values multiply(Matrix left, Int first, Int depth, Value right,
                   ValueRange sums);
   using TileBody = function_ref<Values(Int first, int64_t rows, ValueRange)>;
-  Values forEachTile(Int count, ValueRange carried, TileBody body);
+  /// Covers `count` rows with tiles of `tallest`, and then of powers of two.
+  Values forEachTile(Int count, int64_t tallest, ValueRange carried,
+                     TileBody body);
 
   /// Copies columns of the item's rows of `from` to rows of the scratch `to`.
   void transposeIn(Matrix from, Int firstColumn, Int count, Value to);
@@ -84,6 +84,12 @@ private:
   KernelEmitter &e;
   sched::AttentionOp op;
   int64_t width;
+  /// The rows of a product's tile. With the sums of fewer than six, 16
+  /// registers would only just hide a multiply-add's latency.
+  int64_t tileRows;
+  /// A block's weights stay in L1. With 16 registers so must its values, which
+  /// take more passes, and whose stride crowds them into few of its sets.
+  int64_t keysPerBlock;
   Type type, vectorType;
   SmallVector<Int> batchSizes;
   Int queryCount, keyCount;
@@ -100,8 +106,10 @@ private:
 } // namespace
 
 AttentionGenerator::AttentionGenerator(KernelEmitter &e, sched::AttentionOp op)
-    : e(e), op(op), width(e.target.vectorBytes / 4), type(e.getF32Type()),
-      vectorType(VectorType::get(width, type)),
+    : e(e), op(op), width(e.target.vectorBytes / 4),
+      tileRows(e.target.vectorRegisters > 16 ? 8 : 6),
+      keysPerBlock(e.target.vectorRegisters > 16 ? 128 : 48),
+      type(e.getF32Type()), vectorType(VectorType::get(width, type)),
       batchSizes(View(e, op.getQuery()).sizes) {
   keyDepth = *batchSizes.pop_back_val().asConstant();
   queryCount = batchSizes.pop_back_val();
@@ -137,12 +145,13 @@ void AttentionGenerator::transposeIn(Matrix from, Int firstColumn, Int count,
   });
 }
 
-Values AttentionGenerator::forEachTile(Int count, ValueRange carried,
-                                       TileBody body) {
+Values AttentionGenerator::forEachTile(Int count, int64_t tallest,
+                                       ValueRange carried, TileBody body) {
   Values values = carried;
   Int done = 0;
-  for (int64_t rows = e.target.vectorRegisters / 4; rows >= 1; rows /= 2) {
-    Int end = count - count % rows;
+  for (int64_t rows = tallest; rows >= 1;
+       rows = int64_t(llvm::bit_floor(uint64_t(rows - 1)))) {
+    Int end = count - (count - done) % rows;
     values =
         e.loop(done, end, rows, values, [&](Int first, ValueRange current) {
           return body(first, rows, current);
@@ -176,7 +185,7 @@ Values AttentionGenerator::emitScores(Int firstKey, Int count,
     transposeIn(*bias, firstKey, count, weights);
   Value scale = number(op.getScale().convertToDouble());
   return forEachTile(
-      count, maxima, [&](Int first, int64_t rows, ValueRange old) {
+      count, tileRows, maxima, [&](Int first, int64_t rows, ValueRange old) {
         Values highest = old;
         Values products = multiply(key, firstKey + first, keyDepth, queries,
                                    Values(rows * vectors, number(0)));
@@ -203,9 +212,9 @@ Values AttentionGenerator::emitScores(Int firstKey, Int count,
 }
 
 Values AttentionGenerator::emitBlock(Int firstKey, ValueRange statistics) {
-  Int count = keyCount.asConstant().value_or(INT64_MAX) <= kKeysPerBlock
+  Int count = keyCount.asConstant().value_or(INT64_MAX) <= keysPerBlock
                   ? keyCount
-                  : min(keyCount - firstKey, kKeysPerBlock);
+                  : min(keyCount - firstKey, keysPerBlock);
   Values maxima = emitScores(firstKey, count, statistics.take_front(vectors));
 
   Values shifts, factors;
@@ -231,7 +240,8 @@ Values AttentionGenerator::emitBlock(Int firstKey, ValueRange statistics) {
           arith::AddFOp::create(e, totals[index % vectors], power);
     return totals;
   };
-  Values sums = forEachTile(count, Values(vectors, number(0)), weigh);
+  Values sums = forEachTile(count, e.target.vectorRegisters / 4,
+                            Values(vectors, number(0)), weigh);
   for (auto [sum, old, factor] :
        llvm::zip(sums, statistics.take_back(vectors), factors)) {
     sum = math::FmaOp::create(e, old, factor, sum);
@@ -240,18 +250,19 @@ Values AttentionGenerator::emitBlock(Int firstKey, ValueRange statistics) {
 
   Matrix transposed{getAddress(value, firstKey, 0), value.columnStride,
                     value.rowStride};
-  forEachTile(valueDepth, {}, [&](Int first, int64_t rows, ValueRange) {
-    Values totals = multiply(transposed, first, count, weights,
-                             Values(rows * vectors, number(0)));
-    for (int64_t index : llvm::seq(rows * vectors)) {
-      int64_t vector = index % vectors;
-      Value address = getAddress(results, first + index / vectors, vector);
-      e.store(math::FmaOp::create(e, e.load(vectorType, address),
-                                  factors[vector], totals[index]),
-              address);
-    }
-    return Values();
-  });
+  forEachTile(
+      valueDepth, tileRows, {}, [&](Int first, int64_t rows, ValueRange) {
+        Values totals = multiply(transposed, first, count, weights,
+                                 Values(rows * vectors, number(0)));
+        for (int64_t index : llvm::seq(rows * vectors)) {
+          int64_t vector = index % vectors;
+          Value address = getAddress(results, first + index / vectors, vector);
+          e.store(math::FmaOp::create(e, e.load(vectorType, address),
+                                      factors[vector], totals[index]),
+                  address);
+        }
+        return Values();
+      });
   maxima.append(sums);
   return maxima;
 }
@@ -301,7 +312,7 @@ void AttentionGenerator::emitItem(ArrayRef<Int> item) {
   });
   Values statistics(vectors, number(-kInfinity));
   statistics.append(vectors, number(0));
-  statistics = e.loop(0, keyCount, kKeysPerBlock, statistics,
+  statistics = e.loop(0, keyCount, keysPerBlock, statistics,
                       [&](Int firstKey, ValueRange current) {
                         return emitBlock(firstKey, current);
                       });
@@ -315,7 +326,7 @@ void AttentionGenerator::run() {
   Int cycles = (keyCount + width) * (keyDepth + valueDepth + 16);
   e.forEachItem(grid, cycles, [&](ArrayRef<Int> item) {
     queries = allocate(keyDepth);
-    weights = allocate(kKeysPerBlock);
+    weights = allocate(keysPerBlock);
     results = allocate(valueDepth);
     firstQuery = item.back() * queriesPerItem;
     auto emitWith = [&](int64_t count) {
