@@ -207,8 +207,7 @@ Value WeightedSum::emit() {
     x = mayFuse(MulOp::create(b, x, emitConstant(term.factor)));
     sum = sum ? mayFuse(AddOp::create(b, x, sum)) : x;
   }
-  // The lower limit is last since it is mostly 0, which the `quantize` takes
-  // in.
+  // The lower limit is last: it is mostly 0, which the `quantize` takes in.
   return emitLimit(emitLimit(sum, highest, /*isLower=*/false), lowest,
                    /*isLower=*/true);
 }

@@ -24,6 +24,9 @@ namespace kiln::codegen::cpu {
 /// A tile of fewer steps is done before a prefetch could be.
 static constexpr int64_t kMinDepthToPrefetch = 32;
 
+/// How many bytes ahead a panel's only tile prefetches.
+static constexpr int64_t kLoneTileLead = 1024;
+
 /// An activation is a long chain of instructions, so several vectors take
 /// turns.
 static constexpr int64_t kEpiloguesAtOnce = 6;
@@ -53,10 +56,13 @@ private:
   struct Prefetch {
     Value data;
     Int bytesPerStep;
+    /// What there are instructions for.
+    int64_t mostBytesPerStep = 0;
   };
 
   void emitItem(ArrayRef<Int> item);
   void emitSlice(const Panel &panel, Range tiles);
+  Prefetch planPrefetch(const Panel &panel, Int place, int64_t rows);
   void emitTile(const Panel &panel, Int firstRow, int64_t rows,
                 Prefetch prefetch, Value waiting);
   void prefetchEpilogue(const Panel &panel,
@@ -115,9 +121,7 @@ Values ContractionGenerator::emitRun(const Panel &panel, ValueRange rowPointers,
   while (unroll > 1 && depth.asConstant().value_or(INT64_MAX) < 2 * unroll)
     unroll /= 2;
   Int whole = length - length % unroll;
-  // With an open number of tiles, there are taken to be at least two.
-  int64_t bytesAhead =
-      unroll * prefetch.bytesPerStep.asConstant().value_or(stepBytes / 2);
+  int64_t bytesAhead = unroll * prefetch.mostBytesPerStep;
   Int end = sliceDepth ? min(panel.slice.end, whole) : whole;
   Values values = e.loop(
       panel.slice.begin, end, unroll, sums, [&](Int k, ValueRange current) {
@@ -296,25 +300,40 @@ void ContractionGenerator::storeTile(const Panel &panel, Int firstRow,
   }
 }
 
+/// Weights come from memory, so the tiles of a block share out fetching what is
+/// next. This is the share of the tile at `place`.
+ContractionGenerator::Prefetch
+ContractionGenerator::planPrefetch(const Panel &panel, Int place,
+                                   int64_t rows) {
+  if (!prefetches)
+    return {};
+  Int end = sliceDepth ? panel.slice.end : depth;
+  Int bytesPerStep = ceilDiv(stepBytes, tilesPerBlock);
+  Int share = place * (end - panel.slice.begin) - panel.slice.begin;
+  Int offset = end * stepBytes + share * bytesPerStep;
+  std::optional<int64_t> most = bytesPerStep.asConstant();
+  if (!most) {
+    // A tall tile has the instructions for half a panel. Alone it fetches only
+    // what it is reading, since gaps would defeat the CPU's own prefetching. A
+    // short one, as in decoding, stays just ahead of itself.
+    bool isShort = rows < tallRows;
+    most = isShort ? stepBytes : stepBytes / 2;
+    offset =
+        e.select(e.isLess(1, tileCount), offset, isShort ? kLoneTileLead : 0);
+  }
+  return {e.advance(panel.data.front(), e.getI8Type(), offset), bytesPerStep,
+          *most};
+}
+
 void ContractionGenerator::emitSlice(const Panel &panel, Range tiles) {
   auto emit = [&](Int tile, Int firstRow, int64_t rows) {
-    // Weights come from memory, so the tiles share out fetching what is next.
-    Prefetch prefetch;
-    if (prefetches) {
-      Int end = sliceDepth ? panel.slice.end : depth;
-      Int bytesPerStep = ceilDiv(stepBytes, tilesPerBlock);
-      Int share =
-          (tile - tiles.begin) * (end - panel.slice.begin) - panel.slice.begin;
-      prefetch = {e.advance(panel.data.front(), e.getI8Type(),
-                            end * stepBytes + share * bytesPerStep),
-                  bytesPerStep};
-    }
-    emitTile(panel, firstRow, rows, prefetch,
-             sliceDepth ? e.advance(waitingTiles, e.getI8Type(),
-                                    (tile - tiles.begin) * tallRows *
-                                        (std::ssize(panel.vectors) *
-                                         e.target.vectorBytes))
-                        : nullptr);
+    emitTile(
+        panel, firstRow, rows, planPrefetch(panel, tile - tiles.begin, rows),
+        sliceDepth
+            ? e.advance(waitingTiles, e.getI8Type(),
+                        (tile - tiles.begin) * tallRows *
+                            (std::ssize(panel.vectors) * e.target.vectorBytes))
+            : nullptr);
   };
   e.loop(tiles.begin, min(tiles.end, tallTiles), 1,
          [&](Int tile) { emit(tile, tile * tallRows, tallRows); });
