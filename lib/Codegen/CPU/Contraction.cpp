@@ -116,10 +116,6 @@ Values ContractionGenerator::emitRun(const Panel &panel, ValueRange rowPointers,
   };
 
   Int length = n.sizes[runLoop];
-  int64_t unroll = multiplier.getUnroll();
-  // With no loop around the steps, LLVM mixes in the epilogue and spills.
-  while (unroll > 1 && depth.asConstant().value_or(INT64_MAX) < 2 * unroll)
-    unroll /= 2;
   Int whole = length - length % unroll;
   int64_t bytesAhead = unroll * prefetch.mostBytesPerStep;
   Int end = sliceDepth ? min(panel.slice.end, whole) : whole;

@@ -28,6 +28,10 @@ ContractionPlan::ContractionPlan(NestEmitter &n, const Factors &factors)
                       .take_front(runLoop + 1)
                       .drop_front(n.nest.parallelCount));
   rowStepBytes = factors.group * a.getElementBytes();
+  unroll = multiplier.getUnroll();
+  // With no loop around the steps, LLVM mixes in the epilogue and spills.
+  while (unroll > 1 && depth.asConstant().value_or(INT64_MAX) < 2 * unroll)
+    unroll /= 2;
   chooseTiles();
   chooseBlocks();
 }
@@ -65,7 +69,6 @@ void ContractionPlan::chooseBlocks() {
   Int cached = max(e.target.l2Bytes / 2 / (rowBytes * tallRows),
                    ceilDiv(Int(kMinRowsPerBlock), tallRows));
   // L2 must also hold two panels. If they are sliced, A streams instead.
-  int64_t unroll = multiplier.getUnroll();
   int64_t deepest = e.target.l2Bytes / 4 / stepBytes;
   if (int64_t steps = depth.asConstant().value_or(0);
       steps > deepest && runLoop == n.nest.parallelCount && !tileCount.is(1)) {

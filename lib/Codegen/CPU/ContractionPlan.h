@@ -29,6 +29,8 @@ public:
   Int rowCount, columnCount, depth;
   /// What a step reads of a row of A, and of a panel of B.
   int64_t rowStepBytes = 0, stepBytes = 0;
+  /// The steps in one trip of the innermost loop.
+  int64_t unroll = 1;
 
   /// The first `tallTiles` tiles have `tallRows` rows, and the rest
   /// `shortRows`.

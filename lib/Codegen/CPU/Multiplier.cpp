@@ -176,9 +176,7 @@ Value Multiplier::emitDot(Value left, Value right, Value sum) {
       VectorType::get(n.width * factors.group, factors.a->getElementType());
   left = LLVM::BitcastOp::create(e, type, splat(e, left, n.width));
   auto call = [&](ValueRange operands) {
-    return LLVM::CallIntrinsicOp::create(e, sum.getType(),
-                                         e.getStringAttr(intrinsic), operands)
-        .getResult(0);
+    return callIntrinsic(e, intrinsic, sum.getType(), operands);
   };
   if (!isOfPairs(factors))
     return call({sum, left, LLVM::BitcastOp::create(e, type, right)});

@@ -86,12 +86,6 @@ std::optional<PackedLevels> PackedLevels::match(NestEmitter &n) {
   return levels;
 }
 
-static Value callIntrinsic(Emitter &e, const Twine &name, Type type,
-                           ValueRange operands) {
-  return LLVM::CallIntrinsicOp::create(e, type, e.getStringAttr(name), operands)
-      .getResult(0);
-}
-
 /// Gives 32-bit levels, without the zero point. What is too low for those, and
 /// NaN, become the lowest integer.
 Value PackedLevels::round(Value x) const {

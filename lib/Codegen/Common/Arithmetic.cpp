@@ -148,6 +148,12 @@ static Value narrowFloat(Formula f, Value x, bool isBFloat) {
 // Functions
 //===----------------------------------------------------------------------===//
 
+Value callIntrinsic(Emitter &e, const Twine &name, Type type,
+                    ValueRange operands) {
+  return LLVM::CallIntrinsicOp::create(e, type, e.getStringAttr(name), operands)
+      .getResult(0);
+}
+
 /// Calls the C library's function for `op`, or libdevice's, on each lane.
 static Value callLibrary(Emitter &e, Operation *op, ValueRange operands) {
   Type type = op->getResult(0).getType();

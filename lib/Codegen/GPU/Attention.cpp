@@ -111,10 +111,7 @@ Value AttentionGenerator::convert(Value x, Type from, Type to) {
 Value AttentionGenerator::expOfDifference(Value x, Value y) {
   Value exponent = make<arith::MulFOp>(make<arith::SubFOp>(x, y),
                                        number(std::numbers::log2e));
-  return mlir::LLVM::CallIntrinsicOp::create(
-             e, e.getF32Type(), e.getStringAttr("llvm.nvvm.ex2.approx.ftz"),
-             exponent)
-      .getResults();
+  return callIntrinsic(e, "llvm.nvvm.ex2.approx.ftz", e.getF32Type(), exponent);
 }
 
 /// The scores of a tile of keys, with -inf for those past the end.

@@ -16,6 +16,10 @@ Value emitConstant(Emitter &e, mlir::TypedAttr value);
 /// or all vectors of one width.
 Value emitArithmetic(Emitter &e, mlir::Operation *op, ValueRange operands);
 
+/// Calls an LLVM intrinsic whose one result is of `type`.
+Value callIntrinsic(Emitter &e, const Twine &name, Type type,
+                    ValueRange operands);
+
 /// e^x, for an f32 scalar or vector.
 Value emitExp(Emitter &e, Value x);
 
